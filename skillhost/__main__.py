@@ -1,0 +1,3 @@
+from skillhost.cli import main
+
+main(prog_name="skillhost")

@@ -1,0 +1,32 @@
+"""Skills in folders: any path given as a source, and the user's and the project's standing places."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from skillhost.contributions import Source, SourceOpener
+from skillhost.discovery import FolderScanner
+from skillhost.hookspecs import HookContext, hookimpl
+from skillhost.storage import config_folder
+
+_AGENT_FOLDERS = (Path(".claude", "skills"), Path(".agents", "skills"))
+
+
+@hookimpl
+def skillhost_sources(context: HookContext) -> Iterator[Source | SourceOpener]:
+    yield SourceOpener(name="folder", priority=-100, open=_open, open_offline=_open)
+    home = Path(os.path.expanduser("~"))
+    user = [*(home / folder for folder in _AGENT_FOLDERS), config_folder(context.app) / "skills"]
+    project = [base / folder for base in context.project_folders for folder in _AGENT_FOLDERS]
+    for scope, folders in (("user", user), ("project", project)):
+        for priority, folder in enumerate(folders, start=1):
+            scan = FolderScanner(folder, standing=True)
+            yield Source(name=f"{scope}:{folder}", label=scope, scope=scope, priority=priority, scan=scan)  # type: ignore[arg-type]
+
+
+def _open(spelling: str) -> Source | None:
+    path = os.path.abspath(os.path.expanduser(spelling))
+    is_manifest = os.path.basename(path).lower() in ("skill.md", "skill.json") and os.path.isfile(path)
+    if is_manifest or os.path.isdir(path):
+        return Source(name=path, label=spelling, scan=FolderScanner(os.path.dirname(path) if is_manifest else path))
+    return None

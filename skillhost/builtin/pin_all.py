@@ -1,0 +1,11 @@
+"""The default pin policy: nothing loaded is ever dropped."""
+
+from collections.abc import Iterator
+
+from skillhost.contributions import PinPolicy
+from skillhost.hookspecs import hookimpl
+
+
+@hookimpl
+def skillhost_pin_policies() -> Iterator[PinPolicy]:
+    yield PinPolicy(name="all", keep=list)

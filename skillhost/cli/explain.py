@@ -1,0 +1,58 @@
+"""Commands that say what became of a skill or a plugin."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from skillhost.cli.options import json_option, pass_resolver, skill_argument
+from skillhost.cli.output import echo, echo_json, table
+
+if TYPE_CHECKING:
+    from skillhost.host import Plugin
+    from skillhost.resolver import Resolver
+
+
+@click.command()
+@skill_argument()
+@json_option
+@pass_resolver
+def why(resolver: "Resolver", name: str, as_json: bool) -> None:
+    """Explain a skill's absence or status."""
+    reasons = resolver.why(name)
+    if as_json:
+        echo_json({"name": name, "reasons": reasons})
+    else:
+        echo("\n".join(reasons))
+    if reasons[0].startswith("No source has"):
+        raise click.exceptions.Exit(1)
+
+
+@click.command()
+@json_option
+@pass_resolver
+def plugins(resolver: "Resolver", as_json: bool) -> None:
+    """List plugins and packs, and what each gives or why it failed."""
+    records = [_record(plugin) for plugin in resolver.plugins]
+    if as_json:
+        return echo_json(records)
+    rows = [
+        (
+            record["name"],
+            " ".join(filter(None, [record["distribution"], record["version"]])),
+            record["status"],
+            f"{record['seconds'] * 1000:.1f} ms",
+            record["failure"] or ", ".join(f"{item['kind']} {item['name']}" for item in record["contributions"]),
+        )
+        for record in records
+    ]
+    table(("PLUGIN", "DISTRIBUTION", "STATUS", "LOAD", "GIVES"), rows)
+    for record in records:
+        if record["failure"]:
+            echo(f"error: {record['failure']}", err=True)
+    return None
+
+
+def _record(plugin: "Plugin") -> dict[str, Any]:
+    given = [{"kind": type(item).__name__, "name": item.name} for item in plugin.contributions]
+    fields = ("name", "distribution", "version", "status", "seconds", "failure")
+    return {field: getattr(plugin, field) for field in fields} | {"contributions": given}

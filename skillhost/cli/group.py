@@ -1,0 +1,85 @@
+"""The command group: it loads a command only when asked for, and turns our errors into one line."""
+
+import functools
+import importlib
+import sys
+from typing import Any
+
+import click
+
+from skillhost.cli.options import source_options
+
+_COMMANDS = {
+    "resolve": "browse:resolve",
+    "list": "browse:list_skills",
+    "show": "browse:show",
+    "search": "browse:search",
+    "catalog": "browse:catalog",
+    "call": "call:call",
+    "why": "explain:why",
+    "plugins": "explain:plugins",
+    "enable": "switch:enable",
+    "disable": "switch:disable",
+    "trust": "trust:trust",
+}
+
+
+class _Group(click.Group):
+    @functools.cached_property
+    def _contributed(self) -> dict[str, Any]:
+        from skillhost import installed
+
+        found = [item for item in installed.registrations()[0] if item.entry_point.group == installed.COMMANDS]
+        return {item.entry_point.name: item for item in reversed(found) if item.entry_point.name not in _COMMANDS}
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*_COMMANDS, *sorted(self._contributed)]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in _COMMANDS:
+            module, _, attribute = _COMMANDS[cmd_name].partition(":")
+            own: click.Command = getattr(importlib.import_module(f"skillhost.cli.{module}"), attribute)
+            return own
+        if (found := self._contributed.get(cmd_name)) is None:
+            return None
+        try:
+            command = found.entry_point.load()
+            if not isinstance(command, click.Command):
+                raise TypeError("it is not a click command")
+        except (Exception, SystemExit) as error:
+            return _broken(cmd_name, f"The command {cmd_name} of {found.distribution} failed to load: {error!r}")
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        from skillhost.errors import MissingSourceError, SkillhostError
+        from skillhost.text import one_line
+
+        for stream in (sys.stdout, sys.stderr):
+            if hasattr(stream, "reconfigure"):
+                stream.reconfigure(errors="backslashreplace")  # a legacy console must not end in a traceback
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (SkillhostError, OSError) as error:
+            failure = click.ClickException(one_line(str(error)))
+            failure.exit_code = 2 if isinstance(error, MissingSourceError) else 1  # type: ignore[misc]
+            raise failure from error
+
+
+def _broken(name: str, message: str) -> click.Command:
+    def fail() -> None:
+        raise click.ClickException(message)
+
+    settings = {"ignore_unknown_options": True, "allow_extra_args": True}
+    return click.Command(name, callback=fail, help="Unavailable: its plugin failed to load.", context_settings=settings)
+
+
+@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="skillhost-runtime", prog_name="skillhost")
+@source_options
+def main(**options: Any) -> None:
+    """Find, inspect, check and run Agent Skills.
+
+    Skills come from installed packs, your user folders, the project and each --source.
+    """

@@ -1,0 +1,90 @@
+"""The options that say which skills a command sees. They may stand before or after the command's name."""
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from skillhost.resolver import Resolver
+
+Command = Callable[..., Any]
+
+_OPTIONS = {
+    "sources": click.option(
+        "-s", "--source", "sources", multiple=True, metavar="SOURCE", help="Add a folder, pkg:NAME or URL of skills."
+    ),
+    "scopes": click.option(
+        "--scope",
+        "scopes",
+        multiple=True,
+        type=click.Choice(["installed", "user", "project", "all", "none"]),
+        metavar="SCOPE",
+        help="Read only this scope: installed, user, project or none.",
+    ),
+    "include": click.option("--include", multiple=True, metavar="NAME", help="Use only this skill."),
+    "exclude": click.option("--exclude", multiple=True, metavar="NAME", help="Leave this skill out."),
+    "config": click.option("--config", type=click.Path(dir_okay=False), help="A further TOML or JSON config file."),
+    "app": click.option("--app", metavar="APP", help="Use ~/.config/APP for the user's skills and config."),
+}
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def source_options(command: Command) -> Command:
+    for option in reversed(_OPTIONS.values()):
+        command = option(command)
+    return command
+
+
+def chosen(name: str, ctx: click.Context | None = None) -> list[str]:
+    """The values of one of these options, from before and after the command's name."""
+    ctx = ctx or click.get_current_context()
+    values = [context.params.get(name) or () for context in (ctx.parent, ctx) if context]
+    return [item for value in values for item in ([value] if isinstance(value, str) else value)]
+
+
+def make_resolver(ctx: click.Context, **overrides: Any) -> "Resolver":
+    from skillhost.errors import SkillhostError
+    from skillhost.resolver import Resolver
+
+    options: dict[str, Any] = {
+        "scopes": [scope for scope in chosen("scopes", ctx) or ["all"] if scope != "none"],
+        "include": chosen("include", ctx) or None,
+        "exclude": chosen("exclude", ctx) or None,
+        "config": next(reversed(chosen("config", ctx)), None),
+        "app": (chosen("app", ctx) or ["skillhost"])[-1],
+    }
+    try:
+        return ctx.with_resource(Resolver(*chosen("sources", ctx), **options | overrides))
+    except SkillhostError:
+        raise
+    except ValueError as error:  # include and exclude
+        failure = click.ClickException(str(error))
+        failure.exit_code = 2  # type: ignore[misc]
+        raise failure from error
+
+
+def pass_resolver(command: Command) -> Command:
+    """Give a click command the source options, and the resolver that they describe as its first argument."""
+
+    @functools.wraps(command)
+    def with_resolver(**params: Any) -> Any:
+        own = {name: value for name, value in params.items() if name not in _OPTIONS}
+        return command(make_resolver(click.get_current_context()), **own)
+
+    return source_options(with_resolver)
+
+
+def _complete(ctx: click.Context, _: click.Parameter, begun: str) -> list[str]:
+    try:
+        skills = make_resolver(ctx).skills(all=True)
+    except Exception:
+        return []  # a traceback in the middle of a command line helps nobody
+    return sorted({skill.name for skill in skills if skill.name.startswith(begun)})
+
+
+def skill_argument(name: str = "name", **settings: Any) -> Callable[[Command], Command]:
+    """An argument that the shell completes with skill names."""
+    return click.argument(name, shell_complete=_complete, **settings)

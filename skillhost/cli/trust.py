@@ -1,0 +1,73 @@
+"""Reviewing a skill's code, and trusting it."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from skillhost.cli.options import json_option, pass_resolver, skill_argument
+from skillhost.cli.output import count, echo, echo_json, note, table
+from skillhost.text import one_line
+
+if TYPE_CHECKING:
+    from skillhost.resolver import Resolver
+    from skillhost.skill import Skill
+
+# Everything else is shown: a file of any name can be run by an interpreter.
+_PROSE = (".md", ".txt", ".rst")
+_LONGEST_SHOWN = 200_000
+
+
+@click.command()
+@skill_argument(required=False)
+@click.option("-y", "--yes", is_flag=True, help="Do not show the code or ask; for scripts and CI.")
+@click.option("--revoke", is_flag=True, help="Take the trust back.")
+@click.option("--list", "listing", is_flag=True, help="List what is trusted. The same as giving no name.")
+@json_option
+@pass_resolver
+def trust(resolver: "Resolver", name: str | None, yes: bool, revoke: bool, listing: bool, as_json: bool) -> None:
+    """Review a skill's code and let it run, until it changes."""
+    from skillhost.digest import digest
+    from skillhost.trust import TrustStore
+
+    store = TrustStore()
+    if name is None and revoke:
+        raise click.UsageError("Name the skill whose trust to revoke.")
+    if name is None or listing:
+        return _list(resolver, store.entries(), as_json)
+    if revoke:
+        if not store.revoke(name):
+            raise click.ClickException(one_line(f"{name} is not among the trusted skills."))
+        return echo(f"Revoked the trust in {name}")
+    skill = resolver.get(name)
+    contents = skill.contents()  # what is shown is what is hashed
+    if not yes:
+        _show(skill, contents)
+        if not click.confirm(f"Let this code run with your permissions whenever {skill.name} is used?", err=True):
+            raise click.ClickException(f"{skill.name} was not trusted.")
+    store.add(skill, trusted := digest(contents))
+    return echo(f"Trusted {skill.name} at {trusted}")
+
+
+def _show(skill: "Skill", contents: dict[str, bytes]) -> None:
+    echo(f"{skill.name} from {skill.source}: {count(len(contents), 'file')} in {skill.entry.location}", bold=True)
+    if skill.allowed_tools:
+        echo(one_line(f"It asks the host to pre-approve: {', '.join(skill.allowed_tools)}"))
+    for path, data in contents.items():
+        shown = not path.lower().endswith(_PROSE) and b"\0" not in data and len(data) <= _LONGEST_SHOWN
+        echo(f"\n{one_line(path)} ({count(len(data), 'byte')}{'' if shown else ', not shown'})", bold=True)
+        if shown:
+            echo("\n".join(f"  | {line}" for line in data.decode(errors="backslashreplace").splitlines()))
+
+
+def _list(resolver: "Resolver", entries: list[dict[str, str]], as_json: bool) -> None:
+    skills = {skill.location: skill for skill in resolver.skills(all=True)}
+    for entry in entries:
+        skill = skills.get(entry["location"])
+        entry["status"] = "not seen" if skill is None else "trusted" if skill.digest() == entry["digest"] else "changed"
+    if as_json:
+        return echo_json(entries)
+    table(
+        ("NAME", "STATUS", "DIGEST", "LOCATION"),
+        [(e["name"], e["status"], e["digest"][:19], e["location"]) for e in entries],
+    )
+    return None if entries else note("No skill is trusted yet.")

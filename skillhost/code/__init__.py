@@ -1,0 +1,1 @@
+"""Running a skill's code: importing it, describing and calling its tools, and its scripts."""

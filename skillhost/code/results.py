@@ -1,0 +1,66 @@
+"""From what a tool returned or raised, or a file's bytes, to what the model gets."""
+
+from typing import Any
+
+from skillhost import limits
+from skillhost.diagnostics import describe
+from skillhost.errors import SkillError, ToolError, UnknownSkillError
+from skillhost.text import shorten
+from skillhost.tools import Media, Result
+
+_SIGNATURES = {
+    b"\x89PNG\r\n\x1a\n": "image/png",
+    b"\xff\xd8\xff": "image/jpeg",
+    b"GIF87a": "image/gif",
+    b"GIF89a": "image/gif",
+    b"%PDF-": "application/pdf",
+}
+_VIEWABLE = {*_SIGNATURES.values(), "image/webp"}
+
+
+def viewable_type(data: bytes) -> str | None:
+    """The type of an image or PDF, by content: providers refuse a request whose media type is wrong."""
+    if data[:4] == b"RIFF" and data[8:12] == b"WEBP":
+        return "image/webp"
+    return next((kind for signature, kind in _SIGNATURES.items() if data.startswith(signature)), None)
+
+
+def is_viewable(media: Media) -> bool:
+    return media.media_type in _VIEWABLE and len(media.data) <= limits.INLINE_MEDIA_BYTES
+
+
+def caption(media: Media) -> str:
+    state = "attached" if is_viewable(media) else "binary, and cannot be shown here"
+    return f"{media.name} ({media.media_type}, {len(media.data):,} bytes) is {state}."
+
+
+def from_value(value: Any) -> Result:
+    if type(value) is str:
+        return Result(text=_sendable(value), value=value)
+    if isinstance(value, Result):
+        return value
+    if isinstance(value, bytes | bytearray | Media):
+        media = value if isinstance(value, Media) else _media(bytes(value))
+        return Result(text=caption(media), parts=(media,), value=value)
+    import pydantic_core
+
+    plain = pydantic_core.to_json(value, fallback=str, bytes_mode="base64", inf_nan_mode="strings")
+    return Result(text=plain.decode(), value=value)
+
+
+def from_error(error: BaseException) -> Result:
+    """The model gets the message. The traceback stays in `exception`."""
+    if isinstance(error, SkillError):
+        text = " ".join(f"{problem.message} {problem.remedy}".strip() for problem in error.diagnostics[:3])
+    else:
+        text = str(error) if isinstance(error, ToolError | UnknownSkillError) else shorten(describe(error), 2000)
+    return Result(text=_sendable(f"Error: {text}"), is_error=True, exception=error)
+
+
+def _media(data: bytes) -> Media:
+    return Media(data=data, media_type=viewable_type(data) or "application/octet-stream", name="result")
+
+
+def _sendable(text: str) -> str:
+    """A lone surrogate would make every later request of the conversation fail to encode."""
+    return text if text.isascii() else text.encode(errors="replace").decode()

@@ -1,0 +1,98 @@
+"""Which of a skill's files are scripts, and how one is run."""
+
+import os
+import posixpath
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import attrs
+
+from skillhost.errors import ToolError
+from skillhost.skill import Skill
+from skillhost.text import quoted
+from skillhost.tools import Result
+
+_INTERPRETERS = {
+    ".py": (sys.executable,),
+    ".sh": ("bash",),
+    ".bash": ("bash",),
+    ".js": ("node",),
+    ".mjs": ("node",),
+    ".cjs": ("node",),
+    ".ts": ("node",),
+    ".rb": ("ruby",),
+    ".pl": ("perl",),
+    ".ps1": ("pwsh", "-NonInteractive", "-File"),
+}
+_NOT_CODE = ("assets/", "references/", "templates/", "examples/", "tests/")
+_INHERITED = (
+    *("PATH", "HOME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR", "SSL_CERT_FILE", "SSL_CERT_DIR"),
+    *("SYSTEMROOT", "PATHEXT", "COMSPEC", "TEMP", "TMP", "USERPROFILE", "APPDATA", "LOCALAPPDATA"),
+)
+_INLINE_METADATA = re.compile(rb"(?m)^# /// script\s*$")
+
+
+def scripts_of(skill: Skill, files: Iterable[str]) -> list[str]:
+    return [path for path in files if _is_script(skill, path)]
+
+
+def _is_script(skill: Skill, path: str) -> bool:
+    suffix = posixpath.splitext(path)[1]
+    if path.startswith("scripts/"):
+        return (suffix in _INTERPRETERS or not suffix) and not path.endswith("/__init__.py")
+    if suffix == ".py" and (skill.packaged or path.startswith("tools/")):
+        # Here a Python file is more often a tool's module.
+        return bool(re.search(rb"__main__|sys\.argv|argparse", skill.entry.read(path, sys.maxsize)))
+    return suffix in _INTERPRETERS and not path.startswith(_NOT_CODE)
+
+
+@attrs.frozen(kw_only=True)
+class ScriptRunner:
+    """Runs a script as a child process, with no shell. Any callable of the same signature can take its place."""
+
+    interpreters: Mapping[str, Sequence[str]] = attrs.field(factory=dict)
+    """Commands by suffix, such as `{".py": ["/opt/venv/bin/python"]}`, over the defaults."""
+    cwd: str | os.PathLike[str] | None = None
+    """The workspace. Defaults to the host's working folder."""
+    env: Mapping[str, str] = attrs.field(factory=dict, repr=False)
+    """Added to a short list of inherited variables, such as PATH and HOME."""
+    timeout: float = 120.0
+    max_output: int = 30_000
+    """The bytes kept of stdout and of stderr, half from the start and half from the end."""
+
+    async def __call__(self, skill: Skill, script: str, args: Sequence[str]) -> Result:
+        from skillhost.code.process import run_process
+
+        assert skill.path
+        env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        env |= {"PYTHONUTF8": "1", "PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1"}
+        env |= {"SKILL_DIR": str(skill.path), "CLAUDE_SKILL_DIR": str(skill.path), **self.env}
+        command = [*self._interpreter(skill.path / script, env.get("PATH")), str(skill.path / script), *args]
+        outcome = await run_process(command, self.cwd, env, self.timeout, self.max_output)
+        text = outcome.stdout + (f"\n[stderr]\n{outcome.stderr}" if outcome.stderr else "")
+        if outcome.exit_code is None:
+            text += f"\n[timed out after {self.timeout:g} seconds and was stopped]"
+        elif outcome.exit_code:
+            text += f"\n[exit code {outcome.exit_code}]"
+        return Result(text=text.lstrip("\n") or "[no output]", value=outcome, is_error=outcome.exit_code != 0)
+
+    def _interpreter(self, script: Path, search_path: str | None) -> list[str]:
+        import shutil
+
+        source = script.read_bytes()
+        command = self.interpreters.get(script.suffix)
+        if not command and script.suffix == ".py" and _INLINE_METADATA.search(source):
+            uv = shutil.which("uv", path=search_path)
+            # --no-config: the workspace's own uv settings must not redirect the install.
+            command = uv and (uv, "run", "--quiet", "--no-project", "--no-config", "--script")
+        command = command or _INTERPRETERS.get(script.suffix)
+        if not command and source.startswith(b"#!"):
+            command = source[2:].partition(b"\n")[0].decode(errors="replace").split()
+        if not command:
+            raise ToolError(f"There is no interpreter for {quoted(script.name)}.")
+        program, *options = [command] if isinstance(command, str) else command
+        if not (found := shutil.which(program, path=search_path)):
+            raise ToolError(f"{quoted(script.name)} needs {program}, which is not installed.")
+        return [os.path.abspath(found), *options]

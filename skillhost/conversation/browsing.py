@@ -1,0 +1,70 @@
+"""The model's tools for finding, loading and reading skills."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from skillhost.conversation import catalog, opening, resources, wording
+from skillhost.conversation.roster import Roster
+from skillhost.errors import ToolError
+from skillhost.skill import Skill
+from skillhost.tools import Result
+
+_SKILLS_PER_PAGE = 50
+
+
+def text_argument(arguments: Mapping[str, Any], *spellings: str, required: bool = True) -> str:
+    """Models that learnt another runtime use its parameter names, so each parameter has several."""
+    value = next((arguments[key] for key in spellings if arguments.get(key)), "")
+    if not isinstance(value, str) or (required and not value.strip()):
+        raise ToolError(f"Invalid arguments. {spellings[0]} is required, and must be text.")
+    return value.strip()
+
+
+def skill_named(roster: Roster, name: str) -> Skill:
+    """A skill that only the user may invoke does not exist for the model, until the user has done so."""
+    known = roster.loaded.keys() | roster.evicted.keys()
+    return roster.selection.get(name, lambda skill: skill.model_invocable or (skill.alias or skill.name) in known)
+
+
+def load_or_read(roster: Roster, arguments: Mapping[str, Any], delivered: set[str], *, file_required: bool) -> Result:
+    """`delivered` holds the texts that other calls of the same reply have brought."""
+    skill = skill_named(roster, text_argument(arguments, "name", "skill", "skill_name"))
+    name = skill.alias or skill.name
+    path = text_argument(arguments, "path", "resource", "reference", "file", required=file_required)
+    if path and path.removeprefix("./").lower() != "skill.md":
+        failed = True
+        try:
+            result = resources.read(skill, name, path, roster.options.style)
+            failed = False
+        finally:
+            roster.emit("read", skill=name, resource=path, is_error=failed)
+        roster.touch(name)
+        return result
+    loaded = roster.load(skill)
+    if roster.in_context.get(name) in loaded.accepted or loaded.content.id in delivered:
+        return Result(text=wording.already_loaded(name).text)
+    delivered.add(loaded.content.id)
+    return Result(text=loaded.content.text, pinned=True)
+
+
+def list_page(roster: Roster, arguments: Mapping[str, Any]) -> Result:
+    selection = roster.selection
+    skills = selection.derived("by name", lambda: sorted(opening.offered(selection), key=lambda skill: skill.name))
+    pages, page = max(1, -(-len(skills) // _SKILLS_PER_PAGE)), str(arguments.get("page") or 1).removesuffix(".0")
+    if not (page.isdecimal() and len(page) < 9 and 1 <= (number := int(page)) <= pages):
+        raise ToolError(f"page must be a number from 1 to {pages}.")
+    lines = [catalog.line(skill) for skill in skills[(number - 1) * _SKILLS_PER_PAGE : number * _SKILLS_PER_PAGE]]
+    if number < pages:
+        lines.append(
+            f"[Page {number} of {pages}. Continue with {roster.options.style.tool('list')}(page={number + 1}).]"
+        )
+    return Result(text="\n".join(lines) or "There are no skills.")
+
+
+def search(roster: Roster, arguments: Mapping[str, Any]) -> Result:
+    found = roster.selection.search(text_argument(arguments, "query"), 5, lambda skill: skill.model_invocable)
+    if not found:
+        return Result(text="No skill matches. Try other words.")
+    return Result(
+        text="\n".join([f"Best first; load one with {roster.options.style.tool('load')}:", *map(catalog.line, found)])
+    )

@@ -1,0 +1,76 @@
+"""The tags around all that we put in a history.
+
+A tag's id holds the hash and length of what it encloses. So a body cannot close its own envelope, a summary that
+copies the tags does not pass for the text, and we can find our text again in any history without keeping notes.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Literal, NamedTuple
+
+from skillhost.text import quoted
+
+Kind = Literal["content", "active", "unloaded", "invocation", "library", "notice"]
+
+MARK = "<skill_"
+_OPENING = re.compile(r'<skill_([a-z]+)(?: name=("(?:[^"\\\n]|\\.){0,2000}"))? id="([0-9a-f]{10})([0-9a-f]{1,8})">')
+
+
+class Envelope(NamedTuple):
+    kind: str
+    name: str
+    id: str
+    text: str
+    """The whole of it, tags included."""
+
+
+def wrap(kind: Kind, name: str, inner: str) -> Envelope:
+    label = f" name={quoted(name)}" if name else ""
+    id = f"{_hash(kind, label, inner)}{len(inner):x}"
+    return Envelope(kind, name, id, f'<skill_{kind}{label} id="{id}">{inner}</skill_{kind} id="{id}">')
+
+
+def _hash(kind: str, label: str, inner: str) -> str:
+    return hashlib.sha256(f"{kind}{label}{inner}".encode(errors="surrogatepass")).hexdigest()[:10]
+
+
+def _at(text: str, opening: re.Match[str], known: Mapping[str, Envelope]) -> Envelope | None:
+    kind, name, digest, length = opening.groups()
+    id = digest + length
+    if id in known and text.startswith(known[id].text, opening.start()):
+        return known[id]
+    end, closing = opening.end() + int(length, 16), f'</skill_{kind} id="{id}">'
+    if (
+        not text.startswith(closing, end)
+        or _hash(kind, f" name={name}" if name else "", text[opening.end() : end]) != digest
+    ):
+        return None
+    try:
+        return Envelope(kind, json.loads(name or '""'), id, text[opening.start() : end + len(closing)])
+    except ValueError:
+        return None
+
+
+def _spans(text: str, known: Mapping[str, Envelope]) -> Iterator[tuple[int, Envelope]]:
+    position = 0
+    while opening := _OPENING.search(text, position):
+        envelope = _at(text, opening, known)
+        position = opening.start() + len(envelope.text) if envelope else opening.end()
+        if envelope:
+            yield opening.start(), envelope
+
+
+def find(text: str, known: Mapping[str, Envelope]) -> Iterator[Envelope]:
+    """The whole envelopes in a text, in order. `known` ones are compared, which is faster than hashing them."""
+    for _, envelope in _spans(text, known):
+        yield envelope
+
+
+def replace(text: str, substitute: Callable[[Envelope], str]) -> str:
+    pieces, position = [], 0
+    for start, envelope in _spans(text, {}) if MARK in text else ():
+        pieces += [text[position:start], substitute(envelope)]
+        position = start + len(envelope.text)
+    return "".join(pieces) + text[position:]

@@ -1,0 +1,194 @@
+"""Which skills a conversation has loaded, and the names that their tools go by."""
+
+import re
+import threading
+import zlib
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from skillhost.contributions import Event, Pin
+from skillhost.conversation import wording
+from skillhost.conversation.envelope import Envelope, wrap
+from skillhost.conversation.options import Options
+from skillhost.conversation.state import LoadedState, State
+from skillhost.errors import SkillError
+from skillhost.host import Host
+from skillhost.library.bundles import Bundle
+from skillhost.library.selection import Selection
+from skillhost.log import WARNING, log
+from skillhost.skill import Skill
+
+if TYPE_CHECKING:
+    from skillhost.code.binding import BoundTool
+
+
+@attrs.define(eq=False)
+class Loaded:
+    name: str
+    bundle: Bundle
+    tools: dict[str, "BoundTool"]
+    content: Envelope
+    version: str
+    """Stands for the text and the tools, but not for where the skill lies, which differs between replicas."""
+    accepted: set[str]
+    """The ids of the envelopes that hold this version: plain, with arguments filled in, or from another replica."""
+    loaded_at: int
+    last_used: int
+    waiting: bool = False
+    """It has changed, and its tools are held back until the model has the new text."""
+    invocation: str | None = None
+    """The arguments of a `/name` that has yet to reach the history."""
+
+
+class Roster:
+    """Hold `lock` around any use that takes several steps."""
+
+    def __init__(self, current: Callable[[], Selection], host: Host, options: Options, id: str) -> None:
+        self.lock = threading.RLock()
+        self.options, self.id = options, id
+        self.selection = current()
+        self.loaded: dict[str, Loaded] = {}
+        self.evicted: dict[str, None] = {}
+        """Skills that were taken away, which the model is told of until it loads them again."""
+        self.in_context: dict[str, str] = {}
+        """For each skill, the id of its text in the last history that we saw."""
+        self.tool_names: dict[str, tuple[str, str]] = {}
+        """From public name to skill and tool. A name is never given to another tool, even after an unload."""
+        self.step = 0
+        self._current, self._host = current, host
+
+    @property
+    def is_stale(self) -> bool:
+        return self._current() is not self.selection
+
+    def sync(self) -> Selection:
+        """Catch up with a refresh: drop what is gone, and hold back the tools of what has changed."""
+        if self.is_stale:
+            with self.lock:
+                selection = self._current()
+                for name, loaded in list(self.loaded.items()):
+                    if bundle := _bundle(selection, name):
+                        self._update(loaded, bundle)
+                    else:
+                        self.unload(name)
+                self.selection = selection
+        return self.selection
+
+    def load(self, skill: Skill) -> Loaded:
+        """The caller delivers the text. Raises `SkillError` if the skill cannot be read."""
+        name = skill.alias or skill.name
+        bundle = self.selection.bundles(skill).get(skill)
+        with self.lock:
+            if loaded := self.loaded.get(name):
+                self._update(loaded, bundle)
+            else:
+                loaded = self.loaded[name] = self._describe(name, bundle)
+                loaded.loaded_at = self.step + 1
+                self.evicted.pop(name, None)
+                self.emit("load", skill=name)
+            loaded.waiting = False
+            self.touch(name)
+            return loaded
+
+    def unload(self, name: str, *, remind: bool = True) -> None:
+        with self.lock:
+            if self.loaded.pop(name, None):
+                self.evicted.update({name: None} if remind else {})
+                self.emit("evict", skill=name)
+
+    def touch(self, name: str) -> None:
+        with self.lock:
+            self.step += 1
+            if name in self.loaded:
+                self.loaded[name].last_used = self.step
+
+    def unwanted(self, among: Iterable[Loaded]) -> set[str]:
+        """The skills that the pin policy lets go."""
+        pins = [
+            Pin(name=s.name, skill=s.bundle.skill, text=s.content.text, loaded_at=s.loaded_at, last_used=s.last_used)
+            for s in among
+        ]
+        try:
+            return {pin.name for pin in pins} - {pin.name for pin in self.options.policy.keep(tuple(pins))}
+        except Exception as error:
+            log(WARNING, "pin policy failed", plugin=self._host.provider(self.options.policy), exc_info=error)
+            return set()
+
+    def emit(self, kind: Any, **fields: Any) -> None:
+        if self._host.observed:
+            self._host.emit(Event(kind=kind, session=self.id, **fields))
+
+    def save(self) -> list[LoadedState]:
+        return [
+            LoadedState(
+                name=s.name,
+                version=s.version,
+                accepted=sorted(s.accepted),
+                loaded_at=s.loaded_at,
+                last_used=s.last_used,
+                waiting=s.waiting,
+                invocation=[] if s.invocation is None else [s.invocation],
+            )
+            for s in self.loaded.values()
+        ]
+
+    def resume(self, state: State) -> None:
+        self.step, self.evicted = state["step"], dict.fromkeys(state["evicted"])
+        for public, owner in state["tool_names"].items():
+            if len(owner) == 2 and public == _legal(public) and not self._is_reserved(public):
+                self.tool_names[public] = (owner[0], owner[1])
+        for saved in state["loaded"]:
+            if not (bundle := _bundle(self.selection, saved["name"])):
+                self.evicted[saved["name"]] = None
+                continue
+            loaded = self.loaded[saved["name"]] = self._describe(saved["name"], bundle)
+            loaded.loaded_at, loaded.last_used = saved["loaded_at"], saved["last_used"]
+            loaded.invocation = next(iter(saved["invocation"]), None)
+            loaded.waiting = saved["waiting"] or loaded.version != saved["version"]
+            if loaded.version == saved["version"]:
+                loaded.accepted.update(saved["accepted"])
+
+    def _update(self, loaded: Loaded, bundle: Bundle) -> None:
+        if bundle is not loaded.bundle:
+            new = self._describe(loaded.name, bundle)
+            if new.version != loaded.version:
+                loaded.waiting, loaded.version, loaded.accepted = True, new.version, set()
+            loaded.bundle, loaded.tools, loaded.content = bundle, new.tools, new.content
+            loaded.accepted |= new.accepted
+
+    def _describe(self, name: str, bundle: Bundle) -> Loaded:
+        tools = {self._public_name(name, bound.tool.name): bound for bound in bundle.tools}
+        content = wording.content(name, bundle, tools, self.options)
+        described = [(p, b.description, b.parameters) if self.options.dispatch else p for p, b in tools.items()]
+        withheld = bundle.has_code and not bundle.trusted
+        version = wrap("content", name, bundle.body + repr((described, withheld, len(bundle.problems)))).id
+        return Loaded(name, bundle, tools, content, version, {content.id}, self.step, self.step)
+
+    def _public_name(self, skill: str, tool: str) -> str:
+        if self.options.dispatch:
+            return tool
+        digest = zlib.crc32(f"{skill}\0{tool}".encode(errors="replace"))
+        choices = [_legal(tool), _legal(f"{skill}__{tool}")]
+        while True:
+            public = choices.pop(0) if choices else f"{_legal(tool)[:54]}_{(digest := digest + 1):08x}"
+            if not self._is_reserved(public) and self.tool_names.setdefault(public, (skill, tool)) == (skill, tool):
+                return public
+
+    def _is_reserved(self, name: str) -> bool:
+        return name in self.options.reserved or name in self.options.style.by_name
+
+
+def _bundle(selection: Selection, name: str) -> Bundle | None:
+    skill = selection.find(name)
+    try:
+        return selection.bundles(skill).get(skill) if skill else None
+    except SkillError:
+        return None
+
+
+def _legal(name: str) -> str:
+    """A name that all four providers accept."""
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    return (name if re.match(r"[A-Za-z_]", name) else f"_{name}")[:64]

@@ -1,0 +1,210 @@
+"""One conversation's view of the skills."""
+
+import json
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import attrs
+
+from skillhost.bridge import AWAITING, BLOCKING, Driver, finish
+from skillhost.code.results import is_viewable
+from skillhost.conversation import opening
+from skillhost.conversation.calls import Calls, Fallback
+from skillhost.conversation.catalog import Catalog
+from skillhost.conversation.options import Options
+from skillhost.conversation.pinning import Compactor, Pinning
+from skillhost.conversation.roster import Roster
+from skillhost.conversation.state import VERSION, State
+from skillhost.errors import SkillError, UnknownSkillError
+from skillhost.formats.codec import Message
+from skillhost.host import Host
+from skillhost.library.selection import Selection
+from skillhost.text import quoted
+from skillhost.tools import Result, ToolCall, ToolSpec
+
+Arguments = Mapping[str, Any] | str | None
+
+
+class Session:
+    """Made by `Resolver.session`. Cheap, safe for parallel calls, and resumable from `state()`."""
+
+    def __init__(
+        self,
+        current: Callable[[], Selection],
+        host: Host,
+        options: Options,
+        preload: Iterable[str],
+        state: State | None,
+    ) -> None:
+        self._options = options
+        self._roster = roster = Roster(current, host, options, state["id"] if state else os.urandom(8).hex())
+        selection = roster.selection
+        if state:
+            roster.resume(state)
+        else:
+            for skill in selection.packaged():
+                if skill.status == "enabled" and skill.model_invocable and selection.bundles(skill).is_trusted(skill):
+                    try:
+                        roster.load(skill)
+                    except SkillError:
+                        continue  # it is among the resolver's diagnostics
+            for name in preload:
+                roster.load(selection.get(name))
+        self._pinning = Pinning(roster, state["opening"] if state else None)
+        self._calls = Calls(roster)
+        self.awaiting_approval: tuple[ToolCall, ...] = ()
+        """The calls of the last `respond` that did not run for want of a yes."""
+
+    @property
+    def id(self) -> str:
+        """Random, kept across a resume, and carried by this session's events."""
+        return self._roster.id
+
+    def instructions(self) -> str:
+        """Text for the system prompt. It never changes during a conversation."""
+        return self._pinning.opening["instructions"]
+
+    def catalog(self) -> Catalog:
+        """The catalog of the library as it is now, with what had to be cut."""
+        return opening.catalog_of(self._roster.sync(), self._options)
+
+    def tools(self) -> list[Any]:
+        """The tool definitions for the next request, in the session's format."""
+        return self._options.codec.tools(self.tool_specs())
+
+    def tool_specs(self) -> list[ToolSpec]:
+        """The same tools in no format, for a framework that has its own."""
+        roster, options = self._roster, self._options
+        with roster.lock:
+            selection, first = roster.sync(), self._pinning.opening["actions"]
+            later = [] if options.dispatch and first else opening.actions(selection, options)
+            builtins = [options.style.by_action.get(action) for action in dict.fromkeys([*first, *later])]
+            specs = [builtin.spec() for builtin in builtins if builtin and self.handles(builtin.name)]
+            for loaded in () if options.dispatch else roster.loaded.values():
+                for name, bound in () if loaded.waiting else loaded.tools.items():
+                    specs.append(ToolSpec(name=name, description=bound.description, parameters=bound.parameters))
+        # Copies, since SDKs and hosts edit schemas in place and sessions share the originals.
+        return [attrs.evolve(spec, parameters=json.loads(json.dumps(spec.parameters))) for spec in specs]
+
+    @property
+    def active(self) -> list[str]:
+        """The names of the loaded skills, in the order of loading."""
+        with self._roster.lock:
+            self._roster.sync()
+            return list(self._roster.loaded)
+
+    @property
+    def allowed_tools(self) -> tuple[str, ...]:
+        """What the loaded, trusted skills ask the host to pre-approve. It restricts nothing."""
+        with self._roster.lock:
+            self._roster.sync()
+            trusted = [loaded.bundle.runnable for loaded in self._roster.loaded.values() if not loaded.waiting]
+        return tuple(dict.fromkeys(tool for skill in trusted if skill for tool in skill.allowed_tools))
+
+    def handles(self, name: str) -> bool:
+        """Whether a call by this name is ours to answer."""
+        return self._calls.handles(name)
+
+    def call(self, name: str, arguments: Arguments = None, approved: bool = False, *, id: str | None = None) -> Result:
+        """Run one tool. A model's mistake or a failing tool gives an error result, not an exception."""
+        return finish(self._calls.run(ToolCall(name=name, arguments=arguments, id=id), BLOCKING, approved))
+
+    async def acall(
+        self, name: str, arguments: Arguments = None, approved: bool = False, *, id: str | None = None
+    ) -> Result:
+        return await self._calls.run(ToolCall(name=name, arguments=arguments, id=id), AWAITING, approved)
+
+    def respond(self, reply: Any, fallback: Fallback | None = None) -> list[Message]:
+        """Run every call in a reply, loads first, and return the messages to append after it.
+
+        `fallback(name, arguments)` runs the host's own tools.
+        """
+        return finish(self._respond(reply, fallback, BLOCKING))
+
+    async def arespond(self, reply: Any, fallback: Fallback | None = None) -> list[Message]:
+        """As `respond`, but the calls other than loads run at the same time."""
+        return await self._respond(reply, fallback, AWAITING)
+
+    async def _respond(self, reply: Any, fallback: Fallback | None, driver: Driver) -> list[Message]:
+        codec, run = self._options.codec, self._calls.run
+        calls = [call for message in codec.reply_messages(reply) for call in codec.calls(message)]
+        delivered: set[str] = set()
+        done = {
+            i: await run(c, driver, delivered=delivered) for i, c in enumerate(calls) if self._calls.is_load(c.name)
+        }
+        others = [index for index in range(len(calls)) if index not in done]
+        done.update(
+            zip(others, await driver.gather(run(calls[i], driver, fallback=fallback) for i in others), strict=True)
+        )
+        self.awaiting_approval = tuple(call for index, call in enumerate(calls) if done[index].needs_approval)
+        shown = (attrs.evolve(done[i], parts=tuple(filter(is_viewable, done[i].parts))) for i in range(len(calls)))
+        return codec.answer(list(zip(calls, shown, strict=True)))
+
+    def activate(self, name: str, arguments: str = "") -> Result:
+        """The user's own `/name arguments`. The next `prepare` adds the returned text to the history."""
+        roster = self._roster
+        skill = roster.sync().get(name.removeprefix("/"))
+        if not skill.user_invocable:
+            raise UnknownSkillError(f"The skill {quoted(skill.name)} is for the model alone (user-invocable: false).")
+        loaded = roster.load(skill)
+        with roster.lock:
+            loaded.invocation = arguments
+            return Result(text="\n".join(item.text for item in self._pinning.invoked(loaded, arguments)), pinned=True)
+
+    async def aactivate(self, name: str, arguments: str = "") -> Result:
+        result: Result = await AWAITING.run(self.activate, name, arguments)
+        return result
+
+    def deactivate(self, name: str) -> None:
+        """Unload a skill, if it is loaded. Its tools go now, and its text with the next compaction."""
+        skill = self._roster.sync().find(name)
+        self._roster.unload((skill.alias or skill.name) if skill else name, remind=False)
+
+    def prepare(self, messages: Iterable[Message]) -> list[Message]:
+        """Call it before each request. Returns the history, with whatever pinned text it lacks appended."""
+        return self._pinning.prepare(messages)
+
+    async def aprepare(self, messages: Iterable[Message]) -> list[Message]:
+        await self._catch_up()
+        return self.prepare(messages)
+
+    def missing(self, texts: Iterable[str]) -> list[str]:
+        """`prepare` for a framework's own message types.
+
+        Give it each text that the model will see, in order, and append each returned text as a user message.
+        """
+        return ["\n".join(item.text for item in note) for note in self._pinning.missing(list(texts))]
+
+    def compact(self, messages: Iterable[Message], compactor: Compactor) -> list[Message]:
+        """Run `compactor` over the older messages, and return a valid history with each pinned text in it once."""
+        return finish(self._pinning.compact(messages, compactor, BLOCKING))
+
+    async def acompact(self, messages: Iterable[Message], compactor: Compactor) -> list[Message]:
+        await self._catch_up()
+        return await self._pinning.compact(messages, compactor, AWAITING)
+
+    async def _catch_up(self) -> None:
+        """After a refresh, tools may have to be imported again, which must not hold up the event loop."""
+        if self._roster.is_stale:
+            await AWAITING.run(self._roster.sync)
+
+    def state(self) -> dict[str, Any]:
+        """JSON-ready values from which `Resolver.session(state=...)` resumes, in any process."""
+        roster, options = self._roster, self._options
+        with roster.lock:
+            began = self._pinning.opening
+            state = State(
+                version=VERSION,
+                id=roster.id,
+                format=options.format,
+                style=options.style_name,
+                expose=options.expose,
+                catalog_chars=options.catalog_chars,
+                opening={**began, "listed": dict(began["listed"]), "actions": list(began["actions"])},
+                step=roster.step,
+                loaded=roster.save(),
+                evicted=list(roster.evicted),
+                tool_names={public: list(owner) for public, owner in roster.tool_names.items()},
+            )
+        return dict(state)

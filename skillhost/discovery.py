@@ -1,0 +1,217 @@
+"""Finding the skills under a folder. No file is opened here but a Claude plugin's manifest."""
+
+import collections
+import json
+import os
+import stat
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from skillhost import limits
+from skillhost.diagnostics import Diagnostic, report
+from skillhost.entries import PRUNED, FolderEntry, file_revision, find_manifest, is_link
+from skillhost.text import quoted
+
+# Where letter case tells names apart, one lstat proves that a folder has SKILL.md; elsewhere it must be listed.
+_CASE_SENSITIVE = sys.platform == "linux"
+_SKILL_MD = os.sep + "SKILL.md"
+
+
+class FolderScanner:
+    """The `scan` of a `Source` for a folder of skills, or for one skill's folder.
+
+    A `standing` folder may be missing, and is never itself a skill. `nested` also reports each SKILL.md that
+    counts as another skill's file, which takes a walk through every skill.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str], *, standing: bool = False, nested: bool = False) -> None:
+        self.folder = os.path.abspath(folder)
+        self.standing = standing
+        self.nested = nested
+        self._last: dict[str, FolderEntry] = {}
+
+    def __call__(self) -> list[FolderEntry | Diagnostic]:
+        if self.standing and not os.path.isdir(self.folder):
+            return [_dangling(self.folder)] if os.path.islink(self.folder) else []
+        walk = _Walk(self)
+        self._last = walk.entries
+        return [*walk.entries.values(), *walk.notes]
+
+
+class _Walk:
+    """Real folders first and links after them, each in name order, so the result is the same on every disk."""
+
+    def __init__(self, scanner: FolderScanner) -> None:
+        self.entries: dict[str, FolderEntry] = {}
+        self.notes: list[Diagnostic] = []
+        self._last = scanner._last
+        self._now = time.time_ns()
+        self._root = os.path.realpath(scanner.folder)
+        self._root_name = os.path.basename(scanner.folder)
+        self._standing = scanner.standing
+        self._categories: set[str] = set()
+        self._links: collections.deque[tuple[str, str, int, str | None]] = collections.deque()
+        self._namespaces: dict[str, str] = {}
+        self._enter(self._root, "", 0, None)
+        while self._links:
+            self._follow(*self._links.popleft())
+        for entry in self.entries.values() if scanner.nested else filter(None, [self.entries.get(self._root)]):
+            self._note_nested(entry)
+
+    def _enter(self, folder: str, id: str, depth: int, namespace: str | None) -> None:
+        if folder in self._categories or folder in self.entries:
+            return None
+        try:
+            with os.scandir(folder) as listing:
+                children = {child.name: child for child in listing}
+        except OSError as error:
+            if not depth:
+                raise
+            return self._note("unreadable", f"Cannot list the folder: {error.strerror}.", folder)
+        manifest = find_manifest(children)
+        if depth and not manifest and ("pyvenv.cfg" in children or id.rpartition("/")[2] == "venv"):
+            return None
+        namespace = self._namespaces.get(folder, namespace)
+        names, is_plugin = sorted(children), ".claude-plugin" in children
+        if is_plugin:
+            namespace = _plugin_name(_read_json(folder, ".claude-plugin", "plugin.json")) or namespace
+        if manifest and not depth and self._standing:
+            self._note("misplaced-skill", f"{manifest} lies directly in a folder of skills.", children[manifest].path)
+        elif manifest:
+            self._add(folder, id or self._root_name, manifest, namespace)
+            if manifest.lower() == "skill.md" or "main" in _read_json(folder, manifest):
+                names = ["skills"] if is_plugin and "skills" in children else []
+        self._categories.add(folder)
+        if is_plugin and self._enter_marketplace(folder, id, depth):
+            return None
+        return self._descend([children[name] for name in names], id, depth + 1, namespace)
+
+    def _descend(self, children: list[os.DirEntry[str]], parent: str, depth: int, namespace: str | None) -> None:
+        prefix = parent and parent + "/"
+        lstat, is_regular, add = os.lstat, stat.S_ISREG, self._add
+        for child in children:
+            name, path = child.name, child.path
+            if name in PRUNED and name != "venv":  # a skill may well be called venv
+                continue
+            if is_link(child):
+                self._links.append((path, prefix + name, depth, namespace))
+            elif not child.is_dir():
+                continue
+            elif depth > limits.FOLDER_DEPTH or len(self._categories) > limits.CATEGORY_FOLDERS + len(self.entries):
+                limit = f"{limits.FOLDER_DEPTH} levels and {limits.CATEGORY_FOLDERS:,} folders"
+                return self._note(
+                    "depth-limit", f"Not searched below here; the limit is {limit}.", os.path.dirname(path)
+                )
+            else:
+                try:
+                    status = lstat(path + _SKILL_MD) if _CASE_SENSITIVE and not self._namespaces else None
+                except OSError:
+                    status = None
+                if status and is_regular(status.st_mode):
+                    add(path, prefix + name, "SKILL.md", namespace, status)
+                else:
+                    self._enter(path, prefix + name, depth, namespace)
+        return None
+
+    def _add(
+        self, folder: str, id: str, manifest: str, namespace: str | None, status: os.stat_result | None = None
+    ) -> None:
+        if folder in self.entries:
+            return None
+        if status is None:
+            try:
+                status = os.stat(os.path.join(folder, manifest))
+            except OSError as error:
+                return self._note(
+                    "unreadable", f"Cannot read it: {error.strerror}.", os.path.join(folder, manifest), id
+                )
+        revision = file_revision(status, self._now)
+        # Handing back the same object lets a refresh see at a glance that nothing changed.
+        entry = self._last.get(folder)
+        if not (entry and revision and entry.revision == revision and entry.id == id and entry.namespace == namespace):
+            entry = FolderEntry(id, folder, manifest, revision, status.st_size, namespace)
+        self.entries[folder] = entry
+        return None
+
+    def _follow(self, link: str, id: str, depth: int, namespace: str | None) -> None:
+        real = os.path.realpath(link)
+        if not os.path.exists(real):
+            self.notes.append(_dangling(link))
+        elif os.path.isdir(real) and not self._root.startswith(os.path.join(real, "")):
+            self._enter(real, id, depth, namespace)
+
+    def _enter_marketplace(self, folder: str, id: str, depth: int) -> bool:
+        """Name the skills of each local plugin. True if the listed skills replace the usual search."""
+        where = os.path.join(folder, ".claude-plugin", "marketplace.json")
+        plugins = _read_json(where).get("plugins")
+        listed, replaces = [], True
+        for plugin in plugins if isinstance(plugins, list) else ():
+            if not (name := _plugin_name(plugin)):
+                continue
+            source, skills = plugin.get("source"), plugin.get("skills")
+            base = _inside(folder, folder, source)
+            if base is None:
+                self._note("marketplace", f"The plugin {quoted(name)} is not in this folder.", where, name)
+                continue
+            paths = [_inside(folder, base, path) for path in (skills if isinstance(skills, list) else [skills])]
+            listed += [path for path in paths if path]
+            replaces = replaces and base == folder and any(paths)
+            for path in [path for path in paths if path] or [base]:
+                self._namespaces.setdefault(path, name)
+        if not (replaces and listed) or folder in listed:
+            return False
+        for path in sorted(listed):
+            relative = Path(path).relative_to(folder).as_posix()
+            self._enter(path, f"{id}/{relative}".lstrip("/"), depth + 1, None)
+        before = set(self.entries)
+        with os.scandir(folder) as listing:
+            self._descend(sorted(listing, key=lambda child: child.name), id, depth + 1, None)
+        for path in sorted(self.entries.keys() - before):
+            entry = self.entries.pop(path)
+            self._note(
+                "marketplace", "No plugin of the marketplace lists this skill.", entry.manifest_location, entry.id
+            )
+        return True
+
+    def _note_nested(self, entry: FolderEntry) -> None:
+        try:
+            paths = sorted(path for path in entry.files() if path.lower().endswith("/skill.md"))
+        except OSError:
+            return  # loading the skill reports it
+        for path in paths:
+            file = os.path.join(entry.folder, *path.split("/"))
+            if os.path.dirname(file) not in self.entries:
+                message = f"It lies inside the skill {quoted(entry.folder_name)}, so it is one of that skill's files."
+                self._note("nested-skill", message, file, os.path.dirname(path))
+
+    def _note(self, code: str, message: str, path: str, id: str | None = None) -> None:
+        self.notes.append(report(code, message, path=path, skill=id and id.rpartition("/")[2]))
+
+
+def _dangling(link: str) -> Diagnostic:
+    message = f"The link's target, {quoted(os.readlink(link))}, does not exist."
+    return report("dangling-link", message, path=link, skill=os.path.basename(link))
+
+
+def _read_json(*parts: str) -> dict[str, Any]:
+    """A manifest that only adds names to skills, so a broken one counts as absent."""
+    path = Path(*parts)
+    try:
+        data = json.loads(path.read_bytes()) if path.is_file() and path.stat().st_size <= limits.CONFIG_BYTES else {}
+    except (OSError, ValueError, RecursionError):
+        return {}
+    return data if isinstance(data, dict) else {}
+
+
+def _plugin_name(manifest: object) -> str | None:
+    name = manifest.get("name") if isinstance(manifest, dict) else None
+    return name if isinstance(name, str) and name.isprintable() and 0 < len(name) <= limits.NAME_CHARS else None
+
+
+def _inside(root: str, base: str, relative: object) -> str | None:
+    if not isinstance(relative, str) or "\0" in relative:
+        return None
+    real = os.path.realpath(os.path.join(base, relative))
+    return real if os.path.isdir(real) and Path(real).is_relative_to(root) else None

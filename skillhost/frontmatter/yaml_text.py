@@ -1,0 +1,106 @@
+"""YAML through libyaml, with every scalar left as the text that was typed."""
+
+from typing import Any
+
+from yaml import (
+    AliasEvent,
+    CBaseLoader,
+    MappingEndEvent,
+    MappingStartEvent,
+    ScalarEvent,
+    SequenceEndEvent,
+    SequenceStartEvent,
+    StreamEndEvent,
+    YAMLError,
+)
+
+from skillhost import limits
+
+Problem = tuple[str, int | None, str]
+"""A code, a line and a message: plain values, so that the scan cache can hold them."""
+
+_Parser: Any = CBaseLoader.__mro__[1]  # libyaml's event parser, without PyYAML's constructor and resolver
+_STANDARD_TAGS = tuple(
+    f"tag:yaml.org,2002:{kind}" for kind in ("str", "int", "float", "bool", "null", "timestamp", "binary")
+)
+
+
+class Refusal(Exception):
+    """The file cannot be a skill. Its arguments are a `Problem`."""
+
+
+def load(text: str, first_line: int, problems: list[Problem]) -> Any:
+    """Parse one document, or raise `YAMLError`.
+
+    Built from events, because PyYAML's composer recurses in C and expands aliases without bound.
+    """
+    next_event = _Parser(text).get_event
+    next_event()
+    if type(next_event()) is StreamEndEvent:
+        return {}
+    builder = _Builder(next_event, first_line, problems)
+    document = builder.build(next_event(), 0)
+    next_event()
+    if type(next_event()) is not StreamEndEvent:
+        raise YAMLError("more than one document")
+    return document
+
+
+class _Builder:
+    __slots__ = ("anchors", "expanded", "first_line", "next_event", "problems")
+
+    def __init__(self, next_event: Any, first_line: int, problems: list[Problem]) -> None:
+        self.next_event = next_event
+        self.first_line = first_line
+        self.problems = problems
+        self.anchors: dict[str, Any] = {}
+        self.expanded = 0
+
+    def build(self, event: Any, depth: int) -> Any:
+        kind = type(event)
+        if depth > limits.YAML_DEPTH:
+            raise self.past_limit(event, f"nests deeper than {limits.YAML_DEPTH} levels")
+        if kind is ScalarEvent:
+            if event.tag is not None and event.tag not in _STANDARD_TAGS:
+                raise YAMLError("text that begins with ! is not a tag")
+            value = event.value
+        elif kind is MappingStartEvent:
+            value = self.mapping(depth + 1)
+        elif kind is SequenceStartEvent:
+            value = []
+            while type(item := self.next_event()) is not SequenceEndEvent:
+                value.append(self.build(item, depth + 1))
+        elif kind is AliasEvent and event.anchor in self.anchors:
+            return self.expand(self.anchors[event.anchor], event, depth)
+        else:
+            raise YAMLError("text that begins with * is not an alias")
+        if event.anchor is not None:
+            self.anchors[event.anchor] = value
+        return value
+
+    def mapping(self, depth: int) -> dict[str, Any]:
+        mapping: dict[str, Any] = {}
+        next_event, build = self.next_event, self.build
+        while type(event := next_event()) is not MappingEndEvent:
+            key = build(event, depth)
+            if type(key) is not str:
+                raise YAMLError("a key must be text")
+            if key in mapping:
+                self.problems.append(duplicate(key, self.first_line + event.start_mark.line))
+            mapping[key] = build(next_event(), depth)
+        return mapping
+
+    def expand(self, value: Any, alias: Any, depth: int) -> Any:
+        self.expanded += len(value) + 8
+        if self.expanded > limits.YAML_EXPANDED_CHARS or depth > limits.YAML_DEPTH:
+            raise self.past_limit(alias, f"has aliases that expand past {limits.YAML_EXPANDED_CHARS:,} characters")
+        if isinstance(value, dict):
+            return {self.expand(k, alias, depth): self.expand(v, alias, depth + 1) for k, v in value.items()}
+        return [self.expand(item, alias, depth + 1) for item in value] if isinstance(value, list) else value
+
+    def past_limit(self, event: Any, what: str) -> Refusal:
+        return Refusal("too-large", self.first_line + event.start_mark.line, f"The frontmatter {what}.")
+
+
+def duplicate(key: str, line: int) -> Problem:
+    return "duplicate-key", line, f"The key {key[:80]!r} stands twice; the last value counts."

@@ -1,0 +1,1 @@
+"""From sources to an immutable snapshot of skills: scanning, caching, precedence, search and activation."""

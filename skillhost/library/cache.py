@@ -1,0 +1,56 @@
+"""The disposable record of what a large source's manifests said. It holds no verdict, so validators always run."""
+
+import contextlib
+import functools
+import marshal
+import os
+import sys
+import zlib
+from pathlib import Path
+
+import yaml
+
+from skillhost.entries import Revision
+from skillhost.manifest import Reading
+from skillhost.storage import cache_folder, write_atomically
+
+SMALLEST_SOURCE = 200
+"""Below this many skills, parsing costs less than finding the cache folder."""
+
+Readings = dict[str, tuple[Revision, Reading]]
+
+
+def cache_file(key: str, suffix: str) -> Path:
+    import hashlib
+
+    return cache_folder() / "library" / f"{hashlib.sha256(os.fsencode(key)).hexdigest()[:32]}.{suffix}"
+
+
+@functools.cache
+def code_version() -> int:
+    """Changes with any release of ours, and with an edit to an editable install."""
+    package = Path(__file__).parent.parent
+    files = [*package.glob("frontmatter/*.py"), *package.glob("library/*.py"), *package.glob("*.py")]
+    stamps = sorted((file.name, (status := file.stat()).st_mtime_ns, status.st_size) for file in files)
+    return zlib.crc32(repr((sys.version, yaml.__version__, stamps)).encode())
+
+
+def load(source: str) -> Readings:
+    try:
+        data = memoryview(cache_file(source, "scan").read_bytes())
+    except OSError:
+        return {}
+    readings: Readings = marshal.loads(data[4:]) if data[:4] == _checksum(data[4:]) else {}
+    return readings
+
+
+def save(source: str, readings: Readings) -> None:
+    with contextlib.suppress(OSError, ValueError):
+        data = marshal.dumps(readings)
+        path = cache_file(source, "scan")
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_atomically(path, _checksum(data) + data, durable=False)
+
+
+def _checksum(data: bytes | memoryview) -> bytes:
+    return zlib.crc32(data, code_version()).to_bytes(4)

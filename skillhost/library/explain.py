@@ -1,0 +1,39 @@
+"""Why a skill is absent, or has the status that it has."""
+
+from skillhost.diagnostics import Diagnostic
+from skillhost.library.selection import Selection, folder_of
+from skillhost.text import name_key, quoted, suggestion
+
+
+def problems_of(selection: Selection, name: str) -> list[Diagnostic]:
+    key = name_key(name)
+    return [d for d in selection.diagnostics() if d.skill and key in (name_key(d.skill), name_key(folder_of(d)))]
+
+
+def explain(selection: Selection, unfiltered: Selection, name: str, disabled: dict[str, str]) -> list[str]:
+    """A line for each fact. `unfiltered` is as much as the asker may know of."""
+    qualified = unfiltered.find(name)
+    skills = unfiltered.matching(name_key(qualified.name if qualified else name))
+    lines = []
+    for skill in skills:
+        key, place = name_key(skill.name), f"{skill.location} ({skill.source})"
+        if selection.winner(key) is not skill:
+            lines.append(f"{skill.name} is filtered out by include or exclude: {place}")
+        elif skill.status == "disabled":
+            lines.append(f"{skill.name} is disabled in {disabled.get(key)}: {place}")
+        else:
+            lines.append(f"{skill.name} is enabled: {place}")
+        if not skill.model_invocable:
+            lines.append("The model does not see it (disable-model-invocation); only the user can invoke it.")
+        if not skill.user_invocable:
+            lines.append("The user cannot invoke it (user-invocable: false); only the model can load it.")
+    names = dict.fromkeys([name, *(skill.name for skill in skills)])
+    problems = dict.fromkeys(problem for known in names for problem in problems_of(unfiltered, known))
+    lines += [f"{'Refused: ' if problem.severity == 'error' else ''}{problem}" for problem in problems]
+    if not lines:
+        near = suggestion(name, (skill.name for skill in unfiltered.enabled))
+        lines.append(f"No source has a skill or a skill's folder named {quoted(name)}.{near}")
+        lines += [
+            str(d) for d in unfiltered.diagnostics() if d.code in ("depth-limit", "source-failed", "source-not-opened")
+        ]
+    return lines

@@ -1,0 +1,20 @@
+"""The stated limits. Each is well above the largest value seen in public skills."""
+
+SKILL_FILE_BYTES = 1024 * 1024
+FRONTMATTER_BYTES = 64 * 1024
+YAML_DEPTH = 32
+YAML_EXPANDED_CHARS = 256 * 1024
+NAME_CHARS = 256
+
+FILES_PER_SKILL = 5_000
+RESOURCE_BYTES = 32 * 1024 * 1024
+SKILL_BYTES = 256 * 1024 * 1024
+
+FOLDER_DEPTH = 10
+CATEGORY_FOLDERS = 100_000
+
+CONFIG_BYTES = 1024 * 1024
+PAGE_CHARS = 40_000
+LISTED_FILES = 50
+# Base64 of this stays under the strictest provider's 5 MB for one image.
+INLINE_MEDIA_BYTES = 3_750_000

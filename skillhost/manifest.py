@@ -1,0 +1,137 @@
+"""From an entry's SKILL.md or skill.json to a name and fields, or to the reason why there are none."""
+
+import json
+import re
+from typing import Any
+
+from skillhost import frontmatter, limits
+from skillhost.diagnostics import Diagnostic, describe, report
+from skillhost.entries import SkillEntry
+from skillhost.frontmatter import Problem, Refusal
+from skillhost.text import one_line, quoted
+
+Reading = tuple[str, dict[str, Any] | None, tuple[Problem, ...]]
+"""The name, the fields (None when refused) and the problems: plain values, for the scan cache."""
+
+_HEAD_BYTES = 4096
+_UNSAFE_NAME = re.compile(r"""[<>"\\]|^[/~]|^[A-Za-z]:/|(^|/)\.\.?(/|$)""")
+
+
+def is_packaged(entry: SkillEntry) -> bool:
+    return entry.manifest[-1] in "nN"  # skill.json
+
+
+def read(entry: SkillEntry, *, whole: bool = False) -> Reading:
+    """Never raises. Reads only the head of a SKILL.md unless `whole`."""
+    problems: list[Problem] = []
+    try:
+        if entry.frontmatter is not None:
+            fields = dict(entry.frontmatter)
+        elif is_packaged(entry):
+            fields = _package_fields(read_text(entry))
+        else:
+            header, first_line, _ = frontmatter.split(read_text(entry)) if whole else _split_head(entry)
+            fields = frontmatter.parse(header, first_line, problems)
+    except Refusal as refusal:
+        return _folder_as_name(entry), None, (refusal.args,)
+    name = _name(fields.get("name"), entry, problems)
+    description = fields.get("description")
+    if not (isinstance(description, str) and description.strip()) and not is_packaged(entry):
+        return name, None, (*problems, ("no-description", 1, _why_no_description(fields)))
+    return name, fields, tuple(problems)
+
+
+def diagnostics(entry: SkillEntry, reading: Reading) -> list[Diagnostic]:
+    name, _, problems = reading
+    return [
+        report(code, message, path=entry.manifest_location, line=line, skill=name) for code, line, message in problems
+    ]
+
+
+def read_text(entry: SkillEntry) -> str:
+    data = read_bytes(entry, entry.manifest, limits.SKILL_FILE_BYTES + 1)
+    if len(data) > limits.SKILL_FILE_BYTES:
+        raise _too_large(entry.manifest, limits.SKILL_FILE_BYTES)
+    return frontmatter.decode(data)
+
+
+def read_bytes(entry: SkillEntry, path: str, limit: int) -> bytes:
+    """Whatever a source raises becomes a refusal of this one file."""
+    if entry.size > limits.SKILL_FILE_BYTES and path == entry.manifest:
+        raise _too_large(path, limits.SKILL_FILE_BYTES)
+    try:
+        data = entry.read(path, limit)
+        if len(data) > limits.RESOURCE_BYTES:
+            raise OverflowError
+    except OverflowError:
+        raise _too_large(path, limits.RESOURCE_BYTES) from None
+    except Exception as error:
+        raise Refusal("unreadable", None, f"Cannot read {quoted(path)}: {cause(error)}.") from error
+    return data
+
+
+def cause(error: Exception) -> str:
+    """Why a read failed, without the absolute path that an OSError would add."""
+    return (error.strerror or str(error)) if isinstance(error, OSError) else describe(error)
+
+
+def _too_large(path: str, limit: int) -> Refusal:
+    return Refusal("too-large", None, f"{quoted(path)} is over the limit of {limit:,} bytes.")
+
+
+def _split_head(entry: SkillEntry) -> tuple[str, int, int]:
+    data = read_bytes(entry, entry.manifest, _HEAD_BYTES)
+    if len(data) < _HEAD_BYTES:
+        return frontmatter.split(frontmatter.decode(data))
+    if len(data) == _HEAD_BYTES:
+        text = frontmatter.decode(data, whole=False)
+        try:
+            parts = frontmatter.split(text)
+        except Refusal:
+            pass
+        else:
+            if parts[2] < len(text):  # a fence at the very end may be the start of a longer line
+                return parts
+    return frontmatter.split(read_text(entry))
+
+
+def _package_fields(text: str) -> dict[str, Any]:
+    try:
+        fields = json.loads(text, parse_int=str, parse_float=str)
+        json.dumps(fields, ensure_ascii=False).encode()  # a lone surrogate could not be sent to any provider
+    except (ValueError, RecursionError) as error:
+        raise Refusal("bad-manifest", getattr(error, "lineno", 1), f"The file is not valid JSON: {error}.") from None
+    if not isinstance(fields, dict):
+        raise Refusal("bad-manifest", 1, "The file does not hold a JSON object.")
+    for key in ("name", "main"):
+        if not fields.get(key):
+            raise Refusal("bad-manifest", 1, f"The key {key!r} is missing.")
+    for key in ("name", "main", "description", "instructions"):
+        if not isinstance(fields.get(key) or "", str):
+            raise Refusal("bad-manifest", 1, f"The value of {key!r} is not text.")
+    if not fields["main"].endswith(".py"):
+        raise Refusal("bad-manifest", 1, f"main must be a Python file, not {quoted(fields['main'])}.")
+    return fields
+
+
+def _name(typed: object, entry: SkillEntry, problems: list[Problem]) -> str:
+    name = typed.strip() if isinstance(typed, str) else ""
+    if name and name.isprintable() and len(name) <= limits.NAME_CHARS and not _UNSAFE_NAME.search(name):
+        return name
+    fallback = _folder_as_name(entry)
+    if name:
+        problems.append(("unsafe-name", 1, f"The name {quoted(name)} is not safe to show; using {quoted(fallback)}."))
+    else:
+        problems.append(("no-name", 1, f"The skill has no name; using {quoted(fallback)}."))
+    return fallback
+
+
+def _folder_as_name(entry: SkillEntry) -> str:
+    return _UNSAFE_NAME.sub("-", one_line(entry.folder_name))[: limits.NAME_CHARS] or "skill"
+
+
+def _why_no_description(fields: dict[str, Any]) -> str:
+    if "description" in fields:
+        return "The description is empty."
+    near = [key for key in fields if key.lower().startswith("desc")]
+    return "The skill has no description." + (f" The key {quoted(near[0])} must be spelt description." if near else "")

@@ -1,0 +1,271 @@
+"""The front that a host embeds."""
+
+import copy
+import functools
+import os
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import attrs
+
+from skillhost.bridge import AWAITING
+from skillhost.builtin import PLUGINS
+from skillhost.config import Config, ConfigInput
+from skillhost.contributions import Event, Source, ToolLoader
+from skillhost.diagnostics import Diagnostic, fails_strict
+from skillhost.errors import ConfigError, SkillError
+from skillhost.host import Host, Plugin
+from skillhost.library import explain
+from skillhost.library.library import Changes, Library
+from skillhost.library.selection import Filter, Selection
+from skillhost.library.sources import SourceInput, open_source, ranked, standing_and_configured
+from skillhost.log import WARNING, log
+from skillhost.skill import Scope, Skill
+from skillhost.storage import project_folders
+from skillhost.text import name_key, quoted, suggestion
+from skillhost.trust import Trust, TrustInput
+
+if TYPE_CHECKING:
+    from skillhost.contributions import PinPolicy
+    from skillhost.conversation.options import Approve, Locate, RunScript
+    from skillhost.conversation.session import Session
+    from skillhost.conversation.styles import StyleName
+    from skillhost.formats import Format
+
+SCOPES = ("installed", "user", "project")
+_PRIVATE_RANK = 1 << 24
+
+
+class Resolver:
+    """The skills of all sources, merged by name. Make one for the process; it is safe to share between threads.
+
+    Precedence rises from `builtin` through the installed, user and project scopes to `sources`, where a later one
+    wins over an earlier one.
+    """
+
+    def __init__(
+        self,
+        *sources: SourceInput,
+        scopes: str | Iterable[str] = ("installed",),
+        app: str = "skillhost",
+        builtin: SourceInput | None = None,
+        include: Iterable[str] | None = None,
+        exclude: Iterable[str] | None = None,
+        config: ConfigInput | None = None,
+        plugins: Iterable[object] = (),
+        strict: bool = False,
+        trust: TrustInput = None,
+    ) -> None:
+        chosen, filter = _scopes(scopes), Filter.of(include, exclude)
+        project = project_folders() if "project" in chosen else ()
+        given = config if config is None or isinstance(config, Mapping) else os.path.abspath(os.path.expanduser(config))
+        self._load_config = functools.partial(Config.load, given, chosen, app, project)
+        settings = self._load_config()
+        self._host = host = Host(
+            PLUGINS, plugins, settings, app=app, scopes=chosen, strict=strict, project_folders=project
+        )
+        self._trust, self._strict = Trust(trust), strict
+        self._problems = [*settings.diagnostics(), *host.diagnostics]
+        own = [] if builtin is None else [attrs.evolve(open_source(host, builtin), label="builtin")]
+        opened = ranked(
+            [
+                *self._named(own, "builtin"),
+                *standing_and_configured(host, settings, chosen, self._problems),
+                *self._named(sources, "explicit"),
+            ]
+        )
+        if not opened and (include is not None or exclude is not None):
+            raise ValueError("include and exclude need a source to filter, and there is none.")
+        self._parent: Resolver | None = None
+        self._library: Library | None = Library(opened, host, self._trust, settings.disabled())
+        self._root = self._library
+        self._adopt(filter)
+
+    def _named(self, sources: Iterable[SourceInput], scope: Scope) -> list[tuple[Source, Scope, bool]]:
+        return [(open_source(self._host, source), scope, True) for source in sources]
+
+    def _adopt(self, filter: Filter) -> None:
+        self._filter = filter
+        self._seen: tuple[object, object, Selection, Selection] | None = None
+        selection, unfiltered = self._current(), self._unfiltered()
+        for key in sorted(filter.include or ()):
+            if not (unfiltered.winner(key) or unfiltered.matching(key)):
+                causes = [str(d) for d in explain.problems_of(unfiltered, key) if d.severity == "error"]
+                near = suggestion(key, (skill.name for skill in unfiltered.enabled))
+                raise ValueError(
+                    f"include names {quoted(key)}, which is not a skill.{f' {causes[0]}' if causes else near}"
+                )
+        if self._strict and self._library:
+            _refuse_departures([*self._problems, *selection.diagnostics()])
+
+    def _current(self) -> Selection:
+        """The same object for as long as nothing changes."""
+        above = self._parent._current() if self._parent else None
+        own = self._library.snapshot if self._library else None
+        seen = self._seen
+        if seen is None or seen[0] is not above or seen[1] is not own:
+            unfiltered = Selection(above, Filter(), self._library) if own or above is None else above
+            if above and own and self._filter.include is not None:
+                selection = Selection(above, self._filter, self._library)  # a view's own skills need no including
+            else:
+                selection = Selection(unfiltered, self._filter, None) if self._filter else unfiltered
+            seen = self._seen = (above, own, selection, unfiltered)
+        return seen[2]
+
+    def _unfiltered(self) -> Selection:
+        self._current()
+        assert self._seen
+        return self._seen[3]
+
+    def skills(self, all: bool = False) -> list[Skill]:
+        """The enabled skills, sorted by name. `all=True` adds the disabled and the shadowed."""
+        selection = self._current()
+        return sorted(selection.everything() if all else selection.enabled, key=lambda skill: skill.name)
+
+    def get(self, name: str) -> Skill:
+        """An enabled skill by name, or a shadowed one by qualified name. Raises a `LookupError` with near names."""
+        return self._current().get(name)
+
+    def search(self, query: str, limit: int = 5) -> list[Skill]:
+        """The skills that fit a request, best first."""
+        return self._current().search(query, limit)
+
+    async def asearch(self, query: str, limit: int = 5) -> list[Skill]:
+        found: list[Skill] = await AWAITING.run(self.search, query, limit)
+        return found
+
+    def why(self, name: str) -> list[str]:
+        """Sentences that explain a skill's absence or status. A view knows nothing of what it filters out."""
+        selection = self._current()
+        return explain.explain(
+            selection, selection if self._parent else self._unfiltered(), name, dict(self._root.disabled)
+        )
+
+    def is_trusted(self, skill: Skill) -> bool:
+        """Whether the code of one of this resolver's skills may run."""
+        return self._current().bundles(skill).is_trusted(skill)
+
+    @property
+    def diagnostics(self) -> list[Diagnostic]:
+        """All there is to say about the config, the plugins and the skills."""
+        found = [*self._problems, *self._current().diagnostics()]
+        withheld = any(problem.code == "code-withheld" for problem in found)
+        return found + self._trust.diagnostics() if withheld else found
+
+    @property
+    def plugins(self) -> list[Plugin]:
+        """Each plugin and skills pack, with what it contributed or why it failed."""
+        return list(self._host.plugins)
+
+    def view(
+        self,
+        *,
+        include: Iterable[str] | None = None,
+        exclude: Iterable[str] | None = None,
+        add: Iterable[SourceInput] = (),
+    ) -> Self:
+        """A resolver for one agent or tenant that shares this one's scan. `add` brings skills that only it sees."""
+        filter = Filter.of(include, exclude)
+        private = self._named([add] if isinstance(add, str | os.PathLike | Skill) else add, "private")
+        view = copy.copy(self)
+        view._parent, view._library = self, None
+        if private:
+            depth = len(self._lineage())
+            view._library = Library(
+                ranked(private, _PRIVATE_RANK * depth), self._host, self._trust, self._root.disabled
+            )
+        view._adopt(filter)
+        return view
+
+    def _lineage(self) -> list["Resolver"]:
+        return [*(self._parent._lineage() if self._parent else ()), self]
+
+    def refresh(self) -> Changes:
+        """Pick up changes to skills, to trust and to the list of disabled skills. Running sessions follow."""
+        disabled = self._load_config().disabled()
+        before = self._current()
+        edited = {key for layer in self._lineage() if layer._library for key in layer._library.refresh(disabled)}
+        after = self._current()
+        changes = Changes()
+        if after is not before:
+            old, new = ({name_key(s.name): s for s in selection.enabled} for selection in (before, after))
+            for key, skill in sorted(new.items()):
+                if key not in old:
+                    changes.added.append(skill.name)
+                elif key in edited or skill.location != old[key].location:
+                    changes.changed.append(skill.name)
+            changes.removed.extend(sorted(skill.name for key, skill in old.items() if key not in new))
+        self._host.emit(Event(kind="refresh", names=(*changes.added, *changes.changed, *changes.removed)))
+        return changes
+
+    async def arefresh(self) -> Changes:
+        changes: Changes = await AWAITING.run(self.refresh)
+        return changes
+
+    def session(
+        self,
+        *,
+        format: "Format | None" = None,
+        style: "StyleName | None" = None,
+        expose: Literal["native", "dispatch"] | None = None,
+        pin: "str | PinPolicy" = "all",
+        catalog_chars: int | None = None,
+        preload: Iterable[str] = (),
+        reserved: Iterable[str] = (),
+        deps: Any = None,
+        approve: "Approve | None" = None,
+        scripts: "bool | RunScript" = False,
+        locate: "Locate | None" = None,
+        state: Mapping[str, Any] | str | bytes | None = None,
+    ) -> "Session":
+        """Begin a conversation, or resume one from `state`.
+
+        `format`, `style`, `expose` and `catalog_chars` default to the state's, or else to "openai-chat", "default",
+        what the format can bear, and 20,000.
+        """
+        from skillhost.conversation import options
+        from skillhost.conversation import state as states
+        from skillhost.conversation.session import Session
+
+        saved = None if state is None else states.parse(state)
+        shape = {"format": format, "style": style, "expose": expose, "catalog_chars": catalog_chars}
+        chosen = options.choose(self._host, saved, shape, pin, _names(reserved), deps, approve, scripts, locate)
+        return Session(self._current, self._host, chosen, _names(preload), saved)
+
+    async def asession(self, **options: Any) -> "Session":
+        """As `session`, with the imports that `preload` or `state` may cause kept off the event loop."""
+        session: Session = await AWAITING.run(self.session, **options)
+        return session
+
+    def close(self) -> None:
+        """Stop what sources and tool loaders have started. A view closes only what it added."""
+        if self._library:
+            self._library.close()
+        for loader in () if self._parent else self._host.contributions(ToolLoader):
+            try:
+                if loader.close:
+                    loader.close()
+            except Exception as error:
+                log(WARNING, "tool loader failed to close", plugin=self._host.provider(loader), exc_info=error)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _names(names: Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _scopes(scopes: str | Iterable[str]) -> frozenset[str]:
+    chosen = frozenset(_names(scopes))
+    if unknown := sorted(chosen - {*SCOPES, "all"}):
+        raise ConfigError(f'There is no scope {quoted(unknown[0])}. Choose from {", ".join(SCOPES)}, or "all".')
+    return frozenset(SCOPES) if "all" in chosen else chosen
+
+
+def _refuse_departures(diagnostics: Iterable[Diagnostic]) -> None:
+    if departures := list(filter(fails_strict, diagnostics)):
+        raise SkillError(*departures)

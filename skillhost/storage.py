@@ -1,0 +1,57 @@
+"""Where our files live, and writing them safely."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+
+def config_folder(app: str = "skillhost") -> Path:
+    """`~/.config/<app>` on every system, as other agents have it, unless XDG_CONFIG_HOME says otherwise."""
+    base = os.environ.get("XDG_CONFIG_HOME", "")
+    return Path(base if os.path.isabs(base) else os.path.expanduser("~/.config"), app)
+
+
+def cache_folder() -> Path:
+    """The user's cache folder for skillhost. Anything in it may be deleted at any time."""
+    import platformdirs
+
+    return platformdirs.user_cache_path("skillhost", appauthor=False)
+
+
+def project_folders() -> tuple[Path, ...]:
+    """From the repository's root down to the working folder; outside a repository, the working folder alone."""
+    chain = (here := Path.cwd(), *here.parents)
+    root = next((index for index, folder in enumerate(chain) if os.path.exists(folder / ".git")), 0)
+    return chain[root::-1]
+
+
+def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
+    """Replace a file whole or not at all, keeping its permissions and any link to it."""
+    target = Path(os.path.realpath(path))
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{target.name}.{os.urandom(6).hex()}")
+    try:
+        with open(draft, "xb") as file:
+            with contextlib.suppress(FileNotFoundError):
+                os.chmod(draft, target.stat().st_mode)
+            file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def editing(path: Path) -> Iterator[None]:
+    """Hold off other processes that edit this file. The lock lives in our config folder, not in a project."""
+    import hashlib
+
+    import filelock
+
+    locks = config_folder() / "locks"
+    locks.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(locks / hashlib.sha256(os.fsencode(os.path.realpath(path))).hexdigest()[:24], timeout=60):
+        yield

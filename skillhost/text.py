@@ -1,0 +1,53 @@
+"""Keeping other people's text inert in prompts and terminals."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Iterable
+
+# Controls other than tab and newline, direction overrides, lone surrogates and invisible tag characters.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]")
+
+
+def printable(text: str) -> str:
+    """Spell out each character that could drive a terminal or hide text."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    """Flatten text to a single printable line."""
+    return _UNSAFE.sub("", " ".join(text.split()))
+
+
+def inert(text: str) -> str:
+    """One line that can neither open nor close a tag in a prompt."""
+    return one_line(text).replace("<", "&lt;")
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
+
+
+def quoted(text: str) -> str:
+    """A bounded JSON string for a prompt or a message; it decodes to the text itself."""
+    literal = json.dumps(shorten(text, 300), ensure_ascii=False).replace("<", "\\u003c")
+    return literal if literal.isprintable() else json.dumps(shorten(text, 300)).replace("<", "\\u003c")
+
+
+def name_key(name: str) -> str:
+    """Names that differ only in Unicode normal form share a key."""
+    return name if name.isascii() else unicodedata.normalize("NFKC", name)
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence with up to three near names, or nothing."""
+    import difflib
+
+    folded = {candidate.casefold(): candidate for candidate in known}
+    near = difflib.get_close_matches(name[:100].casefold(), folded, n=3)
+    return f" Did you mean {' or '.join(quoted(folded[match]) for match in near)}?" if near else ""
+
+
+def estimate_tokens(text: str) -> int:
+    """A rough count for any tokenizer: four bytes of UTF-8 to a token."""
+    return (len(text.encode(errors="replace")) + 3) // 4

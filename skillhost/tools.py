@@ -1,0 +1,107 @@
+"""What a skill's tool is, and what calling one gives back."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, overload
+
+import attrs
+
+from skillhost.skill import Skill
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Tool:
+    """A function that the model may call once its skill is loaded. The handler may be sync or async."""
+
+    handler: Callable[..., Any] = attrs.field(validator=attrs.validators.is_callable(), repr=False)
+    name: str = attrs.field(
+        default=attrs.Factory(lambda self: getattr(self.handler, "__name__", ""), takes_self=True),
+        validator=[attrs.validators.instance_of(str), attrs.validators.min_len(1)],
+    )
+    description: str | None = None
+    """Defaults to the handler's docstring."""
+    approval: bool = False
+    """Whether a call waits for a yes."""
+    parameters: Mapping[str, Any] | type | None = attrs.field(default=None, repr=False)
+    """A pydantic model, or a JSON Schema that the handler checks itself, in place of the handler's type hints."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.handler(*args, **kwargs)
+
+    @property
+    def is_async(self) -> bool:
+        return inspect.iscoroutinefunction(self.handler)
+
+
+@overload
+def tool(handler: Callable[..., Any], /) -> Tool: ...
+@overload
+def tool(
+    *, name: str | None = None, description: str | None = None, approval: bool = False
+) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(
+    handler: Callable[..., Any] | None = None,
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    approval: bool = False,
+) -> Tool | Callable[[Callable[..., Any]], Tool]:
+    """Make a function a `Tool`. It can still be called as before."""
+
+    def define(function: Callable[..., Any]) -> Tool:
+        return Tool(handler=function, name=name or function.__name__, description=description, approval=approval)
+
+    return define(handler) if handler else define
+
+
+@attrs.frozen(kw_only=True)
+class ToolContext:
+    """Type a handler's parameter with this to receive it. The model never sees that parameter."""
+
+    deps: Any = attrs.field(repr=False)
+    skill: Skill
+    call_id: str | None = None
+
+
+@attrs.frozen(kw_only=True)
+class ToolSpec:
+    """A tool as the model sees it, in no provider's format."""
+
+    name: str
+    description: str
+    parameters: Mapping[str, Any]
+
+
+@attrs.frozen(kw_only=True)
+class ToolCall:
+    """A call in a model's reply. `arguments` is a mapping or a JSON string, as the provider gave it."""
+
+    name: str
+    arguments: Any
+    id: str | None = None
+
+
+@attrs.frozen(kw_only=True)
+class Media:
+    """Bytes with a media type, from a skill's file or a tool."""
+
+    data: bytes = attrs.field(repr=False)
+    media_type: str
+    name: str = "file"
+
+
+@attrs.frozen(kw_only=True)
+class Result:
+    """The outcome of a call. Only `text` and `parts` go to the model."""
+
+    text: str
+    parts: tuple[Media, ...] = ()
+    value: Any = None
+    """What the handler returned."""
+    is_error: bool = False
+    exception: BaseException | None = None
+    needs_approval: bool = False
+    """The call did not run. Repeat it with `approved=True` once someone has said yes."""
+    pinned: bool = False
+    """The text is a skill's instructions, which must stay in context."""
