@@ -1,0 +1,93 @@
+"""Calling one skill's tools and scripts from a test, through the same checks as a model's calls."""
+
+import os
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Self
+
+from skillhost.errors import SkillError, ToolError
+from skillhost.resolver import Resolver
+from skillhost.skill import Skill
+from skillhost.tools import Result, ToolSpec
+
+if TYPE_CHECKING:
+    from skillhost.conversation.options import RunScript
+
+
+def load_skill(
+    skill: str | os.PathLike[str] | Skill,
+    *,
+    deps: Any = None,
+    scripts: "bool | RunScript" = True,
+    plugins: Iterable[object] = (),
+) -> "LoadedSkill":
+    """Load the skill in a folder, with its code trusted. What a tool file raises on import is raised here."""
+    __tracebackhide__ = True
+    found = skill if isinstance(skill, Skill) else Skill.from_path(skill)
+    resolver = Resolver(found, scopes=(), trust=True, plugins=plugins)
+    _raise_failures(resolver)
+    loaded = LoadedSkill(resolver, found.name, deps, scripts)
+    _raise_failures(resolver)
+    return loaded
+
+
+class LoadedSkill:
+    """Made by `load_skill`. Calls count as approved, and a failure is raised with its own traceback."""
+
+    def __init__(self, resolver: Resolver, name: str, deps: Any, scripts: "bool | RunScript") -> None:
+        self._resolver = resolver
+        self.skill = resolver.get(name)
+        self.session = resolver.session(deps=deps, scripts=scripts, preload=[name])
+        """The session behind it, whose `call` shows what a model would get."""
+
+    @property
+    def tools(self) -> dict[str, ToolSpec]:
+        """The skill's tools as the model sees them, by name."""
+        own = self.session.tool_specs()
+        return {spec.name: spec for spec in own if spec.name not in ("load_skill", "run_skill_script")}
+
+    def call(self, tool: str, /, **arguments: Any) -> Any:
+        """What the tool returns, be it sync or async."""
+        __tracebackhide__ = True
+        return _value(self.session.call(tool, arguments, approved=True))
+
+    async def acall(self, tool: str, /, **arguments: Any) -> Any:
+        __tracebackhide__ = True
+        return _value(await self.session.acall(tool, arguments, approved=True))
+
+    def run_script(self, script: str, *args: str) -> str:
+        """The script's output, as the model gets it. Raises `ToolError` if the script fails."""
+        __tracebackhide__ = True
+        request = {"skill": self.skill.name, "script": script, "args": list(args)}
+        result = self.session.call("run_skill_script", request, approved=True)
+        _value(result)
+        return result.text
+
+    def close(self) -> None:
+        """Stop what a plugin's tool loader has started. Python tools need no closing."""
+        self._resolver.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _value(result: Result) -> Any:
+    __tracebackhide__ = True
+    if result.is_error:
+        raise result.exception or ToolError(result.text)
+    return result.value
+
+
+def _raise_failures(resolver: Resolver) -> None:
+    __tracebackhide__ = True
+    for problem in resolver.diagnostics:
+        if problem.skill and (problem.severity == "error" or problem.code == "tool-failed"):
+            resolver.close()
+            if problem.exception is None:
+                raise SkillError(problem)
+            if isinstance(problem.exception, SystemExit):
+                raise SkillError(problem) from problem.exception
+            problem.exception.add_note(str(problem))
+            raise problem.exception
