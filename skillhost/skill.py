@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
 
@@ -15,6 +15,9 @@ from skillhost.entries import FolderEntry, MemoryEntry, SkillEntry, find_manifes
 from skillhost.errors import ResourceError, SkillError
 from skillhost.frontmatter import Refusal
 from skillhost.text import name_key, quoted, suggestion
+
+if TYPE_CHECKING:
+    from skillhost.links import Link
 
 Scope = Literal["builtin", "installed", "user", "project", "explicit", "private"]
 Status = Literal["enabled", "disabled", "shadowed"]
@@ -151,13 +154,13 @@ class Skill:
     @property
     def body(self) -> str:
         """The instructions, as written. Raises `SkillError` if they can no longer be read."""
-        try:
-            if self.packaged:
-                return self._packaged_instructions()
-            text = manifest.read_text(self.entry)
-            return text[frontmatter.split(text)[2] :]
-        except Refusal as refusal:
-            raise self._refused(*refusal.args) from refusal.__cause__
+        return self._body_and_line()[0]
+
+    def links(self) -> list["Link"]:
+        """The body's relative Markdown links and images, outside code, each with its `path` and `line`."""
+        from skillhost.links import find_links
+
+        return list(find_links(*self._body_and_line()))
 
     def line_of(self, key: str) -> int | None:
         """The line of a top-level frontmatter key, for a diagnostic."""
@@ -222,6 +225,16 @@ class Skill:
     def _read(self, path: str) -> bytes:
         try:
             return manifest.read_bytes(self.entry, path, limits.RESOURCE_BYTES + 1)
+        except Refusal as refusal:
+            raise self._refused(*refusal.args) from refusal.__cause__
+
+    def _body_and_line(self) -> tuple[str, int]:
+        try:
+            if self.packaged:
+                return self._packaged_instructions(), 1
+            text = manifest.read_text(self.entry)
+            start = frontmatter.split(text)[2]
+            return text[start:], text.count("\n", 0, start) + 1
         except Refusal as refusal:
             raise self._refused(*refusal.args) from refusal.__cause__
 
