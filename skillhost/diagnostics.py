@@ -70,6 +70,10 @@ CODES: dict[str, Code] = {
     "marketplace": Code("info", "Name the plugin or the folder as a source to load it."),
     "source-failed": Code("error", "Check the source, then refresh.", True),
     "source-not-opened": Code("warning", "Name it with -s, in Resolver(...) or in your user config."),
+    # skillhost check
+    "no-skills": Code("error", "Check the path. For a wheel, have the build include the skills' files as data."),
+    "missing-file": Code("error", "Have the build include the file as data, or mend the link."),
+    "bad-wheel": Code("error", "Build the wheel again."),
     # Code
     "code-withheld": Code("warning", "Review it with skillhost trust NAME, or pass trust=."),
     "tool-failed": Code("warning", "Mend the file; skillhost check --import-tools shows the result."),
@@ -77,7 +81,7 @@ CODES: dict[str, Code] = {
     # Plugins and config
     "plugin-failed": Code("error", "Upgrade or uninstall the plugin, or list it in plugins.blocked.", True),
     "plugin-clash": Code("error", "Uninstall one of the two, or list it in plugins.blocked.", True),
-    "bad-distribution": Code("warning", "Reinstall the distribution."),
+    "bad-distribution": Code("warning", "Reinstall the distribution.", True),
     "validator-crashed": Code("error", "Report it to the plugin's authors, or list it in plugins.blocked.", True),
     "unknown-setting": Code("warning", "Correct or remove the key."),
     "setting-ignored": Code("warning", "Move it to your user config or the host's."),

@@ -26,10 +26,13 @@ class FolderScanner:
     counts as another skill's file, which takes a walk through every skill.
     """
 
-    def __init__(self, folder: str | os.PathLike[str], *, standing: bool = False, nested: bool = False) -> None:
+    def __init__(
+        self, folder: str | os.PathLike[str], *, standing: bool = False, nested: bool = False, label: str | None = None
+    ) -> None:
         self.folder = os.path.abspath(folder)
         self.standing = standing
         self.nested = nested
+        self.label = label
         self._last: dict[str, FolderEntry] = {}
 
     def __call__(self) -> list[FolderEntry | Diagnostic]:
@@ -51,6 +54,7 @@ class _Walk:
         self._root = os.path.realpath(scanner.folder)
         self._root_name = os.path.basename(scanner.folder)
         self._standing = scanner.standing
+        self._label = scanner.label
         self._categories: set[str] = set()
         self._links: collections.deque[tuple[str, str, int, str | None]] = collections.deque()
         self._namespaces: dict[str, str] = {}
@@ -131,7 +135,7 @@ class _Walk:
         # Handing back the same object lets a refresh see at a glance that nothing changed.
         entry = self._last.get(folder)
         if not (entry and revision and entry.revision == revision and entry.id == id and entry.namespace == namespace):
-            entry = FolderEntry(id, folder, manifest, revision, status.st_size, namespace)
+            entry = FolderEntry(id, folder, manifest, revision, status.st_size, namespace, self._label)
         self.entries[folder] = entry
         return None
 

@@ -38,6 +38,8 @@ class SkillEntry(ABC):
     """The file that defines the skill."""
     namespace: str | None = None
     """The prefix of the skill's qualified name, when that is not the source's."""
+    label: str | None = None
+    """What listings show as the skill's source, when one source gathers several."""
     folder: str | None = None
     """The real path of the skill's folder, if it is on this machine."""
     size = 0
@@ -99,7 +101,7 @@ class MemoryEntry(SkillEntry):
 class FolderEntry(SkillEntry):
     """A skill on disk. Nothing outside its real folder is listed or read. `revision` covers the manifest alone."""
 
-    __slots__ = ("folder", "manifest", "namespace", "size")
+    __slots__ = ("folder", "label", "manifest", "namespace", "size")
     folder: str
 
     def __init__(
@@ -110,6 +112,7 @@ class FolderEntry(SkillEntry):
         revision: Revision = None,
         size: int = 0,
         namespace: str | None = None,
+        label: str | None = None,
     ) -> None:
         self.id = id
         self.location = self.folder = folder
@@ -117,6 +120,7 @@ class FolderEntry(SkillEntry):
         self.revision = revision
         self.size = size
         self.namespace = namespace
+        self.label = label
 
     def files(self) -> Iterator[str]:
         return self._walk(PRUNED)

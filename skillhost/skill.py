@@ -139,7 +139,7 @@ class Skill:
 
     @property
     def source(self) -> str:
-        return self.origin.label
+        return self.entry.label or self.origin.label
 
     @property
     def scope(self) -> Scope:

@@ -56,18 +56,7 @@ class Snapshot:
     def shadowed(self, key: str) -> list[Skill]:
         """The losers of a name, each with a qualified name of its own. Identical copies are folded away."""
         if key in self._rivals and key not in self._shadowed:
-            winner = self.winners[key]
-            losers: list[Skill] = []
-            taken, contents = {winner.qualified_name}, {_content(winner)}
-            for skill in self._rivals[key]:
-                if (content := _content(skill)) not in contents:
-                    contents.add(content)
-                    prefix = skill.qualified_name.removesuffix(f":{skill.name}")
-                    choices = (prefix, skill.entry.id, f"{prefix}/{skill.entry.id}", f"{prefix}~{len(losers) + 2}")
-                    alias = next(name for choice in choices if (name := f"{choice}:{skill.name}") not in taken)
-                    taken.add(alias)
-                    losers.append(attrs.evolve(skill, status="shadowed", alias=alias))
-            self._shadowed[key] = losers
+            self._shadowed[key] = _losers(self.winners[key], self._rivals[key])
         return self._shadowed.get(key, [])
 
     def all_shadowed(self) -> list[Skill]:
@@ -86,6 +75,30 @@ class Snapshot:
                 found += self._validation.run(self._validation.advisory, row.skill)
         found += [shadow_notice(skill, self.winners[name_key(skill.name)]) for skill in self.all_shadowed()]
         return list(dict.fromkeys(found))  # one folder may be reached through two sources
+
+
+def _losers(winner: Skill, rivals: list[Skill]) -> list[Skill]:
+    losers: list[Skill] = []
+    taken, contents = {winner.qualified_name}, {_content(winner)}
+    for skill in rivals:
+        if (content := _content(skill)) not in contents:
+            contents.add(content)
+            prefix = skill.qualified_name.removesuffix(f":{skill.name}")
+            choices = (prefix, skill.entry.id, f"{prefix}/{skill.entry.id}", f"{prefix}~{len(losers) + 2}")
+            alias = next(name for choice in choices if (name := f"{choice}:{skill.name}") not in taken)
+            taken.add(alias)
+            losers.append(attrs.evolve(skill, status="shadowed", alias=alias))
+    return losers
+
+
+def clashes(skills: list[Skill]) -> Iterator[Diagnostic]:
+    """What a resolver with these skills would say of the names that they share."""
+    by_name: dict[str, list[Skill]] = {}
+    for skill in sorted(skills, key=_precedence):
+        by_name.setdefault(name_key(skill.name), []).append(skill)
+    for winner, *rivals in by_name.values():
+        if rivals:
+            yield from (shadow_notice(loser, winner) for loser in _losers(winner, rivals))
 
 
 def shadow_notice(loser: Skill, winner: Skill) -> Diagnostic:

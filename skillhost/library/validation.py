@@ -14,10 +14,9 @@ from skillhost.skill import Skill
 class Validation:
     def __init__(self, host: Host) -> None:
         self._host = host
-        every = host.contributions(Validator)
+        self.every = every = host.contributions(Validator)
         self.deciding = [rule for rule in every if not (rule.check_only or rule.advisory)]
         self.advisory = [rule for rule in every if rule.advisory and not rule.check_only]
-        self.check_only = [rule for rule in every if rule.check_only]
 
     def run(self, validators: Iterable[Validator], skill: Skill) -> list[Diagnostic]:
         findings: list[Diagnostic] = []
@@ -34,11 +33,13 @@ class Validation:
     def _placed(self, finding: Diagnostic, validator: Validator, skill: Skill) -> Diagnostic:
         if not isinstance(finding, Diagnostic):
             raise TypeError(f"it gave {type(finding).__name__}, not Diagnostic")
-        softened = validator.advisory and finding.severity == "error"
         return attrs.evolve(
-            finding,
-            severity="warning" if softened else finding.severity,
+            as_warning(finding) if validator.advisory else finding,
             path=finding.path or skill.location,
             skill=skill.name,
             provider=self._host.provider(validator),
         )
+
+
+def as_warning(finding: Diagnostic) -> Diagnostic:
+    return attrs.evolve(finding, severity="warning") if finding.severity == "error" else finding

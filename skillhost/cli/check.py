@@ -1,0 +1,122 @@
+"""`skillhost check`: findings in the manner of a compiler, as JSON, or as GitHub's annotations."""
+
+import collections
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from skillhost.cli.options import chosen, json_option, source_options
+from skillhost.cli.output import count, diagnostic_record, echo, echo_json, note
+from skillhost.text import one_line, printable, shorten
+
+if TYPE_CHECKING:
+    from skillhost.checking.checker import Checker, Finding
+    from skillhost.diagnostics import Diagnostic
+
+_COLOURS = {"error": "red", "warning": "yellow", "info": "cyan"}
+
+
+@click.command()
+@click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path())
+@click.option("--strict", is_flag=True, help="Fail on any departure from the specification.")
+@click.option("--fail-on-warning", is_flag=True, help="Fail on any warning, a plugin's too.")
+@click.option("--fix", is_flag=True, help="Make the repairs that keep a skill's meaning.")
+@click.option("--import-tools", is_flag=True, help="Import each skill's tools, which runs its code.")
+@click.option("--github", is_flag=True, help="Print annotations for GitHub Actions.")
+@json_option
+@source_options
+def check(
+    paths: tuple[str, ...], strict: bool, fail_on_warning: bool, github: bool, as_json: bool, **options: Any
+) -> None:
+    """Check skills for faults.
+
+    A PATH is a skill's folder, any file in a skill, a repository or a built wheel. The default is the working folder.
+    """
+    import attrs
+
+    from skillhost.diagnostics import fails_strict
+
+    if github and as_json:
+        raise click.UsageError("Give --json or --github, not both.")
+    checker = _checker(strict, options["fix"], options["import_tools"])
+    checker.run([*paths, *chosen("sources")] or ["."])
+    findings = sorted(set(checker.findings), key=_place)
+    for index, (found, _) in enumerate(findings):
+        if strict and fails_strict(found):
+            findings[index] = findings[index]._replace(diagnostic=attrs.evolve(found, severity="error"))
+    if as_json:
+        echo_json([diagnostic_record(finding.diagnostic) for finding in findings])
+    else:
+        for finding in findings:
+            (_annotate if github else _show)(finding)
+    tally = collections.Counter(finding.diagnostic.severity for finding in findings)
+    for path in checker.fixed:
+        note(f"Fixed {one_line(_relative(path))}")
+    verdict = f"{count(tally['error'], 'error')}, {count(tally['warning'], 'warning')}"
+    note(f"Checked {count(len(checker.checked), 'skill')}: {verdict}.")
+    if tally["error"] or (fail_on_warning and tally["warning"]) or not checker.checked:
+        raise click.exceptions.Exit(1)
+
+
+def _checker(strict: bool, fix: bool, import_tools: bool) -> "Checker":
+    """The scopes bring their config, for the plugins' settings, but none of their skills."""
+    from skillhost.builtin import PLUGINS
+    from skillhost.checking.checker import Checker
+    from skillhost.config import Config
+    from skillhost.host import Host
+    from skillhost.library.selection import Filter
+    from skillhost.resolver import SCOPES
+    from skillhost.storage import project_folders
+
+    named = chosen("scopes") or ["all"]
+    scopes = frozenset(scope for scope in SCOPES if scope in named or "all" in named)
+    app, given = (chosen("app") or ["skillhost"])[-1], next(map(os.path.abspath, reversed(chosen("config"))), None)
+    project = project_folders() if "project" in scopes else ()
+    try:
+        filter = Filter.of(chosen("include") or None, chosen("exclude") or None)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+    config = Config.load(given, scopes, app, project)
+    host = Host(PLUGINS, (), config, app=app, scopes=scopes, strict=strict, project_folders=project)
+    checker = Checker(host, filter, fix=fix, import_tools=import_tools)
+    checker.add([*config.diagnostics(), *host.diagnostics])
+    return checker
+
+
+def _place(finding: "Finding") -> tuple[str, int, str, str]:
+    found = finding.diagnostic
+    return found.path or "", found.line or 0, found.code, found.message
+
+
+def _show(finding: "Finding") -> None:
+    found, excerpt = finding
+    place = ":".join(str(part) for part in (_relative(found.path), found.line) if part)
+    heading = f"{place}{': ' if place else ''}{found.severity} {found.code} {found.message}"
+    echo(one_line(heading), fg=_COLOURS[found.severity])
+    if excerpt and excerpt.strip():
+        echo(f"{found.line:>6} | {shorten(printable(excerpt.rstrip()), 160)}")
+    if found.remedy:
+        echo(f"       = help: {one_line(found.remedy)}", dim=True)
+    echo()
+
+
+def _annotate(finding: "Finding") -> None:
+    found: Diagnostic = finding.diagnostic
+    properties = {"file": _relative(found.path).replace(os.sep, "/"), "line": found.line, "title": found.code}
+    listed = ",".join(
+        f"{key}={_escaped(str(value)).replace(':', '%3A').replace(',', '%2C')}"
+        for key, value in properties.items()
+        if value
+    )
+    level = "notice" if found.severity == "info" else found.severity
+    echo(f"::{level} {listed}::{_escaped(f'{found.message} {found.remedy}')}")
+
+
+def _escaped(text: str) -> str:
+    return one_line(text).replace("%", "%25")
+
+
+def _relative(path: str | None) -> str:
+    return os.path.relpath(path) if path and Path(path).is_relative_to(Path.cwd()) else path or ""
