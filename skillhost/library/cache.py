@@ -6,18 +6,24 @@ import marshal
 import os
 import sys
 import zlib
+from collections.abc import Collection
 from pathlib import Path
 
 import yaml
 
-from skillhost.entries import Revision
+from skillhost.entries import FolderEntry, Revision, SkillEntry
 from skillhost.manifest import Reading
 from skillhost.storage import cache_folder, write_atomically
 
-SMALLEST_SOURCE = 200
+_SMALLEST_SOURCE = 200
 """Below this many skills, parsing costs less than finding the cache folder."""
 
 Readings = dict[str, tuple[Revision, Reading]]
+
+
+def applies(entries: Collection[SkillEntry]) -> bool:
+    """Only folders are cached: another source's names and revisions need not mean the same in the next process."""
+    return len(entries) >= _SMALLEST_SOURCE and set(map(type, entries)) == {FolderEntry}
 
 
 def cache_file(key: str, suffix: str) -> Path:
@@ -30,7 +36,9 @@ def cache_file(key: str, suffix: str) -> Path:
 def code_version() -> int:
     """Changes with any release of ours, and with an edit to an editable install."""
     package = Path(__file__).parent.parent
-    files = [*package.glob("frontmatter/*.py"), *package.glob("library/*.py"), *package.glob("*.py")]
+    files = [
+        file for folder in ("", "frontmatter", "library", "library/search") for file in (package / folder).glob("*.py")
+    ]
     stamps = sorted((file.name, (status := file.stat()).st_mtime_ns, status.st_size) for file in files)
     return zlib.crc32(repr((sys.version, yaml.__version__, stamps)).encode())
 

@@ -37,7 +37,7 @@ class Library:
         self.disabled = disabled
         self.validation = Validation(host)
         self.bundles = Bundles(host, trust)
-        self.index = SearchIndex()
+        self.index = SearchIndex([opened.source.name for opened in sources])
         self._positions = {opened.origin: position for position, opened in enumerate(sources)}
         self._refreshing = threading.Lock()
         self.snapshot = Snapshot([scan(opened, None, self.validation) for opened in sources], disabled, self.validation)

@@ -49,7 +49,7 @@ def scan(opened: Opened, previous: Listing | None, validation: Validation) -> Li
         return _failed(opened, previous, error)
 
     old = previous.rows if previous else {}
-    cached = len(entries) >= cache.SMALLEST_SOURCE
+    cached = cache.applies(entries.values())
     readings = cache.load(opened.source.name) if cached and not previous else {}
     rows: dict[str, Row] = {}
     origin, validators = opened.origin, validation.deciding

@@ -11,6 +11,7 @@ from skillhost.diagnostics import Diagnostic
 from skillhost.errors import UnknownSkillError
 from skillhost.library.bundles import Bundles
 from skillhost.library.library import Library
+from skillhost.library.search import search
 from skillhost.library.snapshot import in_precedence_order
 from skillhost.skill import Skill
 from skillhost.text import name_key, quoted, suggestion
@@ -134,14 +135,10 @@ class Selection:
         return next(layer.library for layer in self._layers() if layer.library and layer.library.owns(skill)).bundles
 
     def search(self, query: str, limit: int, among: Callable[[Skill], bool] = lambda skill: True) -> list[Skill]:
-        scored: list[tuple[float, Skill]] = []
-        for layer in self._layers():
-            if layer.library and layer.snapshot:
-                index, skills = layer.library.index, layer.snapshot.enabled
-                scored += index.search(skills, query, lambda skill: self._wins(skill) and among(skill), limit)
-        exact = [skill for skill in [self.find(query.strip())] if skill and among(skill)]
-        ranked = [skill for _, skill in sorted(scored, key=lambda pair: -pair[0])]
-        return list(dict.fromkeys([*exact, *ranked]))[: max(limit, 0)]
+        layers = [(ly.library.index, ly.snapshot.listings) for ly in self._layers() if ly.library and ly.snapshot]
+        ranked = search(layers, query, lambda skill: self._wins(skill) and among(skill), max(limit, 0))
+        named = self.find(query.strip()) or self.find("-".join(query[:300].lower().split()))
+        return list(dict.fromkeys([named, *ranked] if named and among(named) else ranked))[: max(limit, 0)]
 
     def diagnostics(self) -> list[Diagnostic]:
         found = [problem for problem in self.parent.diagnostics() if self._concerns(problem)] if self.parent else []

@@ -1,0 +1,60 @@
+"""From skills and requests to the words that SQLite's tokenizer sees."""
+
+import collections
+import itertools
+import re
+import unicodedata
+
+from skillhost.errors import SkillError
+from skillhost.skill import Skill
+
+_BODY_CHARS = 24_000
+_QUERY_CHARS = 4_000
+_HINT_KEYS = ("when_to_use", "tags", "keywords", "triggers")
+
+_WORD = re.compile(r"[^\W_]+")
+_HUMP = re.compile(r"[A-Z](?<=[a-z0-9][A-Z])[A-Za-z0-9]*")
+_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z0-9]+")
+_ACCENT = re.compile("[\u0300-\u036f]")
+_UNSPACED = re.compile("[\u3041-\u3096\u30a1-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af]+")
+_STOP_WORDS = frozenset(
+    """a about an and any are as at be been but by can could d do does for from get had has have he help her his how i
+    if in into is it its just ll m me my need no not of on or our please re s she should so some t than that the their
+    them then there these they this to us ve want was we were what when where which who why will with would you your
+    """.split()  # noqa: SIM905
+)
+
+
+def document(skill: Skill) -> tuple[str, str | None]:
+    """What a skill says of itself, and its body, which is None if it cannot be read now."""
+    hints = [str(fields[key]) for fields in (skill.frontmatter, skill.metadata) for key in _HINT_KEYS if key in fields]
+    head = _prepared(" ".join([skill.name, skill.description, *hints]))
+    try:
+        # A skill that is fetched on demand is not fetched for the index.
+        return head, _prepared(skill.body[:_BODY_CHARS]) if skill.entry.frontmatter is None else ""
+    except SkillError:
+        return head, None
+
+
+def request(query: str) -> tuple[collections.Counter[str], collections.Counter[str]]:
+    """A request's words and its pairs of neighbouring words, as quoted FTS5 phrases, each with its count."""
+    words = _WORD.findall(_prepared(query[:_QUERY_CHARS]).lower())
+    telling = [word for word in words if word not in _STOP_WORDS] or words
+    pairs = (pair for pair in itertools.pairwise(words) if _STOP_WORDS.isdisjoint(pair))
+    # A lone Chinese or Japanese character is in the index as the start of a pair.
+    singles = (f'"{word}"*' if len(word) == 1 and _UNSPACED.match(word) else f'"{word}"' for word in telling)
+    return collections.Counter(singles), collections.Counter(f'"{first} {second}"' for first, second in pairs)
+
+
+def _prepared(text: str) -> str:
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
+        text = _UNSPACED.sub(_character_pairs, text.encode(errors="replace").decode())
+    # `getUserId` stays, so that "github" finds GitHub, and its parts follow the text.
+    identifiers = (_WORD.findall(text, max(hump.start() - 24, 0), hump.end())[-1] for hump in _HUMP.finditer(text))
+    return " ".join([text, *(part for identifier in identifiers for part in _PART.findall(identifier))])
+
+
+def _character_pairs(run: re.Match[str]) -> str:
+    """These scripts put no spaces between words, and overlapping pairs match well without a dictionary."""
+    return f" {' '.join(map(''.join, itertools.pairwise(run[0]))) or run[0]} "
