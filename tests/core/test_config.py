@@ -1,0 +1,80 @@
+import pytest
+
+from skillhost import ConfigError, Resolver, Source, SourceOpener, hookimpl
+from support.skills import codes, names, tool_file, write_files, write_skill
+
+DISABLE = '[skills]\ndisabled = ["b"]\n'
+
+
+@pytest.fixture
+def library(tmp_path):
+    write_skill(tmp_path / "skills", "a")
+    write_skill(tmp_path / "skills", "b")
+    return tmp_path / "skills"
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("c.toml", DISABLE.encode()),
+        ("c.toml", DISABLE.replace("\n", "\r\n").encode("utf-8-sig")),
+        ("c.json", '{"skills": {"disabled": ["b"]}}'.encode("utf-8-sig")),
+    ],
+)
+def test_config_files_as_editors_save_them(library, tmp_path, name, data):
+    assert names(Resolver(library, config=write_files(tmp_path, {name: data}) / name).skills()) == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"[skills\n", "not valid TOML.*line 1"),
+        (DISABLE.encode("utf-16"), "Save it as UTF-8"),
+        (b'[skills]\ndisabled = "b"\n', "skills.disabled must be a list"),
+        (b"version = 2\n", "reads config version 1"),
+        (b"skills = 3\n", "skills must be a table"),
+    ],
+)
+def test_a_broken_config_raises_with_its_cause(library, tmp_path, data, cause):
+    with pytest.raises(ConfigError, match=cause):
+        Resolver(library, config=write_files(tmp_path, {"c.toml": data}) / "c.toml")
+
+
+def test_a_mistyped_key_is_reported(library):
+    [problem] = Resolver(library, config={"skills": {"disable": ["b"]}}).diagnostics
+    assert problem.code == "unknown-setting"
+    assert 'Did you mean "disabled"' in problem.message
+
+
+def test_each_scope_brings_its_own_config(library, home, project):
+    write_files(home, {".config/skillhost/skillhost.toml": '[skills]\ndisabled = ["a"]\n'})
+    write_files(project, {"skillhost.toml": DISABLE})
+    found = {
+        scope: names(Resolver(library, scopes=scope).skills()) for scope in ("installed", "user", "project", "all")
+    }
+    assert found == {"installed": ["a", "b"], "user": ["b"], "project": ["a"], "all": []}
+
+
+def test_sources_in_a_config_are_relative_to_it(library, tmp_path, project):
+    config = write_files(tmp_path, {"c.toml": '[skills]\nsources = ["skills"]\n'}) / "c.toml"
+    assert names(Resolver(config=config).skills()) == ["a", "b"]
+
+
+def test_a_project_cannot_gain_trust_block_a_plugin_or_cause_a_download(project):
+    fetched = []
+
+    class Downloader:
+        @hookimpl
+        def skillhost_sources(self):
+            def fetch(spelling):
+                fetched.append(spelling)
+                return Source(name=spelling, scan=list)
+
+            yield SourceOpener(name="web", open=fetch)
+
+    write_skill(project / "vendor", "Bad_Name", files={"tools/t.py": tool_file("run")})
+    text = 'trust = true\n[skills]\nsources = ["vendor", "web://skills"]\n[plugins]\nblocked = ["spec"]\n'
+    write_files(project, {"skillhost.toml": text})
+    resolver = Resolver(scopes="project", plugins=[Downloader()])
+    expected = {"unknown-setting", "setting-ignored", "source-not-opened", "name-format", "code-withheld"}
+    assert (set(codes(resolver)), fetched) == (expected, [])

@@ -1,0 +1,77 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from skillhost import Resolver, Skill
+from support.skills import names, skill_text, write_skill
+
+SKILLS = [
+    skill_text("accounts", "Work with the accounts service", "Call getUserId before anything else."),
+    skill_text("cv", "Rédiger un résumé de carrière"),
+    skill_text("invoices-zh", "处理发票和报销单据"),
+    skill_text("weather-zh", "查询天气预报"),
+    skill_text("minutes-ja", "会議の議事録をまとめる"),
+    skill_text("pdf", "Small helper"),
+    skill_text("pdf-forms", "PDF forms: fill a PDF, flatten a PDF", "pdf pdf pdf"),
+    skill_text("deploy", "Ship it", extra="when_to_use: rolling out a canary\n"),
+    skill_text("flags", "Manage a feature flag", "Flag rules."),
+    skill_text("vexillology", "Flag design, with each feature explained", "Flag rules."),
+]
+RESOLVER = Resolver(*map(Skill.from_text, SKILLS), scopes=())
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("how do I get the user id", "accounts"),
+        ("getuserid", "accounts"),
+        ("resume carriere", "cv"),
+        ("RÉSUMÉ", "cv"),
+        ("帮我报销这张发票", "invoices-zh"),
+        ("明天的天气怎么样", "weather-zh"),
+        ("議事録を作ってください", "minutes-ja"),
+        ("pdf", "pdf"),
+        ("PDF", "pdf"),
+        ("filling in forms", "pdf-forms"),
+        ("canary", "deploy"),
+        ("feature flag", "flags"),
+    ],
+)
+def test_the_right_skill_comes_first(query, expected):
+    assert RESOLVER.search(query)[0].name == expected
+
+
+def test_nothing_is_found_for_unrelated_words():
+    assert RESOLVER.search("zebra") == RESOLVER.search("") == RESOLVER.search("pdf", limit=0) == []
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(st.text(st.characters()) | st.text("\"'*^:(){}-+ NEARORNOTAND\0\ud800pdf"))
+def test_any_text_is_a_safe_query(query):
+    assert len(RESOLVER.search(query, limit=3)) <= 3
+
+
+def test_a_view_filters_before_the_limit():
+    assert names(RESOLVER.view(exclude=["pdf-forms"]).search("fill a pdf", limit=1)) == ["pdf"]
+
+
+def test_private_skills_compete_on_equal_terms_and_stay_private():
+    private = [skill_text("toggles", "Feature flag toggles: retire a stale feature flag"), skill_text("x", "One flag")]
+    view = RESOLVER.view(add=map(Skill.from_text, private))
+    assert names(view.search("retire a feature flag", limit=2)) == ["toggles", "flags"]
+    assert "toggles" not in names(RESOLVER.search("retire a feature flag"))
+
+
+def test_the_model_cannot_find_a_skill_that_only_the_user_may_invoke():
+    resolver = Resolver(Skill.from_text(skill_text("wipe", extra="disable-model-invocation: true\n")))
+    assert "wipe" not in resolver.session().call("search_skills", {"query": "wipe"}).text
+    assert names(resolver.search("wipe")) == ["wipe"]
+
+
+def test_search_follows_a_refresh(tmp_path):
+    write_skill(tmp_path, "animals", body="otters")
+    resolver = Resolver(tmp_path)
+    assert resolver.search("otter")
+    write_skill(tmp_path, "animals", body="badger")
+    resolver.refresh()
+    assert (resolver.search("otter"), names(resolver.search("badger"))) == ([], ["animals"])
