@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from skillhost.conversation.session import Session as Session
     from skillhost.diagnostics import Diagnostic as Diagnostic
     from skillhost.discovery import FolderScanner as FolderScanner
+    from skillhost.entries import FolderEntry as FolderEntry
     from skillhost.entries import MemoryEntry as MemoryEntry
     from skillhost.entries import SkillEntry as SkillEntry
     from skillhost.errors import ConfigError as ConfigError
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from skillhost.resolver import Resolver as Resolver
     from skillhost.skill import Skill as Skill
     from skillhost.storage import cache_folder as cache_folder
+    from skillhost.storage import project_folders as project_folders
     from skillhost.storage import write_atomically as write_atomically
     from skillhost.text import estimate_tokens as estimate_tokens
     from skillhost.tools import Media as Media
@@ -55,7 +57,7 @@ _EXPORTS = {
     "conversation.session": "Session",
     "diagnostics": "Diagnostic",
     "discovery": "FolderScanner",
-    "entries": "MemoryEntry SkillEntry",
+    "entries": "FolderEntry MemoryEntry SkillEntry",
     "errors": (
         "ConfigError MissingSourceError ResourceError SkillError SkillhostError SourceError StateError ToolError "
         "UnknownSkillError"
@@ -65,7 +67,7 @@ _EXPORTS = {
     "library.library": "Changes",
     "resolver": "Resolver",
     "skill": "Skill",
-    "storage": "cache_folder write_atomically",
+    "storage": "cache_folder project_folders write_atomically",
     "text": "estimate_tokens",
     "tools": "Media Result Tool ToolCall ToolContext ToolSpec tool",
 }

@@ -16,6 +16,7 @@ _COMMANDS = {
     "search": "browse:search",
     "catalog": "browse:catalog",
     "call": "call:call",
+    "check": "check:check",
     "why": "explain:why",
     "plugins": "explain:plugins",
     "enable": "switch:enable",
@@ -26,22 +27,28 @@ _COMMANDS = {
 
 class _Group(click.Group):
     @functools.cached_property
-    def _contributed(self) -> dict[str, Any]:
+    def _contributed(self) -> dict[str, list[Any]]:
         from skillhost import installed
 
         found = [item for item in installed.registrations()[0] if item.entry_point.group == installed.COMMANDS]
-        return {item.entry_point.name: item for item in reversed(found) if item.entry_point.name not in _COMMANDS}
+        commands: dict[str, list[Any]] = {}
+        for item in found:
+            commands.setdefault(item.entry_point.name, []).append(item)
+        return commands
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*_COMMANDS, *sorted(self._contributed)]
+        return [*_COMMANDS, *sorted(self._contributed.keys() - _COMMANDS.keys())]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in _COMMANDS:
             module, _, attribute = _COMMANDS[cmd_name].partition(":")
             own: click.Command = getattr(importlib.import_module(f"skillhost.cli.{module}"), attribute)
             return own
-        if (found := self._contributed.get(cmd_name)) is None:
+        if cmd_name not in self._contributed:
             return None
+        found, *rivals = self._contributed[cmd_name]
+        if rivals:
+            return _broken(cmd_name, f"{found.distribution} and {rivals[0].distribution} both give {cmd_name}.")
         try:
             command = found.entry_point.load()
             if not isinstance(command, click.Command):

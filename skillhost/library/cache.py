@@ -23,7 +23,7 @@ Readings = dict[str, tuple[Revision, Reading]]
 
 def applies(entries: Collection[SkillEntry]) -> bool:
     """Only folders are cached: another source's names and revisions need not mean the same in the next process."""
-    return len(entries) >= _SMALLEST_SOURCE and set(map(type, entries)) == {FolderEntry}
+    return len(entries) >= _SMALLEST_SOURCE and all(issubclass(kind, FolderEntry) for kind in set(map(type, entries)))
 
 
 def cache_file(key: str, suffix: str) -> Path:

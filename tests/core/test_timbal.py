@@ -21,7 +21,7 @@ TOOLS = {
     "tools/track.py": """
         from skillhost import Tool
 
-        track = Tool(name="track_parcel", description="Say where a parcel is", handler=lambda parcel: f"{parcel}: depot")
+        track = Tool(name="track_parcel", description="Locate a parcel", handler=lambda parcel: f"{parcel}: depot")
     """,
     "customs.md": "Declare anything over 150.",
 }

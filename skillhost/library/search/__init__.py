@@ -53,8 +53,10 @@ class SearchIndex:
 
 def _lasting_key(row: Row) -> int:
     """The same in every process: Python salts the hashes of text, but not those of numbers."""
-    content = row.entry.revision or int.from_bytes(row.content or b"")
-    return hash((cache.code_version(), zlib.crc32(os.fsencode(row.entry.id)), content))
+    content = row.entry.revision or row.content or b""
+    if isinstance(content, str | bytes):
+        content = int.from_bytes(os.fsencode(content))
+    return hash((cache.code_version(), zlib.crc32(os.fsencode(row.entry.location)), content))
 
 
 def search(
