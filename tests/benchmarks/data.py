@@ -18,6 +18,7 @@ def unpack(name: str, into: Path) -> Path:
 def renamed_library(corpus: Path, count: int, into: Path) -> Path:
     """`count` real files, broken ones too, each under a new name that matches its folder."""
     files = [path.read_bytes() for path in sorted(corpus.rglob("*")) if path.name.lower() == "skill.md"]
+    files = [data for data in files if data.decode(errors="replace").encode() == data]  # one peer stops at any other
     for number in range(count):
         # A stride, so that a small library is a fair sample as well.
         name, text = f"skill-{number:06}", files[number * 1009 % len(files)]
