@@ -36,6 +36,11 @@ class Pinning:
         texts = codec.texts(messages[start:] if start else messages, [])
         return messages + [history.note(codec, items) for items in self.missing(texts)]
 
+    def observe(self, texts: Iterable[str]) -> set[str]:
+        """Take note of a context without adding to it, and name the skills whose text stands there."""
+        self._roster.in_context = in_context = self._in_context(history.envelopes(texts, {}))
+        return set(in_context)
+
     def missing(self, texts: Sequence[str]) -> list[list[Envelope]]:
         """The notes that a context with these texts lacks. They count as delivered from here on."""
         roster = self._roster

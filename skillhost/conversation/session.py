@@ -73,8 +73,11 @@ class Session:
         """The tool definitions for the next request, in the session's format."""
         return self._options.codec.tools(self.tool_specs())
 
-    def tool_specs(self) -> list[ToolSpec]:
-        """The same tools in no format, for a framework that has its own."""
+    def tool_specs(self, *, held: bool = False) -> list[ToolSpec]:
+        """The same tools in no format, for a framework that has its own.
+
+        `held` adds those of an edited skill, which `missing` will release, for a framework that asks for tools first.
+        """
         roster, options = self._roster, self._options
         with roster.lock:
             selection, first = roster.sync(), self._pinning.opening["actions"]
@@ -82,7 +85,7 @@ class Session:
             builtins = [options.style.by_action.get(action) for action in dict.fromkeys([*first, *later])]
             specs = [builtin.spec() for builtin in builtins if builtin and self.handles(builtin.name)]
             for loaded in () if options.dispatch else roster.loaded.values():
-                for name, bound in () if loaded.waiting else loaded.tools.items():
+                for name, bound in () if loaded.waiting and not held else loaded.tools.items():
                     specs.append(ToolSpec(name=name, description=bound.description, parameters=bound.parameters))
         # Copies, since SDKs and hosts edit schemas in place and sessions share the originals.
         return [attrs.evolve(spec, parameters=json.loads(json.dumps(spec.parameters))) for spec in specs]
@@ -114,6 +117,23 @@ class Session:
         self, name: str, arguments: Arguments = None, approved: bool = False, *, id: str | None = None
     ) -> Result:
         return await self._calls.run(ToolCall(name=name, arguments=arguments, id=id), AWAITING, approved)
+
+    async def acheck(self, name: str, arguments: Arguments = None) -> Result | None:
+        """The result that would stop a call, such as one that `needs_approval`. None if the call would run.
+
+        It consults `approve` and runs nothing, so follow a None with `approved=True`.
+        """
+        return await self._calls.check(ToolCall(name=name, arguments=arguments), AWAITING)
+
+    def recall(self, calls: Iterable[ToolCall], texts: Iterable[str] | None = None) -> None:
+        """Catch up with calls that were answered elsewhere: what they loaded is loaded, and no tool runs again.
+
+        With `texts`, those of the history, a load counts only if the skill's text is among them, and a repeated load
+        of such a text gets the short notice.
+        """
+        delivered = None if texts is None else self._pinning.observe(texts)
+        for call in calls:
+            self._calls.recall(call, delivered)
 
     def respond(self, reply: Any, fallback: Fallback | None = None) -> list[Message]:
         """Run every call in a reply, loads first, and return the messages to append after it.
