@@ -9,7 +9,7 @@ import click
 
 from skillhost.cli.options import source_options
 
-_COMMANDS = {
+COMMANDS = {
     "resolve": "browse:resolve",
     "list": "browse:list_skills",
     "show": "browse:show",
@@ -37,11 +37,11 @@ class _Group(click.Group):
         return commands
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*_COMMANDS, *sorted(self._contributed.keys() - _COMMANDS.keys())]
+        return [*COMMANDS, *sorted(self._contributed.keys() - COMMANDS.keys())]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name in _COMMANDS:
-            module, _, attribute = _COMMANDS[cmd_name].partition(":")
+        if cmd_name in COMMANDS:
+            module, _, attribute = COMMANDS[cmd_name].partition(":")
             own: click.Command = getattr(importlib.import_module(f"skillhost.cli.{module}"), attribute)
             return own
         if cmd_name not in self._contributed:

@@ -34,6 +34,8 @@ class Row(NamedTuple):
 class Listing:
     rows: dict[str, Row] = attrs.field(factory=dict)
     notes: list[Diagnostic] = attrs.field(factory=list)
+    readings: cache.Readings = attrs.field(factory=dict)
+    """Those that hold for as long as their entry's revision does."""
     failure: Diagnostic | None = None
     items: list[object] | None = None
     """What the source gave, if a scan that gives the very same needs no further look."""
@@ -48,48 +50,46 @@ def scan(opened: Opened, previous: Listing | None, validation: Validation) -> Li
     except (Exception, SystemExit) as error:
         return _failed(opened, previous, error)
 
-    old = previous.rows if previous else {}
     cached = cache.applies(entries.values())
-    readings = cache.load(opened.source.name) if cached and not previous else {}
+    old, known = (previous.rows, previous.readings) if previous else ({}, {})
+    if cached and not old:
+        known = cache.load(opened.source.name)
     rows: dict[str, Row] = {}
-    origin, validators = opened.origin, validation.deciding
-    stale, settled = len(readings or old) != len(entries), True
+    readings: cache.Readings = {}
     for key, entry in entries.items():
-        revision, row = entry.revision, old.get(key)
-        content: bytes | None = None
-        edition: object = revision
-        if revision is None or (row and row.content):
-            content = _content_hash(entry)
-            edition = row.edition if row and row.content == content else content
-        elif row and row.entry.revision == revision:
-            edition = row.edition
-        if row and row.edition == edition and row.skill:
-            reading = row.reading
-            stale = stale or row.entry.revision != revision
-        elif revision is not None and (hit := readings.get(key)) and hit[0] == revision:
-            reading = hit[1]
-        else:
-            reading = manifest.read(entry)
-            stale = stale or _worth_caching(entry, reading)
-        if revision is None or reading[1] is None:
-            settled = settled and _worth_caching(entry, reading)
-        if row and row.entry is entry and row.reading is reading and revision is not None:
-            rows[key] = row
+        revision, earlier, remembered = entry.revision, old.get(key), known.get(key)
+        if remembered and remembered[0] != revision:
+            remembered = None
+        if remembered and earlier and earlier.entry is entry:
+            rows[key], readings[key] = earlier, remembered
             continue
-        skill = None if reading[1] is None else Skill(reading[0], reading[1], entry, origin)
-        findings = validation.run(validators, skill) if skill and validators else ()
+        content, edition = _identify(entry, earlier) if earlier or revision is None else (None, revision)
+        reading = remembered[1] if remembered else manifest.read(entry)
+        skill = None if reading[1] is None else Skill(reading[0], reading[1], entry, opened.origin)
+        findings = validation.run(validation.deciding, skill) if skill and validation.deciding else ()
         if findings and any(finding.severity == "error" for finding in findings):
             skill = None
-        rows[key] = Row(entry, reading, skill, findings, content if revision is None else None, edition)
-    if cached and stale:
-        kept = {key: (row.entry.revision, row.reading) for key, row in rows.items() if _worth_caching(*row[:2])}
-        cache.save(opened.source.name, kept)
-    return Listing(rows, notes, items=items if settled else None)
+        rows[key] = Row(entry, reading, skill, findings, content, edition)
+        if revision is not None and (skill or not _may_pass_next_time(reading, findings)):
+            readings[key] = remembered or (revision, reading)
+    if cached and readings != known:
+        cache.save(opened.source.name, readings)
+    return Listing(rows, notes, readings, items=items if len(readings) == len(rows) else None)
 
 
-def _worth_caching(entry: SkillEntry, reading: Reading) -> bool:
-    """A failed read says nothing about the file, and may succeed next time."""
-    return entry.revision is not None and (reading[1] is not None or reading[2][-1][0] != "unreadable")
+def _identify(entry: SkillEntry, earlier: Row | None) -> tuple[bytes | None, object]:
+    """A row's `content` and `edition`. Where either scan had no revision, the manifest's bytes decide."""
+    if entry.revision is None or (earlier and earlier.content):
+        content = _content_hash(entry)
+        edition = earlier.edition if earlier and earlier.content == content else content
+        return content if entry.revision is None else None, edition
+    return None, earlier.edition if earlier and earlier.entry.revision == entry.revision else entry.revision
+
+
+def _may_pass_next_time(reading: Reading, findings: Sequence[Diagnostic]) -> bool:
+    """A failed read or a validator's crash says nothing about the skill."""
+    codes = [problem[0] for problem in reading[2]] + [finding.code for finding in findings]
+    return "unreadable" in codes or "validator-crashed" in codes
 
 
 def _sort_out(items: list[object]) -> tuple[dict[str, SkillEntry], list[Diagnostic]]:

@@ -5,6 +5,7 @@ Each workload imports first and starts the clock afterwards.
 
 import json
 import os
+import re
 import resource
 import sys
 import time
@@ -99,9 +100,18 @@ def deepagents(library):
 
 
 def pydantic_ai_skills(library):
+    from pydantic_ai import Agent, ModelResponse, TextPart
+    from pydantic_ai.models.function import FunctionModel
     from pydantic_ai_skills import SkillsCapability
 
-    return measure(lambda: SkillsCapability(library).skill_names)
+    # It reads the skills when a run begins, so the work ends at a model that answers with its prompt.
+    model = FunctionModel(lambda messages, info: ModelResponse([TextPart(info.instructions)]))
+
+    def work():
+        prompt = Agent(model, capabilities=[SkillsCapability(library)]).run_sync("Hello").output
+        return set(re.findall(r"skill-\d{6}", prompt))
+
+    return measure(work)
 
 
 if __name__ == "__main__":

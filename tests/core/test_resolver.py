@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from skillhost import ConfigError, MemoryEntry, Resolver, Skill, Source, SourceError
+from skillhost import ConfigError, MemoryEntry, Resolver, Skill, Source, SourceError, Validator, hookimpl
 from support.skills import codes, names, skill_text, tool_file, tool_names, write_files, write_skill
 
 
@@ -184,3 +184,27 @@ assert not logging.getLogger().handlers and not logging.getLogger("skillhost").h
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+def test_a_skill_kept_out_by_a_passing_fault_returns_with_the_next_refresh():
+    outages = {"read", "validate"}
+
+    class Flaky(MemoryEntry):
+        def read(self, path, limit):
+            if "read" in outages:
+                raise ConnectionError("try again")
+            return super().read(path, limit)
+
+    class Registry:
+        @hookimpl
+        def skillhost_validators(self):
+            yield Validator(name="registry", check=lambda skill: 1 / 0 if "validate" in outages else None)
+
+    entries = [Flaky("steady", {"SKILL.md": skill_text("steady")}, revision=1)]
+    resolver = Resolver(Source(name="db", scan=lambda: entries), plugins=[Registry()])
+    assert codes(resolver) == ["unreadable"]
+    outages.remove("read")
+    resolver.refresh()
+    assert codes(resolver) == ["validator-crashed"]
+    outages.clear()
+    assert resolver.refresh().added == ["steady"]
