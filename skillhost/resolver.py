@@ -6,8 +6,6 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-import attrs
-
 from skillhost.bridge import AWAITING
 from skillhost.builtin import PLUGINS
 from skillhost.config import Config, ConfigInput
@@ -18,9 +16,9 @@ from skillhost.host import Host, Plugin
 from skillhost.library import explain
 from skillhost.library.library import Changes, Library
 from skillhost.library.selection import Filter, Selection
-from skillhost.library.sources import SourceInput, open_source, ranked, standing_and_configured
+from skillhost.library.sources import SourceInput, Sources
 from skillhost.log import WARNING, log
-from skillhost.skill import Scope, Skill
+from skillhost.skill import Skill
 from skillhost.storage import project_folders
 from skillhost.text import name_key, quoted, suggestion
 from skillhost.trust import Trust, TrustInput
@@ -66,23 +64,19 @@ class Resolver:
         )
         self._trust, self._strict = Trust(trust), strict
         self._problems = [*settings.diagnostics(), *host.diagnostics]
-        own = [] if builtin is None else [attrs.evolve(open_source(host, builtin), label="builtin")]
-        opened = ranked(
-            [
-                *self._named(own, "builtin"),
-                *standing_and_configured(host, settings, chosen, self._problems),
-                *self._named(sources, "explicit"),
-            ]
-        )
-        if not opened and (include is not None or exclude is not None):
-            raise ValueError("include and exclude need a source to filter, and there is none.")
         self._parent: Resolver | None = None
-        self._library: Library | None = Library(opened, host, self._trust, settings.disabled())
-        self._root = self._library
-        self._adopt(filter)
-
-    def _named(self, sources: Iterable[SourceInput], scope: Scope) -> list[tuple[Source, Scope, bool]]:
-        return [(open_source(self._host, source), scope, True) for source in sources]
+        found = Sources(host)
+        with found.closed_on_error():
+            found.add_named([] if builtin is None else [builtin], "builtin")
+            found.add_scopes(settings, chosen, self._problems)
+            found.add_named(sources, "explicit")
+            self._root = Library(found, host, self._trust, settings.disabled())
+            self._library: Library | None = self._root
+            # The installed scope is on by default, so it counts as a source only when something is installed.
+            asked_for = any(opened.origin.scope != "installed" for opened in found.opened)
+            if (include is not None or exclude is not None) and not (asked_for or self._root.snapshot.winners):
+                raise ValueError("include and exclude need a source to filter, and there is none.")
+            self._adopt(filter)
 
     def _adopt(self, filter: Filter) -> None:
         self._filter = filter
@@ -105,10 +99,12 @@ class Resolver:
         seen = self._seen
         if seen is None or seen[0] is not above or seen[1] is not own:
             unfiltered = Selection(above, Filter(), self._library) if own or above is None else above
-            if above and own and self._filter.include is not None:
-                selection = Selection(above, self._filter, self._library)  # a view's own skills need no including
+            if not self._filter:
+                selection = unfiltered
+            elif above:
+                selection = Selection(above, self._filter, self._library)  # what a view adds is not filtered
             else:
-                selection = Selection(unfiltered, self._filter, None) if self._filter else unfiltered
+                selection = Selection(unfiltered, self._filter, None)
             seen = self._seen = (above, own, selection, unfiltered)
         return seen[2]
 
@@ -164,17 +160,18 @@ class Resolver:
         exclude: Iterable[str] | None = None,
         add: Iterable[SourceInput] = (),
     ) -> Self:
-        """A resolver for one agent or tenant that shares this one's scan. `add` brings skills that only it sees."""
+        """A resolver for one agent or tenant that shares this one's scan. `add` brings skills that only it sees.
+
+        `include` and `exclude` choose among the shared skills.
+        """
         filter = Filter.of(include, exclude)
-        private = self._named([add] if isinstance(add, str | os.PathLike | Skill) else add, "private")
         view = copy.copy(self)
-        view._parent, view._library = self, None
-        if private:
-            depth = len(self._lineage())
-            view._library = Library(
-                ranked(private, _PRIVATE_RANK * depth), self._host, self._trust, self._root.disabled
-            )
-        view._adopt(filter)
+        private = Sources(self._host, _PRIVATE_RANK * len(self._lineage()))
+        with private.closed_on_error():
+            private.add_named([add] if isinstance(add, str | os.PathLike | Skill | Source) else add, "private")
+            library = Library(private, self._host, self._trust, self._root.disabled) if private.opened else None
+            view._parent, view._library = self, library
+            view._adopt(filter)
         return view
 
     def _lineage(self) -> list["Resolver"]:

@@ -2,7 +2,7 @@
 
 import copy
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import attrs
 
@@ -11,9 +11,8 @@ from skillhost.library.bundles import Bundles, Key
 from skillhost.library.scan import scan
 from skillhost.library.search import SearchIndex
 from skillhost.library.snapshot import Snapshot
-from skillhost.library.sources import Opened
+from skillhost.library.sources import Sources
 from skillhost.library.validation import Validation
-from skillhost.log import WARNING, log
 from skillhost.skill import Skill
 from skillhost.text import name_key
 from skillhost.trust import Trust
@@ -32,15 +31,17 @@ class Changes:
 
 
 class Library:
-    def __init__(self, sources: Sequence[Opened], host: Host, trust: Trust, disabled: Mapping[str, str]) -> None:
-        self.sources = sources
+    def __init__(self, sources: Sources, host: Host, trust: Trust, disabled: Mapping[str, str]) -> None:
+        self._sources = sources
         self.disabled = disabled
         self.validation = Validation(host)
         self.bundles = Bundles(host, trust)
-        self.index = SearchIndex([opened.source.name for opened in sources])
-        self._positions = {opened.origin: position for position, opened in enumerate(sources)}
+        self.index = SearchIndex([opened.source.name for opened in sources.opened])
+        self._positions = {opened.origin: position for position, opened in enumerate(sources.opened)}
         self._refreshing = threading.Lock()
-        self.snapshot = Snapshot([scan(opened, None, self.validation) for opened in sources], disabled, self.validation)
+        self.snapshot = Snapshot(
+            [scan(opened, None, self.validation) for opened in sources.opened], disabled, self.validation
+        )
 
     def owns(self, skill: Skill) -> bool:
         return skill.origin in self._positions
@@ -49,7 +50,7 @@ class Library:
         """Returns the name keys of the skills whose content or trust changed in place."""
         with self._refreshing:
             old = self.snapshot
-            pairs = list(zip(self.sources, old.listings, strict=True))
+            pairs = list(zip(self._sources.opened, old.listings, strict=True))
             listings = [scan(opened, listing, self.validation) for opened, listing in pairs]
 
             def current(key: Key) -> Skill | None:
@@ -71,9 +72,4 @@ class Library:
     def close(self) -> None:
         self.bundles.clear()
         self.index.close()
-        for opened in self.sources:
-            try:
-                if opened.source.close:
-                    opened.source.close()
-            except Exception as error:
-                log(WARNING, "source failed to close", source=opened.origin.label, exc_info=error)
+        self._sources.close()

@@ -120,10 +120,14 @@ def _content_hash(entry: SkillEntry) -> bytes:
 
 def _failed(opened: Opened, previous: Listing | None, error: BaseException) -> Listing:
     cause = str(error) if isinstance(error, SourceError) else describe(error)
-    message = redact(f"The source {opened.origin.label} failed: {cause}")
+    message = redact(
+        f"The source {opened.origin.label}{f' of {opened.provider}' if opened.provider else ''} failed: {cause}"
+    )
     if previous is None and opened.named:
         raise SourceError(message) from error
     log(WARNING, "source failed", source=opened.origin.label, cause=message)
     if previous and previous.rows:
         message += " Its skills stay as they were last seen."
-    return attrs.evolve(previous or Listing(), failure=report("source-failed", message), items=None)
+    return attrs.evolve(
+        previous or Listing(), failure=report("source-failed", message, provider=opened.provider), items=None
+    )

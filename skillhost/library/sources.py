@@ -1,5 +1,6 @@
 """Opening what the host, the scopes and the config name, in order of precedence."""
 
+import contextlib
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -11,6 +12,7 @@ from skillhost.contributions import Source, SourceOpener
 from skillhost.diagnostics import Diagnostic, describe, report
 from skillhost.errors import MissingSourceError, SourceError
 from skillhost.host import Host
+from skillhost.log import WARNING, log
 from skillhost.skill import Origin, Scope, Skill
 
 SourceInput = str | os.PathLike[str] | Skill | Source
@@ -26,6 +28,8 @@ class Opened:
     origin: Origin
     named: bool
     """The host named it, so a failure of its first scan raises."""
+    provider: str | None
+    """The plugin that gave a standing source."""
 
 
 def redact(text: str) -> str:
@@ -33,27 +37,51 @@ def redact(text: str) -> str:
     return re.sub(r"(://[^\s?'\"]*)\?[^\s#'\"]*", r"\1", re.sub(r"://[^/\s]*@", "://", text))
 
 
-def ranked(sources: Iterable[tuple[Source, Scope, bool]], base: int = 0) -> list[Opened]:
-    """Later over earlier, but any local source over any remote one."""
-    opened = []
-    for index, (source, scope, named) in enumerate(sources, start=base):
-        rank = index - _REMOTE_PENALTY * source.remote
-        opened.append(Opened(source, Origin(redact(source.label or source.name), scope, source.remote, rank), named))
-    return opened
+class Sources:
+    """Each one added ranks above those before it, but any local source ranks above any remote one."""
 
+    def __init__(self, host: Host, lowest_rank: int = 0) -> None:
+        self._host, self._lowest_rank = host, lowest_rank
+        self.opened: list[Opened] = []
 
-def standing_and_configured(
-    host: Host, config: Config, scopes: frozenset[str], problems: list[Diagnostic]
-) -> Iterator[tuple[Source, Scope, bool]]:
-    standing = host.contributions(Source)[::-1]
-    order: tuple[Scope, ...] = ("installed", "user", "project", "explicit")
-    for scope in order:
-        for layer in config.layers:
-            for spelling in layer.names("skills", "sources") if layer.scope == scope else ():
-                if source := _open_configured(host, layer, spelling, problems):
-                    yield source, scope, scope == "explicit"
-        if scope in scopes:
-            yield from ((source, scope, False) for source in standing if source.scope == scope)
+    def add_named(self, given: Iterable[SourceInput], scope: Scope) -> None:
+        for item in given:
+            self._add(open_source(self._host, item), scope, named=True)
+
+    def add_scopes(self, config: Config, scopes: frozenset[str], problems: list[Diagnostic]) -> None:
+        """For each scope, what its config names and then its standing sources."""
+        standing = self._host.contributions(Source)[::-1]
+        order: tuple[Scope, ...] = ("installed", "user", "project", "explicit")
+        for scope in order:
+            for layer in config.layers:
+                for spelling in layer.names("skills", "sources") if layer.scope == scope else ():
+                    if source := _open_configured(self._host, layer, spelling, problems):
+                        self._add(source, scope, named=scope == "explicit")
+            for source in standing if scope in scopes else ():
+                if source.scope == scope:
+                    self._add(source, scope, provider=self._host.provider(source))
+
+    def _add(self, source: Source, scope: Scope, *, named: bool = False, provider: str | None = None) -> None:
+        rank = self._lowest_rank + len(self.opened) - _REMOTE_PENALTY * source.remote
+        label = "builtin" if scope == "builtin" else redact(source.label or source.name)
+        self.opened.append(Opened(source, Origin(label, scope, source.remote, rank), named, provider))
+
+    def close(self) -> None:
+        for opened in self.opened:
+            try:
+                if opened.source.close:
+                    opened.source.close()
+            except Exception as error:
+                log(WARNING, "source failed to close", source=opened.origin.label, exc_info=error)
+
+    @contextlib.contextmanager
+    def closed_on_error(self) -> Iterator[None]:
+        """A caller whose constructor raised has no object to close."""
+        try:
+            yield
+        except BaseException:
+            self.close()
+            raise
 
 
 def _open_configured(host: Host, layer: Layer, spelling: str, problems: list[Diagnostic]) -> Source | None:

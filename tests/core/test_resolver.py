@@ -208,3 +208,21 @@ def test_a_skill_kept_out_by_a_passing_fault_returns_with_the_next_refresh():
     assert codes(resolver) == ["validator-crashed"]
     outages.clear()
     assert resolver.refresh().added == ["steady"]
+
+
+def test_a_view_can_put_its_own_skill_in_the_place_of_one_that_it_excludes(tmp_path):
+    write_skill(tmp_path, "billing", body="shared")
+    view = Resolver(tmp_path).view(exclude=["billing"], add=[Skill.from_text(skill_text("billing", body="own"))])
+    assert [skill.body for skill in view.skills(all=True)] == ["own\n"]
+
+
+def test_sources_are_closed_with_the_resolver_and_when_it_cannot_be_made(tmp_path):
+    closed = []
+    source = Source(name="server", scan=list, close=lambda: closed.append("closed"))
+    with Resolver(source) as resolver:
+        assert closed == []
+    with pytest.raises(SourceError):
+        Resolver(source, tmp_path / "absent")
+    with pytest.raises(ValueError, match="not a skill"):
+        resolver.view(add=[source], include=["absent"])
+    assert len(closed) == 3
