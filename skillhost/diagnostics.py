@@ -60,10 +60,12 @@ CODES: dict[str, Code] = {
     "description-length": Code("warning", "Shorten it, and move the detail into the body.", True),
     "field-format": Code("warning", "Write the field as the specification describes it.", True),
     "unknown-key": Code("warning", "Move it under metadata.", True),
+    "yaml-style": Code("warning", "Write it in plain block style, one key or list item to a line.", True),
     "file-name-case": Code("warning", "Rename the file to SKILL.md; other hosts miss it on Linux."),
     # Discovery
     "shadowed": Code("warning", "Rename or remove one of the two if both are wanted."),
     "dangling-link": Code("warning", "Mend or remove the link."),
+    "link-not-followed": Code("warning", "Point the link at a skill, or at a folder of skills."),
     "depth-limit": Code("warning", "Move the skills up, or name the deeper folder as a source."),
     "misplaced-skill": Code("warning", "Move it into a folder of its own."),
     "nested-skill": Code("info", "Move it beside its parent, or name its folder as a source."),
@@ -73,6 +75,7 @@ CODES: dict[str, Code] = {
     # skillhost check
     "no-skills": Code("error", "Check the path. For a wheel, have the build include the skills' files as data."),
     "missing-file": Code("error", "Have the build include the file as data, or mend the link."),
+    "fix-failed": Code("error", "Make the file and its folder writable."),
     "bad-wheel": Code("error", "Build the wheel again."),
     # Code
     "code-withheld": Code("warning", "Review it with skillhost trust NAME, or pass trust=."),

@@ -13,6 +13,12 @@ from skillhost.text import one_line, quoted
 Reading = tuple[str, dict[str, Any] | None, tuple[Problem, ...]]
 """The name, the fields (None when refused) and the problems: plain values, for the scan cache."""
 
+_Fault = tuple[str, str, str]
+"""A code, the key at fault and a message."""
+
+_BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+# A value that is neither true nor false takes the side that hides the skill.
+_WHEN_UNCLEAR = {"disable-model-invocation": True, "user-invocable": False}
 _HEAD_BYTES = 4096
 _UNSAFE_NAME = re.compile(r"""[<>"\\]|^[/~]|^[A-Za-z]:/|(^|/)\.\.?(/|$)""")
 
@@ -24,6 +30,7 @@ def is_packaged(entry: SkillEntry) -> bool:
 def read(entry: SkillEntry, *, whole: bool = False) -> Reading:
     """Never raises. Reads only the head of a SKILL.md unless `whole`."""
     problems: list[Problem] = []
+    header, first_line = "", 1
     try:
         if entry.frontmatter is not None:
             fields = dict(entry.frontmatter)
@@ -34,11 +41,16 @@ def read(entry: SkillEntry, *, whole: bool = False) -> Reading:
             fields = frontmatter.parse(header, first_line, problems)
     except Refusal as refusal:
         return _folder_as_name(entry), None, (refusal.args,)
-    name = _name(fields.get("name"), entry, problems)
+    faults: list[_Fault] = []
+    name = _name(fields.get("name"), entry, faults)
+    _read_booleans(fields, faults)
     description = fields.get("description")
-    if not (isinstance(description, str) and description.strip()) and not is_packaged(entry):
-        return name, None, (*problems, ("no-description", 1, _why_no_description(fields)))
-    return name, fields, tuple(problems)
+    usable = (isinstance(description, str) and description.strip()) or is_packaged(entry)
+    if not usable:
+        faults.append(("no-description", "description", _why_no_description(fields)))
+    for code, key, message in faults:
+        problems.append((code, frontmatter.line_of(key, header, first_line) or 1, message))
+    return name, fields if usable else None, tuple(problems)
 
 
 def diagnostics(entry: SkillEntry, reading: Reading) -> list[Diagnostic]:
@@ -64,7 +76,7 @@ def read_bytes(entry: SkillEntry, path: str, limit: int) -> bytes:
         if len(data) > limits.RESOURCE_BYTES:
             raise OverflowError
     except OverflowError:
-        raise _too_large(path, limits.RESOURCE_BYTES) from None
+        raise _too_large(path, limits.SKILL_FILE_BYTES if path == entry.manifest else limits.RESOURCE_BYTES) from None
     except Exception as error:
         raise Refusal("unreadable", None, f"Cannot read {quoted(path)}: {cause(error)}.") from error
     return data
@@ -114,16 +126,29 @@ def _package_fields(text: str) -> dict[str, Any]:
     return fields
 
 
-def _name(typed: object, entry: SkillEntry, problems: list[Problem]) -> str:
+def _name(typed: object, entry: SkillEntry, faults: list[_Fault]) -> str:
     name = typed.strip() if isinstance(typed, str) else ""
     if name and name.isprintable() and len(name) <= limits.NAME_CHARS and not _UNSAFE_NAME.search(name):
         return name
     fallback = _folder_as_name(entry)
     if name:
-        problems.append(("unsafe-name", 1, f"The name {quoted(name)} is not safe to show; using {quoted(fallback)}."))
+        faults.append(
+            ("unsafe-name", "name", f"The name {quoted(name)} is not safe to show; using {quoted(fallback)}.")
+        )
     else:
-        problems.append(("no-name", 1, f"The skill has no name; using {quoted(fallback)}."))
+        faults.append(("no-name", "name", f"The skill has no name; using {quoted(fallback)}."))
     return fallback
+
+
+def _read_booleans(fields: dict[str, Any], faults: list[_Fault]) -> None:
+    for key, unclear in _WHEN_UNCLEAR.items():
+        if fields.get(key):
+            meaning = _BOOLEANS.get(str(fields[key]).strip().lower())
+            if meaning is None:
+                faults.append(
+                    ("not-boolean", key, f"{key} is neither true nor false; taken as {str(unclear).lower()}.")
+                )
+            fields[key] = unclear if meaning is None else meaning
 
 
 def _folder_as_name(entry: SkillEntry) -> str:
@@ -133,5 +158,7 @@ def _folder_as_name(entry: SkillEntry) -> str:
 def _why_no_description(fields: dict[str, Any]) -> str:
     if "description" in fields:
         return "The description is empty."
+    if isinstance(metadata := fields.get("metadata"), dict) and "description" in metadata:
+        return "The description stands under metadata, not at the top level."
     near = [key for key in fields if key.lower().startswith("desc")]
     return "The skill has no description." + (f" The key {quoted(near[0])} must be spelt description." if near else "")

@@ -3,13 +3,16 @@
 import unicodedata
 from collections.abc import Callable, Iterator
 
+from skillhost import frontmatter, manifest
 from skillhost.contributions import Validator
 from skillhost.diagnostics import Diagnostic, report
+from skillhost.frontmatter.yaml_text import first_rich_syntax
 from skillhost.hookspecs import HookContext, hookimpl
 from skillhost.skill import Skill
 from skillhost.text import quoted
 
 FIELDS = ("name", "description", "license", "compatibility", "metadata", "allowed-tools")
+_KEYS_NAMED = 20
 
 
 @hookimpl
@@ -18,6 +21,7 @@ def skillhost_validators(context: HookContext) -> Iterator[Validator]:
     if context.strict:
         # Half of all public skills have other keys, so only strict mode speaks of them.
         yield Validator(name="spec-keys", check=_for_skill_md(_unknown_keys), advisory=True)
+        yield Validator(name="spec-yaml", check=_yaml_style, check_only=True)
 
 
 Finding = tuple[str, str, str]
@@ -54,6 +58,17 @@ def _fields(skill: Skill) -> Iterator[Finding]:
 
 
 def _unknown_keys(skill: Skill) -> Iterator[Finding]:
-    for key in skill.frontmatter:
-        if key not in FIELDS:
-            yield "unknown-key", key, f"The specification has no key {quoted(key)}."
+    unknown = [key for key in skill.frontmatter if key not in FIELDS]
+    for key in unknown[:_KEYS_NAMED]:
+        yield "unknown-key", key, f"The specification has no key {quoted(key)}."
+    if rest := unknown[_KEYS_NAMED:]:
+        yield "unknown-key", rest[0], f"The specification lacks this key and {len(rest) - 1:,} more."
+
+
+def _yaml_style(skill: Skill) -> Iterator[Diagnostic]:
+    """The specification's own validator reads only a part of YAML."""
+    if not skill.packaged:
+        header, first_line, _ = frontmatter.split(manifest.read_text(skill.entry))
+        if found := first_rich_syntax(header):
+            message = f"The reference validator, skills-ref, refuses {found[1]}."
+            yield report("yaml-style", message, line=first_line + found[0])

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import attrs
 
 from skillhost import limits, manifest
-from skillhost.checking import targets, wheels
+from skillhost.checking import fixing, targets, wheels
 from skillhost.contributions import ToolLoader
 from skillhost.diagnostics import Diagnostic, report
 from skillhost.entries import SkillEntry
@@ -116,6 +116,8 @@ class Checker:
         if entry.manifest_location in self.checked or not self._filter.admits(reading[0], entry.folder_name):
             return None
         self.checked.add(entry.manifest_location)
+        if fix and self._repair(entry):
+            reading = manifest.read(entry, whole=True)
         name, fields, _ = reading
         found = manifest.diagnostics(entry, reading)
         skill = None if fields is None else Skill(name, fields, entry, origin)
@@ -129,6 +131,15 @@ class Checker:
                 skill = None
         self.add(found if loads else map(as_warning, found))
         return skill
+
+    def _repair(self, entry: SkillEntry) -> bool:
+        try:
+            if changed := fixing.fix(entry):
+                self.fixed.append(entry.manifest_location)
+        except OSError as error:
+            self.add([report("fix-failed", f"Cannot write it: {manifest.cause(error)}.", path=entry.manifest_location)])
+            return False
+        return changed
 
     def _import_tools(self, skill: Skill) -> list[Diagnostic]:
         if self._bundles is None:
@@ -148,4 +159,4 @@ def _excerpt(diagnostic: Diagnostic, files: dict[str, list[bytes]]) -> str | Non
         with contextlib.suppress(OSError):
             if os.path.isfile(path) and os.path.getsize(path) <= limits.SKILL_FILE_BYTES:
                 files[path] = Path(path).read_bytes().splitlines()
-    return files[path][line - 1].decode("utf-8-sig", "replace") if 0 < line <= len(files[path]) else None
+    return files[path][line - 1][:1000].decode("utf-8-sig", "replace") if 0 < line <= len(files[path]) else None

@@ -4,20 +4,16 @@ import codecs
 import re
 from typing import Any
 
-from yaml import YAMLError
-
 from skillhost import limits
 from skillhost.frontmatter import recovery
-from skillhost.frontmatter.yaml_text import Problem, Refusal, load
+from skillhost.frontmatter.allowed_tools import split_tools
+from skillhost.frontmatter.yaml_text import Loader, Problem, Refusal
 
 __all__ = ["Problem", "Refusal", "decode", "line_of", "parse", "split", "split_tools"]
 
 _OPENING = re.compile(r"\s*---[^\S\n]*\n")
 _CLOSING = re.compile(r"\n---[^\S\n]*(?:\n|\Z)")
-_HASH_TEXT = re.compile(r"\s#\S")
-_BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
-# A value that is neither true nor false takes the side that hides the skill.
-_WHEN_UNCLEAR = {"disable-model-invocation": True, "user-invocable": False}
+_HASH_TEXT = re.compile(r"#(?<=\s#)\S")
 
 
 def decode(data: bytes, *, whole: bool = True) -> str:
@@ -38,10 +34,20 @@ def split(text: str) -> tuple[str, int, int]:
     first_line = text.count("\n", 0, start) + 1
     closing = _CLOSING.search(text, start - 1)
     if not closing:
-        raise Refusal("unclosed-frontmatter", first_line - 1, "The frontmatter is never closed.")
-    if closing.start() > limits.FRONTMATTER_BYTES:
+        raise _unclosed(text, start, first_line)
+    header = text[start : closing.start() + 1]
+    if len(header) > limits.FRONTMATTER_BYTES // 4 and len(header.encode()) > limits.FRONTMATTER_BYTES:
         raise Refusal("too-large", 1, f"The frontmatter is over the limit of {limits.FRONTMATTER_BYTES:,} bytes.")
-    return text[start : closing.start() + 1], first_line, closing.end()
+    return header, first_line, closing.end()
+
+
+def _unclosed(text: str, start: int, first_line: int) -> Refusal:
+    if near := re.compile(r"(?m)^[ \t]*---|---$").search(text, start):
+        line = first_line + text.count("\n", start, near.start())
+        return Refusal(
+            "unclosed-frontmatter", line, "This --- does not close the frontmatter: it is not alone on its line."
+        )
+    return Refusal("unclosed-frontmatter", first_line - 1, "The frontmatter is never closed.")
 
 
 def _no_frontmatter(text: str) -> Refusal:
@@ -50,71 +56,28 @@ def _no_frontmatter(text: str) -> Refusal:
     if late := re.search(r"(?m)^---\s*\n(?:name|description):", text[:2000]):
         line = text.count("\n", 0, late.start()) + 1
         return Refusal("no-frontmatter", 1, f"There is text above the frontmatter, which begins on line {line}.")
+    if text.lstrip().startswith("---"):
+        return Refusal("no-frontmatter", 1, "The opening --- is not alone on its line.")
     return Refusal("no-frontmatter", 1, "The file has no frontmatter." if text.strip() else "The file is empty.")
 
 
-def parse(header: str, first_line: int, problems: list[Problem]) -> dict[str, Any]:
-    """Every key of the frontmatter. What had to be recovered is added to `problems`."""
-    try:
-        values: Any = load(header, first_line, problems)
-    except YAMLError:
-        values = None
+def parse(
+    header: str, first_line: int, problems: list[Problem], rewrites: recovery.Rewrites | None = None
+) -> dict[str, Any]:
+    """Every key of the frontmatter. What had to be recovered is added to `problems`, and how to `rewrites`."""
+    rewrites = [] if rewrites is None else rewrites
+    values: dict[str, Any] = Loader().load(header, first_line, problems)
     if type(values) is not dict:
         problems.clear()
-        values = recovery.recover(header, first_line, problems)
+        values = recovery.recover(header, first_line, problems, rewrites)
         if not problems:
             problems.append(("yaml-recovered", first_line, "The frontmatter is not valid YAML; read key by key."))
-    if type(values.get("description")) is not str or type(values.get("name")) is not str or "#" in header:
-        _read_text_keys_as_typed(values, header, first_line, problems)
-    for key, unclear in _WHEN_UNCLEAR.items():
-        if values.get(key):
-            meaning = _BOOLEANS.get(str(values[key]).strip().lower())
-            if meaning is None:
-                message = f"{key} is neither true nor false; taken as {str(unclear).lower()}."
-                problems.append(("not-boolean", line_of(key, header, first_line), message))
-            values[key] = unclear if meaning is None else meaning
-    fields: dict[str, Any] = values
-    return fields
-
-
-def _read_text_keys_as_typed(values: dict[str, Any], header: str, first_line: int, problems: list[Problem]) -> None:
-    """Valid YAML can still misread prose: `[TODO: x]` as a list, or `#12` as a comment."""
-    for key, field in {field.key: field for field in recovery.fields(header)}.items():
-        if key not in recovery.TEXT_KEYS or key not in values:
-            continue
-        line, typed = first_line + field.start, " ".join(field.value_lines).lstrip()
-        if not isinstance(values[key], str):
-            if values[key]:
-                problems.append(("yaml-recovered", line, f"YAML does not take {key!r} for text; read as typed."))
-            values[key] = recovery.as_text(field) if values[key] else ""
-        elif key == "description" and not typed.startswith(tuple("\"'|>&*!")) and _HASH_TEXT.search(" " + typed):
-            text = recovery.as_text(field)
-            if len(text.split()) > len(values[key].split()) and _HASH_TEXT.search(" " + text):
-                problems.append(("hash-in-description", line, "Other hosts cut this description at the #."))
-                values[key] = text
+    are_text = type(values.get("description", "")) is str and type(values.get("name", "")) is str
+    if not are_text or _HASH_TEXT.search(header):
+        recovery.reread_text_keys(values, header, first_line, problems, rewrites)
+    return values
 
 
 def line_of(key: str, header: str, first_line: int) -> int | None:
-    found = re.search(rf"""(?m)^["']?{re.escape(key)}["']?[ \t]*:""", header)
+    found = re.search(rf"""(?m)^["']?{re.escape(key)}["']?[ \t]*[:\uff1a]""", header)
     return first_line + header.count("\n", 0, found.start()) if found else None
-
-
-def split_tools(value: object) -> tuple[str, ...]:
-    """`allowed-tools` from a list, or from text with commas or spaces; parentheses hold a rule together."""
-    if isinstance(value, list):
-        return tuple(tool for item in value for tool in split_tools(item))
-    if isinstance(value, dict):  # YAML reads the list item `Bash(git: *)` as a mapping
-        return split_tools([f"{key}: {rest}" for key, rest in value.items() if "(" in key])
-    text = str(value or "").strip()
-    if text.startswith("[") and text.endswith("]"):
-        text = text[1:-1]
-    tools, depth = [""], 0
-    for token in re.findall(r"[()]|[\s,]+|[^()\s,]+", text):
-        if depth == 0 and (token[0] == "," or token[0].isspace()):
-            tools.append("")
-            continue
-        if depth == 0 and token == "(" and not tools[-1] and len(tools) > 1:
-            tools.pop()
-        depth = max(0, depth + (token == "(") - (token == ")"))
-        tools[-1] += token
-    return tuple(name for tool in tools if (name := tool.strip("\"'")))

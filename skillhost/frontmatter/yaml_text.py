@@ -1,5 +1,6 @@
 """YAML through libyaml, with every scalar left as the text that was typed."""
 
+import contextlib
 from typing import Any
 
 from yaml import (
@@ -29,32 +30,35 @@ class Refusal(Exception):
     """The file cannot be a skill. Its arguments are a `Problem`."""
 
 
-def load(text: str, first_line: int, problems: list[Problem]) -> Any:
-    """Parse one document, or raise `YAMLError`.
+class Loader:
+    """Builds values from libyaml's events, because PyYAML's composer recurses in C and expands aliases without bound.
 
-    Built from events, because PyYAML's composer recurses in C and expands aliases without bound.
+    The texts that one loader reads share their anchors, and one allowance for expanding them.
     """
-    next_event = _Parser(text).get_event
-    next_event()
-    if type(next_event()) is StreamEndEvent:
-        return {}
-    builder = _Builder(next_event, first_line, problems)
-    document = builder.build(next_event(), 0)
-    next_event()
-    if type(next_event()) is not StreamEndEvent:
-        raise YAMLError("more than one document")
-    return document
 
-
-class _Builder:
     __slots__ = ("anchors", "expanded", "first_line", "next_event", "problems")
 
-    def __init__(self, next_event: Any, first_line: int, problems: list[Problem]) -> None:
-        self.next_event = next_event
-        self.first_line = first_line
-        self.problems = problems
+    def __init__(self) -> None:
         self.anchors: dict[str, Any] = {}
         self.expanded = 0
+
+    def load(self, text: str, first_line: int, problems: list[Problem]) -> Any:
+        """The text's one document, or None if it is not valid YAML."""
+        self.first_line, self.problems = first_line, problems
+        self.next_event = next_event = _Parser(text).get_event
+        known = len(problems)
+        try:
+            next_event()
+            if type(next_event()) is StreamEndEvent:
+                return {}
+            document = self.build(next_event(), 0)
+            next_event()
+            if type(next_event()) is StreamEndEvent:
+                return document
+        except YAMLError:
+            pass
+        del problems[known:]
+        return None
 
     def build(self, event: Any, depth: int) -> Any:
         kind = type(event)
@@ -92,8 +96,10 @@ class _Builder:
 
     def expand(self, value: Any, alias: Any, depth: int) -> Any:
         self.expanded += len(value) + 8
-        if self.expanded > limits.YAML_EXPANDED_CHARS or depth > limits.YAML_DEPTH:
+        if self.expanded > limits.YAML_EXPANDED_CHARS:
             raise self.past_limit(alias, f"has aliases that expand past {limits.YAML_EXPANDED_CHARS:,} characters")
+        if depth > limits.YAML_DEPTH:
+            raise self.past_limit(alias, f"nests deeper than {limits.YAML_DEPTH} levels")
         if isinstance(value, dict):
             return {self.expand(k, alias, depth): self.expand(v, alias, depth + 1) for k, v in value.items()}
         return [self.expand(item, alias, depth + 1) for item in value] if isinstance(value, list) else value
@@ -102,5 +108,15 @@ class _Builder:
         return Refusal("too-large", self.first_line + event.start_mark.line, f"The frontmatter {what}.")
 
 
-def duplicate(key: str, line: int) -> Problem:
-    return "duplicate-key", line, f"The key {key[:80]!r} stands twice; the last value counts."
+def first_rich_syntax(text: str) -> tuple[int, str] | None:
+    """The line, from zero, and the name of the first syntax that is beyond plain block-style YAML."""
+    with contextlib.suppress(YAMLError):
+        for event in iter(_Parser(text).get_event, None):
+            for attribute, name in (("flow_style", "flow style"), ("anchor", "an anchor"), ("tag", "a tag")):
+                if getattr(event, attribute, None):
+                    return event.start_mark.line, name
+    return None
+
+
+def duplicate(key: str, line: int, counts: str = "last") -> Problem:
+    return "duplicate-key", line, f"The key {key[:80]!r} stands twice; the {counts} value counts."
