@@ -1,22 +1,26 @@
-"""Finding the skills under a folder. No file is opened here but a Claude plugin's manifest."""
+"""Finding the skills under a folder. On the usual path, no file is opened."""
 
 import collections
+import contextlib
 import json
 import os
 import stat
 import sys
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from skillhost import limits
 from skillhost.diagnostics import Diagnostic, report
-from skillhost.entries import PRUNED, FolderEntry, file_revision, find_manifest, is_link
+from skillhost.entries import MANIFESTS, PRUNED, FolderEntry, file_revision, find_manifest, is_link
+from skillhost.manifest import read as read_manifest
 from skillhost.text import quoted
 
 # Where letter case tells names apart, one lstat proves that a folder has SKILL.md; elsewhere it must be listed.
 _CASE_SENSITIVE = sys.platform == "linux"
 _SKILL_MD = os.sep + "SKILL.md"
+_PLUGIN = os.sep + ".claude-plugin"
 
 
 class FolderScanner:
@@ -61,8 +65,8 @@ class _Walk:
         self._enter(self._root, "", 0, None)
         while self._links:
             self._follow(*self._links.popleft())
-        for entry in self.entries.values() if scanner.nested else filter(None, [self.entries.get(self._root)]):
-            self._note_nested(entry)
+        if scanner.nested or self._root in self.entries:
+            self.notes += nested_skills(self.entries.values())
 
     def _enter(self, folder: str, id: str, depth: int, namespace: str | None) -> None:
         if folder in self._categories or folder in self.entries:
@@ -74,7 +78,7 @@ class _Walk:
             if not depth:
                 raise
             return self._note("unreadable", f"Cannot list the folder: {error.strerror}.", folder)
-        manifest = find_manifest(children)
+        manifest = self._manifest(children)
         if depth and not manifest and ("pyvenv.cfg" in children or id.rpartition("/")[2] == "venv"):
             return None
         namespace = self._namespaces.get(folder, namespace)
@@ -85,16 +89,28 @@ class _Walk:
             self._note("misplaced-skill", f"{manifest} lies directly in a folder of skills.", children[manifest].path)
         elif manifest:
             self._add(folder, id or self._root_name, manifest, namespace)
-            if manifest.lower() == "skill.md" or "main" in _read_json(folder, manifest):
+            if self._owns_subfolders(folder, manifest, depth):
                 names = ["skills"] if is_plugin and "skills" in children else []
         self._categories.add(folder)
         if is_plugin and self._enter_marketplace(folder, id, depth):
             return None
         return self._descend([children[name] for name in names], id, depth + 1, namespace)
 
+    @staticmethod
+    def _manifest(children: dict[str, os.DirEntry[str]]) -> str | None:
+        return find_manifest(
+            name for name in children if name.lower() in MANIFESTS and not os.path.isdir(children[name])
+        )
+
+    def _owns_subfolders(self, folder: str, manifest: str, depth: int) -> bool:
+        """Another program's skill.json, or an index named SKILL.md atop a source, must not hide the skills below."""
+        if manifest.lower() == "skill.json":
+            return "main" in _read_json(folder, manifest)
+        return depth > 0 or read_manifest(FolderEntry("", folder, manifest))[1] is not None
+
     def _descend(self, children: list[os.DirEntry[str]], parent: str, depth: int, namespace: str | None) -> None:
         prefix = parent and parent + "/"
-        lstat, is_regular, add = os.lstat, stat.S_ISREG, self._add
+        lstat, access, is_regular, add = os.lstat, os.access, stat.S_ISREG, self._add
         for child in children:
             name, path = child.name, child.path
             if name in PRUNED and name != "venv":  # a skill may well be called venv
@@ -113,7 +129,7 @@ class _Walk:
                     status = lstat(path + _SKILL_MD) if _CASE_SENSITIVE and not self._namespaces else None
                 except OSError:
                     status = None
-                if status and is_regular(status.st_mode):
+                if status and is_regular(status.st_mode) and not access(path + _PLUGIN, os.F_OK):
                     add(path, prefix + name, "SKILL.md", namespace, status)
                 else:
                     self._enter(path, prefix + name, depth, namespace)
@@ -143,19 +159,23 @@ class _Walk:
         real = os.path.realpath(link)
         if not os.path.exists(real):
             self.notes.append(_dangling(link))
-        elif os.path.isdir(real) and not self._root.startswith(os.path.join(real, "")):
+        elif self._root.startswith(os.path.join(real, "")):
+            self._note("link-not-followed", "The link leads to a folder that holds the whole source.", link, id)
+        elif os.path.isdir(real):
             self._enter(real, id, depth, namespace)
 
     def _enter_marketplace(self, folder: str, id: str, depth: int) -> bool:
         """Name the skills of each local plugin. True if the listed skills replace the usual search."""
         where = os.path.join(folder, ".claude-plugin", "marketplace.json")
-        plugins = _read_json(where).get("plugins")
+        marketplace = _read_json(where)
+        plugins, metadata = marketplace.get("plugins"), marketplace.get("metadata")
+        plugin_root = _inside(folder, folder, metadata.get("pluginRoot") if isinstance(metadata, dict) else None)
         listed, replaces = [], True
         for plugin in plugins if isinstance(plugins, list) else ():
             if not (name := _plugin_name(plugin)):
                 continue
             source, skills = plugin.get("source"), plugin.get("skills")
-            base = _inside(folder, folder, source)
+            base = _inside(folder, plugin_root or folder, source) or _inside(folder, folder, source)
             if base is None:
                 self._note("marketplace", f"The plugin {quoted(name)} is not in this folder.", where, name)
                 continue
@@ -179,19 +199,23 @@ class _Walk:
             )
         return True
 
-    def _note_nested(self, entry: FolderEntry) -> None:
-        try:
-            paths = sorted(path for path in entry.files() if path.lower().endswith("/skill.md"))
-        except OSError:
-            return  # loading the skill reports it
-        for path in paths:
-            file = os.path.join(entry.folder, *path.split("/"))
-            if os.path.dirname(file) not in self.entries:
-                message = f"It lies inside the skill {quoted(entry.folder_name)}, so it is one of that skill's files."
-                self._note("nested-skill", message, file, os.path.dirname(path))
-
     def _note(self, code: str, message: str, path: str, id: str | None = None) -> None:
         self.notes.append(report(code, message, path=path, skill=id and id.rpartition("/")[2]))
+
+
+def nested_skills(parents: Iterable[FolderEntry]) -> list[Diagnostic]:
+    """A note for each SKILL.md that counts as a file of one of these skills."""
+    owners: dict[Path, FolderEntry] = {}
+    parents = sorted(parents, key=lambda parent: parent.folder)  # the innermost comes last, and is named
+    for parent in parents:
+        with contextlib.suppress(OSError):  # loading the skill reports it
+            paths = [path for path in parent.files() if f"/{path}".lower().endswith("/skill.md")]
+            owners |= {Path(parent.folder, path): parent for path in paths}
+    notes = []
+    for file in sorted(owners.keys() - {Path(parent.manifest_location) for parent in parents}):
+        message = f"It lies inside the skill {quoted(owners[file].folder_name)}, so it is one of that skill's files."
+        notes.append(report("nested-skill", message, path=str(file), skill=file.parent.name))
+    return notes
 
 
 def _dangling(link: str) -> Diagnostic:

@@ -12,6 +12,7 @@ from skillhost import limits
 
 Revision = str | int | tuple[int, ...] | None
 
+MANIFESTS = ("skill.md", "skill.json")
 NEVER_CONTENT = frozenset({".git", ".hg", ".svn", "__pycache__", ".DS_Store", "Thumbs.db"})
 PRUNED = NEVER_CONTENT | {
     *(".venv", "venv", "site-packages", "__pypackages__", ".tox", ".nox", ".eggs", ".direnv"),
@@ -122,6 +123,12 @@ class FolderEntry(SkillEntry):
         self.namespace = namespace
         self.label = label
 
+    @classmethod
+    def at(cls, manifest: str) -> "FolderEntry":
+        """The skill that the file at this absolute path defines."""
+        folder, name = os.path.split(manifest)
+        return cls(os.path.basename(folder), os.path.realpath(folder), name)
+
     def files(self) -> Iterator[str]:
         return self._walk(PRUNED)
 
@@ -195,5 +202,5 @@ def is_virtualenv(folder: str) -> bool:
 
 def find_manifest(names: Iterable[str]) -> str | None:
     """The file that makes a folder a skill: SKILL.md in any letter case, or else skill.json."""
-    found = sorted(name for name in names if name.lower() in ("skill.md", "skill.json"))
+    found = sorted(name for name in names if name.lower() in MANIFESTS)
     return min(found, key=lambda name: name.lower() != "skill.md", default=None)

@@ -65,7 +65,7 @@ class Skill:
             raise SkillError(report("unreadable", f"Cannot list it: {error.strerror}.", path=given)) from None
         if file_name is None:
             raise SkillError(report("unreadable", "The folder has no SKILL.md or skill.json.", path=given))
-        return cls._from_entry(FolderEntry(os.path.basename(given), os.path.realpath(given), file_name))
+        return cls._from_entry(FolderEntry.at(os.path.join(given, file_name)))
 
     @classmethod
     def from_text(cls, text: str, files: Mapping[str, str | bytes] | None = None) -> "Skill":

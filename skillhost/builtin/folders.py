@@ -6,6 +6,7 @@ from pathlib import Path
 
 from skillhost.contributions import Source, SourceOpener
 from skillhost.discovery import FolderScanner
+from skillhost.entries import MANIFESTS
 from skillhost.hookspecs import HookContext, hookimpl
 from skillhost.storage import config_folder
 
@@ -26,7 +27,7 @@ def skillhost_sources(context: HookContext) -> Iterator[Source | SourceOpener]:
 
 def _open(spelling: str) -> Source | None:
     path = os.path.abspath(os.path.expanduser(spelling))
-    is_manifest = os.path.basename(path).lower() in ("skill.md", "skill.json") and os.path.isfile(path)
+    is_manifest = os.path.basename(path).lower() in MANIFESTS and os.path.isfile(path)
     if is_manifest or os.path.isdir(path):
         return Source(name=path, label=spelling, scan=FolderScanner(os.path.dirname(path) if is_manifest else path))
     return None

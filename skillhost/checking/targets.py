@@ -16,7 +16,7 @@ def under(folder: str | Path) -> list[SkillEntry | Diagnostic]:
 def passed_over(note: Diagnostic) -> FolderEntry | None:
     """The skill that a note from discovery says is not loaded."""
     if note.code in ("nested-skill", "marketplace") and note.path and find_manifest([os.path.basename(note.path)]):
-        return _entry(*os.path.split(note.path))
+        return FolderEntry.at(note.path)
     return None
 
 
@@ -28,11 +28,7 @@ def owner(file: str) -> FolderEntry | None:
         except OSError:
             break
         if manifest := find_manifest(names):
-            return _entry(str(folder), manifest)
+            return FolderEntry.at(str(folder / manifest))
         if ".git" in names:
             break
     return None
-
-
-def _entry(folder: str, manifest: str) -> FolderEntry:
-    return FolderEntry(os.path.basename(folder), os.path.realpath(folder), manifest)

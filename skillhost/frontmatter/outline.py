@@ -19,6 +19,7 @@ _ITEM = re.compile(r"-(?=\s|$)")
 _NEVER_A_VALUE = re.compile(r"---|```|(?:<{7}|={7}|>{7})(?!\S)")
 _GLUED_BODY = re.compile(r"---\s*[#`*]")
 _QUOTED_VALUE = re.compile(r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^']|'')*+')[ \t]*$""", re.DOTALL | re.MULTILINE)
+_UP_TO_LAST_QUOTE = re.compile(rf'(?:[^\n]*\n(?!{KEY.pattern}|{_INDENTED_KEY.pattern}))*[^\n]*"[ \t]*$', re.MULTILINE)
 _CLOSING_BRACKET = re.compile(r"\n[\]}]")
 
 
@@ -124,11 +125,12 @@ class _Cutter:
             if line.startswith("```"):
                 return fence + 2 if (fence := text.find("\n```", end)) >= 0 else len(text) + 1
             return len(text) + 1 if _GLUED_BODY.match(line) else 0
-        if field.first.endswith(("{", "[")) and end <= self._last_bracket:
+        if field.first.startswith(("{", "[")) and field.first.endswith(("{", "[", ",")) and end <= self._last_bracket:
             closing = _CLOSING_BRACKET.search(text, end)
             return closing.end() if closing else 0
         if field.first.startswith(('"', "'")):
-            value = _QUOTED_VALUE.match(text, text.index(field.first, start))
+            quote = text.index(field.first, start)
+            value = _QUOTED_VALUE.match(text, quote) or _UP_TO_LAST_QUOTE.match(text, quote)
             return value.end() if value else 0
         return 0
 

@@ -1,6 +1,7 @@
 """YAML through libyaml, with every scalar left as the text that was typed."""
 
 import contextlib
+import re
 from typing import Any
 
 from yaml import (
@@ -21,6 +22,8 @@ Problem = tuple[str, int | None, str]
 """A code, a line and a message: plain values, so that the scan cache can hold them."""
 
 _Parser: Any = CBaseLoader.__mro__[1]  # libyaml's event parser, without PyYAML's constructor and resolver
+_MOST_PROBLEMS = 50
+_TOO_DEEP = f"nests deeper than {limits.YAML_DEPTH} levels"
 _STANDARD_TAGS = tuple(
     f"tag:yaml.org,2002:{kind}" for kind in ("str", "int", "float", "bool", "null", "timestamp", "binary")
 )
@@ -36,7 +39,7 @@ class Loader:
     The texts that one loader reads share their anchors, and one allowance for expanding them.
     """
 
-    __slots__ = ("anchors", "expanded", "first_line", "next_event", "problems")
+    __slots__ = ("anchors", "expanded", "first_line", "next_event", "problems", "text")
 
     def __init__(self) -> None:
         self.anchors: dict[str, Any] = {}
@@ -44,7 +47,7 @@ class Loader:
 
     def load(self, text: str, first_line: int, problems: list[Problem]) -> Any:
         """The text's one document, or None if it is not valid YAML."""
-        self.first_line, self.problems = first_line, problems
+        self.text, self.first_line, self.problems = text, first_line, problems
         self.next_event = next_event = _Parser(text).get_event
         known = len(problems)
         try:
@@ -55,15 +58,16 @@ class Loader:
             next_event()
             if type(next_event()) is StreamEndEvent:
                 return document
-        except YAMLError:
-            pass
+        except YAMLError as error:
+            if "maximum nesting depth" in str(error):  # libyaml reads ahead, and may meet its own limit before ours
+                raise Refusal("too-large", first_line, f"The frontmatter {_TOO_DEEP}.") from None
         del problems[known:]
         return None
 
     def build(self, event: Any, depth: int) -> Any:
         kind = type(event)
         if depth > limits.YAML_DEPTH:
-            raise self.past_limit(event, f"nests deeper than {limits.YAML_DEPTH} levels")
+            raise self.past_limit(event, _TOO_DEEP)
         if kind is ScalarEvent:
             if event.tag is not None and event.tag not in _STANDARD_TAGS:
                 raise YAMLError("text that begins with ! is not a tag")
@@ -89,8 +93,8 @@ class Loader:
             key = build(event, depth)
             if type(key) is not str:
                 raise YAMLError("a key must be text")
-            if key in mapping:
-                self.problems.append(duplicate(key, self.first_line + event.start_mark.line))
+            if key in mapping and len(self.problems) < _MOST_PROBLEMS:
+                self.problems.append(duplicate(key, self.first_line + _line_of(event, self.text)))
             mapping[key] = build(next_event(), depth)
         return mapping
 
@@ -99,13 +103,13 @@ class Loader:
         if self.expanded > limits.YAML_EXPANDED_CHARS:
             raise self.past_limit(alias, f"has aliases that expand past {limits.YAML_EXPANDED_CHARS:,} characters")
         if depth > limits.YAML_DEPTH:
-            raise self.past_limit(alias, f"nests deeper than {limits.YAML_DEPTH} levels")
+            raise self.past_limit(alias, _TOO_DEEP)
         if isinstance(value, dict):
             return {self.expand(k, alias, depth): self.expand(v, alias, depth + 1) for k, v in value.items()}
         return [self.expand(item, alias, depth + 1) for item in value] if isinstance(value, list) else value
 
     def past_limit(self, event: Any, what: str) -> Refusal:
-        return Refusal("too-large", self.first_line + event.start_mark.line, f"The frontmatter {what}.")
+        return Refusal("too-large", self.first_line + _line_of(event, self.text), f"The frontmatter {what}.")
 
 
 def first_rich_syntax(text: str) -> tuple[int, str] | None:
@@ -114,8 +118,13 @@ def first_rich_syntax(text: str) -> tuple[int, str] | None:
         for event in iter(_Parser(text).get_event, None):
             for attribute, name in (("flow_style", "flow style"), ("anchor", "an anchor"), ("tag", "a tag")):
                 if getattr(event, attribute, None):
-                    return event.start_mark.line, name
+                    return _line_of(event, text), name
     return None
+
+
+def _line_of(event: Any, text: str) -> int:
+    """From zero, as editors count: libyaml also begins a line at three Unicode separators."""
+    return re.findall("[\n\x85\u2028\u2029]", text)[: event.start_mark.line].count("\n")
 
 
 def duplicate(key: str, line: int, counts: str = "last") -> Problem:

@@ -1,8 +1,16 @@
 """Why a skill is absent, or has the status that it has."""
 
+import os
+from collections.abc import Iterable, Iterator
+
+from skillhost import manifest
 from skillhost.diagnostics import Diagnostic
+from skillhost.discovery import nested_skills
+from skillhost.entries import FolderEntry, find_manifest
 from skillhost.library.selection import Selection, folder_of
 from skillhost.text import name_key, quoted, suggestion
+
+_MAY_HIDE_SKILLS = ("depth-limit", "source-failed", "source-not-opened", "plugin-failed", "bad-distribution")
 
 
 def problems_of(selection: Selection, name: str) -> list[Diagnostic]:
@@ -10,8 +18,10 @@ def problems_of(selection: Selection, name: str) -> list[Diagnostic]:
     return [d for d in selection.diagnostics() if d.skill and key in (name_key(d.skill), name_key(folder_of(d)))]
 
 
-def explain(selection: Selection, unfiltered: Selection, name: str, disabled: dict[str, str]) -> list[str]:
-    """A line for each fact. `unfiltered` is as much as the asker may know of."""
+def explain(
+    selection: Selection, unfiltered: Selection, name: str, disabled: dict[str, str], setup: Iterable[Diagnostic] = ()
+) -> list[str]:
+    """A line for each fact. `unfiltered` is as much as the asker may know of; `setup` is about plugins and config."""
     qualified = unfiltered.find(name)
     skills = unfiltered.matching(name_key(qualified.name if qualified else name))
     lines = []
@@ -30,10 +40,20 @@ def explain(selection: Selection, unfiltered: Selection, name: str, disabled: di
     names = dict.fromkeys([name, *(skill.name for skill in skills)])
     problems = dict.fromkeys(problem for known in names for problem in problems_of(unfiltered, known))
     lines += [f"{'Refused: ' if problem.severity == 'error' else ''}{problem}" for problem in problems]
+    lines = lines or [str(note) for note in _nested(unfiltered, name_key(name))]
     if not lines:
         near = suggestion(name, (skill.name for skill in unfiltered.enabled))
         lines.append(f"No source has a skill or a skill's folder named {quoted(name)}.{near}")
-        lines += [
-            str(d) for d in unfiltered.diagnostics() if d.code in ("depth-limit", "source-failed", "source-not-opened")
-        ]
+        lines += [str(d) for d in (*setup, *unfiltered.diagnostics()) if d.code in _MAY_HIDE_SKILLS]
     return lines
+
+
+def _nested(selection: Selection, key: str) -> Iterator[Diagnostic]:
+    """Discovery does not look inside a skill, refused or not, so that is done here."""
+    parents = [skill.entry for skill in selection.everything()]
+    refused = [d.path for d in selection.diagnostics() if d.severity == "error" and d.path and os.path.isfile(d.path)]
+    parents += [FolderEntry.at(path) for path in refused if find_manifest([os.path.basename(path)])]
+    for note in nested_skills(entry for entry in parents if isinstance(entry, FolderEntry)):
+        nested = FolderEntry.at(note.path or "")
+        if key in (name_key(nested.folder_name), name_key(manifest.read(nested)[0])):
+            yield note

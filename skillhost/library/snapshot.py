@@ -1,5 +1,6 @@
 """One immutable moment of a library: who wins each name, and what there is to say about the rest."""
 
+import collections
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
@@ -79,16 +80,26 @@ class Snapshot:
 
 def _losers(winner: Skill, rivals: list[Skill]) -> list[Skill]:
     losers: list[Skill] = []
-    taken, contents = {winner.qualified_name}, {_content(winner)}
-    for skill in rivals:
-        if (content := _content(skill)) not in contents:
-            contents.add(content)
-            prefix = skill.qualified_name.removesuffix(f":{skill.name}")
-            choices = (prefix, skill.entry.id, f"{prefix}/{skill.entry.id}", f"{prefix}~{len(losers) + 2}")
-            alias = next(name for choice in choices if (name := f"{choice}:{skill.name}") not in taken)
-            taken.add(alias)
-            losers.append(attrs.evolve(skill, status="shadowed", alias=alias))
+    taken = {winner.qualified_name}
+    for skill in _distinct([winner, *rivals])[1:]:
+        prefix = skill.qualified_name.removesuffix(f":{skill.name}")
+        choices = (prefix, skill.entry.id, f"{prefix}/{skill.entry.id}", f"{prefix}~{len(losers) + 2}")
+        alias = next(name for choice in choices if (name := f"{choice}:{skill.name}") not in taken)
+        taken.add(alias)
+        losers.append(attrs.evolve(skill, status="shadowed", alias=alias))
     return losers
+
+
+def _distinct(skills: list[Skill]) -> list[Skill]:
+    """The first of each set of identical copies. Files are read only where the descriptions do not tell."""
+    places: dict[object, Skill] = {}
+    for skill in skills:
+        places.setdefault(skill.entry.folder or skill, skill)
+    descriptions = collections.Counter(skill.description for skill in places.values())
+    contents: dict[object, Skill] = {}
+    for skill in places.values():
+        contents.setdefault(_content(skill) if descriptions[skill.description] > 1 else skill, skill)
+    return list(contents.values())
 
 
 def clashes(skills: list[Skill]) -> Iterator[Diagnostic]:

@@ -1,0 +1,31 @@
+"""What must hold for any bytes in a SKILL.md. Property tests, the corpus and the fuzzer share it."""
+
+from skillhost import MemoryEntry, frontmatter, manifest
+from skillhost.checking.fixing import repaired
+
+
+def read(data):
+    entry = MemoryEntry("folder", {"SKILL.md": data})
+    name, fields, problems = reading = manifest.read(entry, whole=True)
+    return name, fields, problems, manifest.diagnostics(entry, reading)
+
+
+def body(data):
+    text = frontmatter.decode(data)
+    return text[frontmatter.split(text)[2] :]
+
+
+def assert_invariants(data):
+    name, fields, problems, diagnostics = read(data)
+    assert all(found.line is None or 1 <= found.line <= len(data.splitlines()) + 1 for found in diagnostics)
+    if fields is None:
+        assert diagnostics[-1].severity == "error"
+        return
+    assert name and name.isprintable() and fields["description"].strip()
+    repr(fields).encode()
+    fixed = repaired(data, name)
+    assert read(fixed)[0] == name
+    assert {"name": name, **read(fixed)[1]} == {"name": name, **fields}
+    assert body(fixed) == body(data)
+    assert repaired(fixed, name) == fixed
+    assert problems or fixed == data
