@@ -1,14 +1,14 @@
 """The hooks. Each is called once, when the host is built, and yields records."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import attrs
 import pluggy
 
-from skillhost.contributions import Observer, PinPolicy, Source, SourceOpener, ToolLoader, Validator
-from skillhost.installed import Registration
+from skillhost.contributions import Contribution, Observer, PinPolicy, Source, SourceOpener, ToolLoader, Validator
+from skillhost.installed import Pack
 
 hookspec = pluggy.HookspecMarker("skillhost")
 hookimpl = pluggy.HookimplMarker("skillhost")
@@ -19,14 +19,17 @@ class HookContext:
     """What a plugin may know about the resolver being built. A hook that needs none of it leaves it out."""
 
     app: str
+    """The host's name for its user folder, `~/.config/<app>`."""
     scopes: frozenset[str]
+    """The standing places that the host asked for."""
     strict: bool
+    """Whether the resolver raises on a departure from the specification."""
     project_folders: tuple[Path, ...]
     """From the repository's root down to the working folder; empty without the project scope."""
     settings: Callable[..., dict[str, Any]]
     """`settings(key=default, ...)` gives the plugin's own table of the config. Other keys there are reported."""
-    packs: tuple[Registration, ...]
-    """The `skillhost.skills` entry points that are not blocked."""
+    packs: Callable[[], Sequence[Pack]]
+    """Gives the skills packs that are installed at the time of the call, and not blocked."""
 
 
 @hookspec
@@ -59,7 +62,7 @@ def skillhost_observers(context: HookContext) -> Iterable[Observer]:
     raise NotImplementedError
 
 
-YIELDS: dict[str, tuple[type, ...]] = {
+YIELDS: dict[str, tuple[type[Contribution], ...]] = {
     "skillhost_sources": (Source, SourceOpener),
     "skillhost_validators": (Validator,),
     "skillhost_tool_loaders": (ToolLoader,),

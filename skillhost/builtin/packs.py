@@ -1,80 +1,103 @@
-"""Skills inside installed distributions, found in place without importing anything."""
+"""Skills inside installed distributions, found in place: packs, and the libraries that `pkg:` names."""
 
-import functools
-import importlib.machinery
+import contextlib
 import os
-import re
-import sys
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import attrs
 
 from skillhost import installed
 from skillhost.contributions import Source, SourceOpener
-from skillhost.diagnostics import Diagnostic
+from skillhost.diagnostics import Diagnostic, report
 from skillhost.discovery import FolderScanner
 from skillhost.entries import SkillEntry
 from skillhost.errors import MissingSourceError
 from skillhost.hookspecs import HookContext, hookimpl
+from skillhost.installed import Pack
+from skillhost.packages import CONVENTION, conventional_folders, package_folders
 from skillhost.text import quoted
 
-_CONVENTION = re.compile(r'(?m)^"?([^",\n]*?/\.agents/skills)/')
+if TYPE_CHECKING:
+    from importlib_metadata import IDistribution
+
+Packs = Callable[[], Sequence[Pack]]
 
 
 @hookimpl
 def skillhost_sources(context: HookContext) -> Iterator[Source | SourceOpener]:
-    yield SourceOpener(name="pkg", open=_open, open_offline=_open)
-    for pack in context.packs:
-        point = pack.entry_point
-        name, label = f"pack:{pack.distribution}:{point.name}", f"{pack.distribution} {pack.version}"
-        yield Source(name=name, label=label, scan=functools.partial(_scan_pack, point.value, point.dist))
+    def open(spelling: str) -> Source | None:
+        return _open(spelling.removeprefix("pkg:"), context.packs) if spelling.startswith("pkg:") else None
+
+    yield SourceOpener(name="pkg", open=open, open_offline=open)
+    # One source for them all, so that a refresh finds the packs that were installed since the start.
+    yield Source(name="packs", scan=_Scanner(context.packs))
 
 
-def _scan_pack(package: str, distribution: Any) -> Iterator[SkillEntry | Diagnostic]:
-    folders = package_folders(package, distribution)
-    if not folders:
-        raise MissingSourceError(f"its entry point names the package {quoted(package)}, which is not installed")
-    for folder in folders:
-        yield from FolderScanner(folder)()
+class _Scanner:
+    def __init__(self, packs: Packs) -> None:
+        self._packs = packs
+        self._scanners: dict[Pack, list[FolderScanner]] = {}
+
+    def __call__(self) -> list[SkillEntry | Diagnostic]:
+        self._scanners = scanners = {pack: self._scanners.get(pack) or _scanners_of(pack) for pack in self._packs()}
+        return [item for pack in scanners for item in _scan(pack, scanners[pack])]
 
 
-def _open(spelling: str) -> Source | None:
-    if not spelling.startswith("pkg:"):
-        return None
-    name = spelling.removeprefix("pkg:")
-    scanners = [FolderScanner(folder) for folder in _library_folders(name)]
-    if not scanners and name != "*":
-        raise MissingSourceError(f"{spelling}: no installed package of that name has an .agents/skills folder.")
-    return Source(name=spelling, scan=lambda: [item for scan in scanners for item in scan()])
+def _scanners_of(pack: Pack) -> list[FolderScanner]:
+    return [FolderScanner(folder, label=f"{pack.distribution} {pack.version}".strip()) for folder in pack.folders]
 
 
-def _library_folders(name: str) -> list[str]:
-    folders = [os.path.join(folder, ".agents", "skills") for folder in package_folders(name.replace("-", "_"))]
-    for distribution in installed.distributions():
-        try:
-            if name == "*" or installed.normalize(distribution.name) == installed.normalize(name):
-                listed = _CONVENTION.findall(distribution.read_text("RECORD") or "")
-                folders += [str(distribution.locate_file(folder)) for folder in set(listed)]
-        except Exception:
-            continue  # an unrelated package's broken metadata
-    return sorted({os.path.realpath(folder) for folder in folders if os.path.isdir(folder)})
+def _scan(pack: Pack, scanners: list[FolderScanner]) -> list[SkillEntry | Diagnostic]:
+    try:
+        items: list[SkillEntry | Diagnostic] = [item for scan in scanners for item in scan()]
+    except OSError as error:
+        message = f"Cannot list the skills of {pack.distribution}: {error.strerror}."
+        return [report("source-failed", message, path=error.filename, provider=pack.distribution)]
+    if pack.own_skills:
+        items = [item for item in items if isinstance(item, Diagnostic) or item.folder in pack.own_skills]
+    return items or [_empty(pack)]
 
 
-def package_folders(package: str, distribution: Any = None) -> list[str]:
-    """Where a package lies, for wheel, editable and namespace installs. Neither it nor a parent is imported."""
-    parts = package.strip().split(".")
-    if not all(part.isidentifier() for part in parts):
-        return []
-    # The distribution's own files come first, so that a same-named folder in the working directory cannot pose as it.
-    if distribution and os.path.isdir(own := str(distribution.locate_file("/".join(parts)))):
-        return [own]
-    finders = [finder for finder in sys.meta_path if finder is not importlib.machinery.PathFinder]
-    for depth in range(len(parts), 0, -1):
-        for finder in finders:
-            spec = finder.find_spec(".".join(parts[:depth]), None) if hasattr(finder, "find_spec") else None
-            if found := _existing(spec.submodule_search_locations if spec else None, parts[depth:]):
-                return found
-    return _existing([entry for entry in sys.path if os.path.isabs(entry)], parts)[:1]
+def _empty(pack: Pack) -> Diagnostic:
+    message = f"{pack.distribution} {pack.version} has no skills in its package {quoted(pack.package)}."
+    problem = report("bad-distribution", message, path=pack.folders[0], provider=pack.distribution)
+    return attrs.evolve(problem, remedy="Its build may have dropped them: run skillhost check on the wheel.")
 
 
-def _existing(bases: list[str] | None, parts: list[str]) -> list[str]:
-    return [folder for base in bases or () if os.path.isdir(folder := os.path.join(base, *parts))]
+def _open(name: str, packs: Packs) -> Source:
+    find = installed.UntilNextInstall(lambda: _every_library() if name == "*" else _named(name, packs))
+    if name != "*" and not find():
+        raise MissingSourceError(f"pkg:{name}: no installed distribution or package of that name has skills.")
+    return Source(name=f"pkg:{name}", scan=_Scanner(find))
+
+
+def _every_library() -> list[Pack]:
+    libraries = {pack for distribution in installed.distributions() for pack in _library(distribution)}
+    return sorted(libraries, key=lambda pack: pack.distribution)
+
+
+def _named(name: str, packs: Packs) -> list[Pack]:
+    """A pack, or else a distribution that follows the convention, or else any package that has skills."""
+    wanted = installed.normalize(name)
+    if declared := [pack for pack in packs() if installed.normalize(pack.distribution) == wanted]:
+        return declared
+    for distribution in installed.distributions(name) if name else ():
+        if library := _library(distribution):
+            return library
+    for folder in package_folders(name.replace("-", "_")):
+        for place in (os.path.join(folder, CONVENTION), folder):
+            if os.path.isdir(place) and FolderScanner(place)():
+                owners = (pack for pack in [*packs(), *_every_library()] if os.path.realpath(place) in pack.folders)
+                return [next(owners, Pack(package=name, distribution=name, version="", folders=(place,)))]
+    return []
+
+
+def _library(distribution: "IDistribution") -> list[Pack]:
+    # An unrelated package's broken metadata is no concern of ours.
+    with contextlib.suppress(Exception):
+        if conventional_folders(distribution):
+            used = installed.in_use(distribution)
+            if folders := tuple(conventional_folders(used)):
+                return [Pack(package=used.name, distribution=used.name, version=used.version, folders=folders)]
+    return []
