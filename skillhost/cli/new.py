@@ -1,0 +1,93 @@
+"""`skillhost new`: a working skill, pack or plugin to start from."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from skillhost.cli.output import echo, note
+
+if TYPE_CHECKING:
+    from skillhost.scaffolds import Plan
+
+
+def _checked(ctx: click.Context, _: click.Parameter, name: str) -> str:
+    from skillhost.scaffolds.names import fault
+
+    if cause := fault(name, ctx.command.name or ""):
+        failure = click.ClickException(cause)
+        failure.exit_code = 2  # type: ignore[misc]
+        raise failure
+    return name
+
+
+_name = click.argument("name", callback=_checked)
+_parent = click.option(
+    "--in",
+    "parent",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=".",
+    help="Make it in this folder instead of the working one.",
+)
+
+
+@click.group()
+def new() -> None:
+    """Start a skill, a pack or a plugin in a new folder."""
+
+
+@new.command()
+@_name
+@_parent
+@click.option("--no-tools", is_flag=True, help="Leave out the example tool and its test.")
+def skill(name: str, parent: Path, no_tools: bool) -> None:
+    """Write a skill with a reference file, a tool and a test."""
+    from skillhost import scaffolds
+
+    _write(scaffolds.skill(name, tools=not no_tools), parent / name, "Edit its SKILL.md, then run skillhost check.")
+
+
+@new.command()
+@_name
+@_parent
+@click.option(
+    "--from",
+    "source",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Copy the skills in this folder instead of writing an example.",
+)
+def pack(name: str, parent: Path, source: Path | None) -> None:
+    """Write a distribution whose skills pip install registers."""
+    from skillhost import scaffolds
+
+    skills, left_out = scaffolds.existing_skills(source) if source else (None, [])
+    _write(scaffolds.pack(name, skills), parent / name, "Its README.md says how to install, test and check it.")
+    for sentence in left_out:
+        note(sentence)
+
+
+@new.command()
+@_name
+@_parent
+@click.option(
+    "--hook",
+    required=True,
+    type=click.Choice(["source", "validator", "tool-loader", "pin-policy"]),
+    help="What the plugin contributes.",
+)
+def plugin(name: str, parent: Path, hook: str) -> None:
+    """Write a plugin with one hook and its tests."""
+    from skillhost import scaffolds
+
+    _write(scaffolds.plugin(name, hook), parent / name, "Its README.md says how to install and test it.")
+
+
+def _write(plan: "Plan", folder: Path, advice: str) -> None:
+    from skillhost import scaffolds
+
+    try:
+        scaffolds.write(plan, folder)
+    except FileExistsError as error:
+        raise click.ClickException(f"{error.filename} already exists. Nothing was written.") from None
+    echo(str(folder))
+    note(advice)
