@@ -1,0 +1,1 @@
+"""A skills pack. Its skills are found in place, and it is never imported."""
