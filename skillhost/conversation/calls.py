@@ -1,8 +1,9 @@
 """Routing a model's call to the right tool, asking for approval, and running it."""
 
+import contextlib
 import json
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from skillhost.bridge import Driver
@@ -23,6 +24,7 @@ _NEEDS_APPROVAL = Result(
     needs_approval=True,
 )
 _DECLINED = Result(text="Error: this call was declined and has not run.", is_error=True)
+_CLEARED = Result(text="")
 _SEARCHED_FOR_TOOL = 2_000
 
 
@@ -38,15 +40,23 @@ class Calls:
     def is_load(self, name: str) -> bool:
         return name in self._builtins and self._builtins[name].action in ("load", "read")
 
+    async def check(self, call: ToolCall, driver: Driver) -> Result | None:
+        """What would stop a call: a mistake, a no, or the want of a yes. None if it would run. It does not run."""
+        builtin = self._builtins.get(call.name)
+        if builtin and builtin.action not in ("dispatch", "script"):
+            return None
+        result = await self.run(call, driver, approved=None)
+        return None if result is _CLEARED else result
+
     async def run(
         self,
         call: ToolCall,
         driver: Driver,
-        approved: bool = False,
+        approved: bool | None = False,
         fallback: Fallback | None = None,
         delivered: set[str] | None = None,
     ) -> Result:
-        """Only cancellation and interruption escape; any other failure is a result."""
+        """Only cancellation and interruption escape; any other failure is a result. `approved=None` only checks."""
         roster = self._roster
         try:
             if roster.is_stale:
@@ -70,6 +80,23 @@ class Calls:
             log(DEBUG if expected else WARNING, "call failed", tool=call.name, exc_info=None if expected else error)
             return results.from_error(error)
 
+    def recall(self, call: ToolCall, delivered: Collection[str] | None) -> None:
+        """Load or touch the skill that an answered call named. With `delivered`, load only a skill among those."""
+        roster, builtin = self._roster, self._builtins.get(call.name)
+        if owner := roster.tool_names.get(call.name):
+            roster.touch(owner[0])
+        elif builtin and builtin.action not in ("list", "search"):
+            with contextlib.suppress(SkillhostError):
+                arguments = _parsed(call.arguments)
+                skill = browsing.skill_named(roster, text_argument(arguments, "name", "skill", "skill_name"))
+                name = skill.alias or skill.name
+                path = text_argument(arguments, "path", "resource", "reference", "file", required=False)
+                loads = self.is_load(call.name) and path.removeprefix("./").lower() in ("", "skill.md")
+                if loads and (delivered is None or name in delivered):
+                    roster.load(skill, announce=False)
+                else:
+                    roster.touch(name)
+
     def _browse(self, action: str, arguments: Mapping[str, Any], delivered: set[str] | None) -> Result:
         if action in ("load", "read"):
             delivered = set() if delivered is None else delivered
@@ -90,7 +117,7 @@ class Calls:
         raise ToolError(f"The skill {quoted(name)} {state}. Call {self._options.style.load_call(name)} first.")
 
     async def _skill_tool(
-        self, name: str, tool: str, arguments: dict[str, Any], call: ToolCall, driver: Driver, approved: bool
+        self, name: str, tool: str, arguments: dict[str, Any], call: ToolCall, driver: Driver, approved: bool | None
     ) -> Result:
         loaded = self._ready(name)
         bound, skill = loaded.tools.get(tool), loaded.bundle.skill
@@ -102,7 +129,7 @@ class Calls:
         positional, keywords = bound.arrange(values, context)
         return await self._perform(loaded, bound.tool, values, driver, approved, bound.function, positional, keywords)
 
-    async def _script(self, arguments: Mapping[str, Any], driver: Driver, approved: bool) -> Result:
+    async def _script(self, arguments: Mapping[str, Any], driver: Driver, approved: bool | None) -> Result:
         loaded = self._ready(self._loaded_name(arguments))
         runnable, run = loaded.bundle.runnable, self._options.scripts
         assert run
@@ -124,7 +151,7 @@ class Calls:
         tool: Tool,
         values: dict[str, Any],
         driver: Driver,
-        approved: bool,
+        approved: bool | None,
         function: Callable[..., Any],
         positional: list[Any],
         keywords: dict[str, Any],
@@ -136,6 +163,8 @@ class Calls:
                 return _NEEDS_APPROVAL
             if answer is not None and answer is not True:
                 return _DECLINED
+        if approved is None:
+            return _CLEARED
         self._roster.touch(loaded.name)
         started, failed = time.perf_counter(), True
         try:

@@ -76,7 +76,7 @@ class Roster:
                 self.selection = selection
         return self.selection
 
-    def load(self, skill: Skill) -> Loaded:
+    def load(self, skill: Skill, *, announce: bool = True) -> Loaded:
         """The caller delivers the text. Raises `SkillError` if the skill cannot be read."""
         name = skill.alias or skill.name
         bundle = self.selection.bundles(skill).get(skill)
@@ -87,7 +87,8 @@ class Roster:
                 loaded = self.loaded[name] = self._describe(name, bundle)
                 loaded.loaded_at = self.step + 1
                 self.evicted.pop(name, None)
-                self.emit("load", skill=name)
+                if announce:
+                    self.emit("load", skill=name)
             loaded.waiting = False
             self.touch(name)
             return loaded
