@@ -41,6 +41,8 @@ def read(entry: SkillEntry, *, whole: bool = False) -> Reading:
             fields = frontmatter.parse(header, first_line, problems)
     except Refusal as refusal:
         return _folder_as_name(entry), None, (refusal.args,)
+    except Exception as error:  # a fault of ours, or of a source's entry, must not cost the neighbours
+        return _folder_as_name(entry), None, (("unreadable", None, f"Cannot read it: {describe(error)}."),)
     faults: list[_Fault] = []
     name = _name(fields.get("name"), entry, faults)
     _read_booleans(fields, faults)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 TEXT_KEYS = ("name", "description")
-BLOCK_INDICATOR = re.compile(r"([|>])[+-]?\d?[+-]?(?:\s+|$)")
+BLOCK_INDICATOR = re.compile(r"([|>])(?:[+-]?\s+|[+-]?\d?[+-]?$)")
 INDENT = " \t\xa0\u3000"
 
 # These count as keys even with no space after the colon, or when indented by a slip.
@@ -16,7 +16,7 @@ KEY = re.compile(
 )
 _INDENTED_KEY = re.compile(rf"[{INDENT}]+({_KNOWN}):(?=\s|$)")
 _ITEM = re.compile(r"-(?=\s|$)")
-_NEVER_A_VALUE = re.compile(r"---|```|(?:<{7}|={7}|>{7})(?!\S)")
+_NEVER_A_VALUE = re.compile(r"---|```|\.\.\.$|(?:<{7}|={7}|>{7})(?!\S)")
 _GLUED_BODY = re.compile(r"---\s*[#`*]")
 _QUOTED_VALUE = re.compile(r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^']|'')*+')[ \t]*$""", re.DOTALL | re.MULTILINE)
 _UP_TO_LAST_QUOTE = re.compile(rf'(?:[^\n]*\n(?!{KEY.pattern}|{_INDENTED_KEY.pattern}))*[^\n]*"[ \t]*$', re.MULTILINE)
@@ -115,7 +115,7 @@ class _Cutter:
             return True  # all of the value is unindented
         if not is_content(lines[-1]):
             return False
-        is_whole = key == "name" or " " not in first or first[-1] in "\"']}"
+        is_whole = key == "name" or first.endswith(tuple("\"']}")) or not (" " in first or first.endswith(","))
         return key == "description" or is_block or not is_whole
 
     def _reach(self, field: Field, start: int, end: int) -> int:

@@ -6,7 +6,7 @@ import textwrap
 from skillhost.frontmatter.outline import BLOCK_INDICATOR, Field
 
 YAML_COMMENT = re.compile(r"(?<!\S)#(?!\S).*")
-# Who writes invalid YAML may well write "the # of items", so there a comment must be set off from the text.
+# A description that is not valid YAML may well say "the # of items", so there a comment must be set off.
 SET_OFF_COMMENT = re.compile(r"""(?:^|(?<=\s\s)|(?<=["'\]}]\s))#(?!\S).*""")
 
 

@@ -88,13 +88,13 @@ def _mend(field: Field, loader: Loader, depth: int) -> list[str]:
     """The least rewriting that makes one key or list item valid."""
     field = _cleaned(field)
     for lines in _attempts(field, loader, depth):
-        parsed = loader.load("\n".join(lines) + "\n", 0, [])
+        parsed = loader.load("\n".join(lines) + "\n", loader.first_line, [])  # still the top-level key's line
         if isinstance(parsed, dict) and list(parsed) == [field.key]:
             if depth or field.key not in TEXT_KEYS or (isinstance(parsed[field.key], str) and "#" not in field.first):
                 return lines
         elif isinstance(parsed, list) and field.key == "-":
             return lines
-    return _quoted(field, prose.SET_OFF_COMMENT)
+    return _quoted(field, prose.SET_OFF_COMMENT if field.key == "description" else prose.YAML_COMMENT)
 
 
 def _cleaned(field: Field) -> Field:

@@ -7,7 +7,7 @@ import unicodedata
 
 import pytest
 
-from skillhost import Resolver, discovery
+from skillhost import MemoryEntry, Resolver, Source, discovery
 from support.skills import codes, names, skill_text, tool_file, write_files, write_skill
 
 
@@ -92,6 +92,15 @@ def test_a_pipe_or_a_link_out_is_never_read_as_a_manifest(tmp_path):
     (tmp_path / "out" / "SKILL.md").symlink_to(write_skill(tmp_path, "good") / "SKILL.md")
     resolver = resolve(tmp_path)
     assert (names(resolver.skills()), codes(resolver)) == (["good"], ["unreadable"] * 2)
+
+
+def test_a_faulty_entry_costs_only_itself():
+    class Faulty(MemoryEntry):
+        frontmatter = 1
+
+    entries = [Faulty("bad", {}, revision=1), MemoryEntry("a", {"SKILL.md": skill_text("a")})]
+    resolver = resolve(Source(name="db", scan=lambda: entries))
+    assert (names(resolver.skills()), codes(resolver)) == (["a"], ["unreadable"])
 
 
 def test_a_plugin_names_its_skills_even_when_it_is_one_itself(tmp_path):

@@ -68,6 +68,7 @@ AS_TYPED = [
     "{{placeholder}}",
     "{name}'s helper",
     "%percent",
+    ">3 items",
     "!important thing",
     "? what",
     '"Quoted" phrase first',
@@ -86,6 +87,7 @@ REWRITTEN = {
     "|\nOne\n\nTwo\n\nThree": "One\n\nTwo\n\nThree",
     "Begins here\nand goes on": "Begins here and goes on",
     "\nOn the next line": "On the next line",
+    "\n  Indented\nand not": "Indented and not",
     "Uses:\n- one\n- two": "Uses: - one - two",
     "First: part\n\nSecond paragraph": "First: part\nSecond paragraph",
     "See: this\nhttps://example.com/a": "See: this https://example.com/a",
@@ -130,6 +132,9 @@ def test_a_real_comment_stays_a_comment(tmp_path, typed):
     ("lines", "others"),
     [
         ("argument-hint: [file] [--all]", {"argument-hint": "[file] [--all]"}),
+        ("allowed-tools: Read,\nGrep", {"allowed-tools": "Read, Grep"}),
+        ("allowed-tools: Bash(git: *) # not Write", {"allowed-tools": "Bash(git: *)"}),
+        ("...", {}),
         ("license:MIT", {"license": "MIT"}),
         ("version\uff1a1.0", {"version": "1.0"}),
         ("作者: 张三", {"作者": "张三"}),
@@ -241,6 +246,11 @@ def test_a_refusal_names_its_cause_and_spares_the_neighbours(tmp_path, data, cod
     assert cause in str(found)
     with pytest.raises(SkillError, match=code):
         Skill.from_path(tmp_path / "a")
+
+
+@pytest.mark.parametrize("extra", ['k: "\u2028\u2028"\nk: x\n', f"k: x\nl: \0{'[' * 40}{']' * 40}\n"])
+def test_lines_are_counted_as_an_editor_does(tmp_path, extra):
+    assert [found.line for found in load(tmp_path, skill_text("a", extra=extra)).diagnostics] == [5]
 
 
 def test_keys_outside_the_specification_matter_only_in_strict_mode(tmp_path):

@@ -20,6 +20,7 @@ def assert_invariants(data):
     assert all(found.line is None or 1 <= found.line <= len(data.splitlines()) + 1 for found in diagnostics)
     if fields is None:
         assert diagnostics[-1].severity == "error"
+        assert diagnostics[-1].code != "unreadable", diagnostics[-1]  # which is how a crash in the parser shows
         return
     assert name and name.isprintable() and fields["description"].strip()
     repr(fields).encode()
