@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from skillhost.hookspecs import HookContext as HookContext
     from skillhost.hookspecs import hookimpl as hookimpl
     from skillhost.host import Plugin as Plugin
+    from skillhost.installed import Pack as Pack
     from skillhost.library.library import Changes as Changes
     from skillhost.resolver import Resolver as Resolver
     from skillhost.skill import Skill as Skill
@@ -65,6 +66,7 @@ _EXPORTS = {
     "hookspecs": "HookContext hookimpl",
     "host": "Plugin",
     "library.library": "Changes",
+    "installed": "Pack",
     "resolver": "Resolver",
     "skill": "Skill",
     "storage": "cache_folder project_folders write_atomically",

@@ -134,7 +134,11 @@ class Resolver:
         """Sentences that explain a skill's absence or status. A view knows nothing of what it filters out."""
         selection = self._current()
         return explain.explain(
-            selection, selection if self._parent else self._unfiltered(), name, dict(self._root.disabled)
+            selection,
+            selection if self._parent else self._unfiltered(),
+            name,
+            dict(self._root.disabled),
+            self._problems,
         )
 
     def is_trusted(self, skill: Skill) -> bool:

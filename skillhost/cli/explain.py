@@ -41,7 +41,7 @@ def plugins(resolver: "Resolver", as_json: bool) -> None:
             " ".join(filter(None, [record["distribution"], record["version"]])),
             record["status"],
             f"{record['seconds'] * 1000:.1f} ms",
-            record["failure"] or ", ".join(f"{item['kind']} {item['name']}" for item in record["contributions"]),
+            record["failure"] or _summary(record),
         )
         for record in records
     ]
@@ -52,7 +52,14 @@ def plugins(resolver: "Resolver", as_json: bool) -> None:
     return None
 
 
+def _summary(record: dict[str, Any]) -> str:
+    by_kind: dict[str, list[str]] = {}
+    for item in record["contributions"]:
+        by_kind.setdefault(item["kind"], []).append(item["name"])
+    return "skills" if record["kind"] == "pack" else "; ".join(f"{kind} {', '.join(n)}" for kind, n in by_kind.items())
+
+
 def _record(plugin: "Plugin") -> dict[str, Any]:
     given = [{"kind": type(item).__name__, "name": item.name} for item in plugin.contributions]
-    fields = ("name", "distribution", "version", "status", "seconds", "failure")
+    fields = ("name", "kind", "distribution", "version", "status", "seconds", "failure")
     return {field: getattr(plugin, field) for field in fields} | {"contributions": given}

@@ -22,6 +22,7 @@ COMMANDS = {
     "enable": "switch:enable",
     "disable": "switch:disable",
     "trust": "trust:trust",
+    "new": "new:new",
 }
 
 
