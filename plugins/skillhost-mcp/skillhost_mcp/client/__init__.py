@@ -1,0 +1,1 @@
+"""Taking skills and tools from other servers."""

@@ -1,0 +1,148 @@
+"""A server that any thread or event loop can ask. It starts on first use, and again after it has died or hung."""
+
+import asyncio
+import atexit
+import concurrent.futures
+import os
+import threading
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import anyio
+from mcp import Client
+from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+
+from skillhost_mcp.client.config import ServerConfig
+from skillhost_mcp.client.transport import cause, open_client
+
+T = TypeVar("T")
+Request = Callable[[Client], Awaitable[T]]
+
+_CLOSING_SECONDS = 10
+
+
+class ServerError(OSError):
+    """A request failed. The message is a phrase such as "the server has stopped"."""
+
+
+class _Link:
+    """One run of the server. The SDK's client must be opened and closed by one task, which is `_hold`."""
+
+    def __init__(self, config: ServerConfig) -> None:
+        self.users = 0
+        self.retired = False
+        """It gets no new requests, and ends with its last one."""
+        self._opened = asyncio.Event()
+        self._client: Client | None = None
+        self._failure = "the connection was closed"
+        self._scope = anyio.CancelScope()
+        self.task = asyncio.create_task(self._hold(config))
+
+    async def _hold(self, config: ServerConfig) -> None:
+        try:
+            with self._scope:
+                async with open_client(config) as self._client:
+                    self._opened.set()
+                    await anyio.sleep_forever()
+        except Exception as error:
+            self._failure = cause(error)
+        finally:
+            self._client, self.retired = None, True
+            self._opened.set()
+
+    async def client(self) -> Client:
+        await self._opened.wait()
+        if self._client is None:
+            raise ServerError(self._failure)
+        return self._client
+
+    def end(self) -> None:
+        self._scope.cancel()
+
+
+class Connection:
+    """Its event loop has a thread of its own, since the server outlives each caller's loop."""
+
+    def __init__(self, config: ServerConfig) -> None:
+        self._config = config
+        self._guard = threading.RLock()
+        self._stopped = False
+        self._process: int | None = None
+
+    def ask(self, request: Request[T]) -> T:
+        """For a request that is safe to repeat. Raises `ServerError`."""
+        return self._submit(request, repeatable=True).result()
+
+    async def perform(self, request: Request[T]) -> T:
+        """For a request with effects, which is sent once. Raises `ServerError`."""
+        return await asyncio.wrap_future(self._submit(request, repeatable=False))
+
+    def stop(self) -> None:
+        """Begin to close, without waiting."""
+        with self._guard:
+            if not self._stopped and self._process == os.getpid():
+                self._loop.call_soon_threadsafe(self._stopping.set)
+            self._stopped = True
+
+    def close(self) -> None:
+        self.stop()
+        if self._process == os.getpid():
+            self._thread.join()
+
+    def _submit(self, request: Request[T], *, repeatable: bool) -> concurrent.futures.Future[T]:
+        with self._guard:
+            if self._stopped:
+                raise ServerError("the connection was closed")
+            if self._process != os.getpid():  # a forked worker inherits no threads
+                self._start()
+            return asyncio.run_coroutine_threadsafe(self._send(request, repeatable), self._loop)
+
+    def _start(self) -> None:
+        self._process = os.getpid()
+        self._loop, self._stopping = asyncio.new_event_loop(), asyncio.Event()
+        self._links: list[_Link] = []
+        self._thread = threading.Thread(target=self._run, name="skillhost-mcp", daemon=True)
+        self._thread.start()
+        atexit.register(self.close)
+
+    def _run(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(self._until_stopped())
+        atexit.unregister(self.close)
+
+    async def _until_stopped(self) -> None:
+        await self._stopping.wait()
+        for link in self._links:
+            link.end()
+        if unfinished := asyncio.all_tasks() - {asyncio.current_task()}:
+            await asyncio.wait(unfinished, timeout=_CLOSING_SECONDS)
+
+    async def _send(self, request: Request[T], repeatable: bool) -> T:
+        if self._stopping.is_set():
+            raise ServerError("the connection was closed")
+        reused = bool(self._links) and not self._links[-1].retired
+        if not reused:
+            self._links = [*(link for link in self._links if not link.task.done()), _Link(self._config)]
+        link = self._links[-1]
+        link.users += 1
+        try:
+            with anyio.fail_after(seconds := self._config.startup_seconds):
+                client = await link.client()
+            with anyio.fail_after(seconds := self._config.timeout_seconds):
+                return await request(client)
+        except TimeoutError:
+            link.retired = True
+            raise ServerError(f"the server gave no answer within {seconds:g} seconds") from None
+        except (ConnectionClosedError, SessionNotFoundError) as error:
+            link.retired = True
+            if not (repeatable and reused):
+                raise ServerError(cause(error)) from error
+        except ServerError:
+            raise
+        except Exception as error:
+            raise ServerError(cause(error)) from error
+        finally:
+            link.users -= 1
+            if link.retired and not link.users:
+                link.end()
+        return await self._send(request, repeatable=False)

@@ -1,0 +1,69 @@
+"""`skillhost serve`."""
+
+import contextlib
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from skillhost.cli import note, pass_resolver
+
+if TYPE_CHECKING:
+    from skillhost import Resolver
+
+_HTTP_OPTIONS = ("host", "port", "token", "allowed_hosts", "allowed_origins")
+
+
+class _Serve(click.Command):
+    def invoke(self, ctx: click.Context) -> Any:
+        # From before the plugins load, since one stray line would corrupt the stdio protocol.
+        with contextlib.redirect_stdout(sys.stderr):
+            return super().invoke(ctx)
+
+
+@click.command(cls=_Serve)
+@click.option("--http", is_flag=True, help="Serve streamable HTTP at /mcp in place of stdio. The next five imply it.")
+@click.option("--host", default="127.0.0.1", show_default=True, help="Any address but loopback needs a token.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 picks a free one.")
+@click.option("--token", envvar="SKILLHOST_MCP_TOKEN", show_envvar=True, help="Require this bearer token.")
+@click.option("--allow-host", "allowed_hosts", multiple=True, metavar="NAME", help="Accept this Host header too.")
+@click.option("--allow-origin", "allowed_origins", multiple=True, metavar="URL", help="Accept this Origin too.")
+@click.option("--scripts", is_flag=True, help="Let clients run the scripts of trusted skills.")
+@click.option("--catalog-chars", type=click.IntRange(0), metavar="N", help="The most that the catalog may take.")
+@pass_resolver
+def serve(
+    resolver: "Resolver",
+    http: bool,
+    host: str,
+    port: int,
+    token: str | None,
+    allowed_hosts: tuple[str, ...],
+    allowed_origins: tuple[str, ...],
+    **options: Any,
+) -> None:
+    """Serve the skills over MCP."""
+    import logging
+
+    from skillhost_mcp.loopback import is_loopback
+
+    given = map(click.get_current_context().get_parameter_source, _HTTP_OPTIONS)
+    http = http or click.core.ParameterSource.COMMANDLINE in given
+    if http and not token and (allowed_hosts or not is_loopback(host)):
+        raise click.UsageError("Serving other machines needs a bearer token. Set SKILLHOST_MCP_TOKEN.")
+    logging.basicConfig(level=logging.WARNING, format="%(levelname)s %(name)s: %(message)s")
+    for problem in resolver.diagnostics:
+        if problem.severity == "error" or problem.code == "code-withheld":
+            note(str(problem))
+    if not http:
+        from skillhost_mcp.server.stdio import serve_stdio
+
+        serve_stdio(resolver, **options)
+        return
+
+    from skillhost_mcp.server.http import create_app, listen, serve_http
+
+    allowed_hosts = allowed_hosts or ((host,) if is_loopback(host) else ("*",))
+    app = create_app(resolver, token=token, allowed_hosts=allowed_hosts, allowed_origins=allowed_origins, **options)
+    with listen(host, port) as listener:
+        note(f"Serving at http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/mcp")
+        serve_http(app, listener)

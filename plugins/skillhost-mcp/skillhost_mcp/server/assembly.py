@@ -1,0 +1,49 @@
+"""The MCP server, on no transport yet."""
+
+import importlib.metadata
+import json
+from typing import Any
+
+from mcp import MCPError, types
+from mcp.server import Server
+from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
+
+from skillhost import Resolver
+from skillhost_mcp.server.announcing import announce_changes
+from skillhost_mcp.server.extension import SkillsExtension
+from skillhost_mcp.server.library import Library
+from skillhost_mcp.server.prompts import Prompts
+from skillhost_mcp.server.tools import Tools
+
+REQUEST_BYTES = 4 * 1024 * 1024
+
+
+def create_server(
+    resolver: Resolver, *, deps: Any = None, approve: Any = None, scripts: Any = False, catalog_chars: int | None = None
+) -> Server[Any]:
+    """The SDK's server for a resolver's skills. The options are those of `Resolver.session`."""
+    library = Library(resolver, {"deps": deps, "scripts": scripts, "catalog_chars": catalog_chars})
+    tools, prompts = Tools(library, approve), Prompts(library)
+    server: Server[Any] = Server(
+        "skillhost",
+        version=importlib.metadata.version("skillhost-mcp"),
+        on_list_tools=tools.list,
+        on_call_tool=tools.call,
+        on_list_prompts=prompts.list,
+        on_get_prompt=prompts.get,
+        get_tool_input_schema=lambda name: None,  # no parameter travels in a header, so spare each call a listing
+    )
+    SkillsExtension(library).add_to(server)
+    announce_changes(server, library)
+
+    async def before_each_request(ctx: ServerRequestContext[Any], call_next: CallNext) -> HandlerResult:
+        if ctx.request is None and len(json.dumps(ctx.params, ensure_ascii=False)) > REQUEST_BYTES:
+            raise MCPError(types.INVALID_PARAMS, f"The request is over the limit of {REQUEST_BYTES:,} bytes.")
+        await library.catch_up()
+        result = await call_next(ctx)
+        if ctx.method in ("initialize", "server/discover") and isinstance(result, dict):
+            return result | {"instructions": tools.instructions()}
+        return result
+
+    server.middleware.append(before_each_request)
+    return server

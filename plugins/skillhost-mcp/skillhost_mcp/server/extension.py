@@ -1,0 +1,141 @@
+"""The Skills extension, and the resources that its entries point to."""
+
+import base64
+import logging
+import mimetypes
+import posixpath
+from typing import Any
+from urllib.parse import unquote
+
+from anyio import to_thread
+from mcp import MCPError, types
+from mcp.extensions.skills import types as wire
+from mcp.server import Server
+from mcp.server.context import ServerRequestContext
+
+from skillhost import Skill
+from skillhost_mcp.server.library import Library
+from skillhost_mcp.server.paging import page
+from skillhost_mcp.server.publishing import Publication, publish, uri_of
+from skillhost_mcp.server.recent import Recent
+
+logger = logging.getLogger("skillhost.mcp")
+
+Context = ServerRequestContext[Any]
+
+# Python's own table, as the system's differs between replicas.
+_MEDIA_TYPES = {**mimetypes.MimeTypes().types_map[True], ".md": "text/markdown", ".webp": "image/webp"}
+
+
+class SkillsExtension:
+    def __init__(self, library: Library) -> None:
+        self._library = library
+        self._published: dict[str, Publication] = {}
+        self._entries = Recent(self._publish_all, longest=2)
+        self._entries_of: object = None
+
+    def add_to(self, server: Server[Any]) -> None:
+        server.extensions[wire.EXTENSION_ID] = {"directoryRead": True}
+        # Not `add_method`, which would validate every entry again for each request.
+        server.add_request_handler(wire.LIST_SKILLS.name, wire.ListSkillsRequestParams, self._list_skills)
+        server.add_method(wire.GET_SKILL, self._get_skill)
+        server.add_method(wire.READ_RESOURCE_DIRECTORY, self._read_directory)
+        server.add_request_handler("resources/list", types.PaginatedRequestParams, self._list_resources)
+        server.add_request_handler("resources/templates/list", types.PaginatedRequestParams, self._list_templates)
+        server.add_request_handler("resources/read", types.ReadResourceRequestParams, self._read_resource)
+
+    async def _list_skills(self, ctx: Context, params: wire.ListSkillsRequestParams) -> dict[str, Any]:
+        if self._entries_of is not self._library.skills:
+            self._entries.expire()
+        entries = await self._entries.get()
+        names, cursor = page(list(entries), params)
+        result = {"skills": [entries[name] for name in names], "ttlMs": 0, "cacheScope": "private"}
+        return result | {"nextCursor": cursor} if cursor else result
+
+    async def _get_skill(self, ctx: Context, params: wire.GetSkillRequestParams) -> wire.GetSkillResult:
+        publication, _ = await self._find(params.uri, "skill")
+        if params.uri != publication.entry["uri"]:
+            raise _unknown("skill", params.uri)
+        return wire.GetSkillResult(skill=wire.Skill.model_validate(publication.entry))
+
+    async def _list_resources(self, ctx: Context, params: types.PaginatedRequestParams) -> types.ListResourcesResult:
+        skills = self._library.skills
+        names, cursor = page(list(skills), params)
+        resources = [
+            types.Resource(uri=uri_of(name), name=name, description=skills[name].description, mime_type="text/markdown")
+            for name in names
+        ]
+        return types.ListResourcesResult(resources=resources, next_cursor=cursor)
+
+    async def _list_templates(self, ctx: Context, params: object) -> types.ListResourceTemplatesResult:
+        files = types.ResourceTemplate(uri_template="skill://{name}/{+path}", name="A skill's file")
+        return types.ListResourceTemplatesResult(resource_templates=[files])
+
+    async def _read_resource(self, ctx: Context, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
+        publication, path = await self._find(params.uri, "resource")
+        if path not in publication.sizes:
+            raise _unknown("resource", params.uri)
+        try:
+            data = await to_thread.run_sync(publication.read, path)
+        except Exception:
+            logger.exception("Cannot read %r", params.uri)
+            raise MCPError(types.INTERNAL_ERROR, "The file cannot be read.") from None
+        return types.ReadResourceResult(contents=[_contents(params.uri, path, data)])
+
+    async def _read_directory(
+        self, ctx: Context, params: wire.ReadResourceDirectoryRequestParams
+    ) -> wire.ReadResourceDirectoryResult:
+        publication, folder = await self._find(params.uri, "directory")
+        name, prefix = publication.entry["frontmatter"]["name"], folder and f"{folder}/"
+        children = {path[len(prefix) :].partition("/")[0] for path in publication.sizes if path.startswith(prefix)}
+        if not children or params.uri.endswith("/"):
+            raise _unknown("directory", params.uri)
+        shown, cursor = page(sorted(children), params)
+        resources = []
+        for child in shown:
+            size = publication.sizes.get(prefix + child)
+            kind = "inode/directory" if size is None else _media_type(child)
+            resources.append(types.Resource(uri=uri_of(name, prefix + child), name=child, mime_type=kind, size=size))
+        return wire.ReadResourceDirectoryResult(resources=resources, next_cursor=cursor)
+
+    async def _find(self, uri: str, kind: str) -> tuple[Publication, str]:
+        """The skill as it is now, and the path within it."""
+        name, _, path = uri.removeprefix("skill://").partition("/")
+        skill = self._library.skills.get(name) if uri.startswith("skill://") else None
+        publication = await to_thread.run_sync(self._publish, name, skill) if skill else None
+        if not publication:
+            raise _unknown(kind, uri)
+        return publication, unquote(path)
+
+    def _publish(self, name: str, skill: Skill) -> Publication | None:
+        resolver, known = self._library.resolver, self._published.get(name)
+        try:
+            if not (known and known.holds_for(skill, resolver)):
+                known = self._published[name] = publish(name, skill, resolver)
+                self._entries.expire()
+        except Exception as error:  # a source may raise anything, and one skill must not take the rest down
+            logger.warning("The skill %r is not served: %r", skill.name, error)
+            return None
+        return known
+
+    def _publish_all(self) -> dict[str, dict[str, Any]]:
+        skills = self._library.skills
+        published = {name: found for name, skill in skills.items() if (found := self._publish(name, skill))}
+        self._published, self._entries_of = dict(published), skills
+        return {name: publication.entry for name, publication in published.items()}
+
+
+def _unknown(kind: str, uri: str) -> MCPError:
+    return MCPError(types.INVALID_PARAMS, f"Unknown {kind}: {uri[:500]}", {"uri": uri[:500]})
+
+
+def _media_type(path: str) -> str | None:
+    return _MEDIA_TYPES.get(posixpath.splitext(path)[1].lower())
+
+
+def _contents(uri: str, path: str, data: bytes) -> types.TextResourceContents | types.BlobResourceContents:
+    try:
+        return types.TextResourceContents(uri=uri, mime_type=_media_type(path) or "text/plain", text=data.decode())
+    except UnicodeDecodeError:
+        kind = _media_type(path) or "application/octet-stream"
+        return types.BlobResourceContents(uri=uri, mime_type=kind, blob=base64.b64encode(data).decode())

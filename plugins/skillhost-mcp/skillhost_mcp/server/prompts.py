@@ -1,0 +1,44 @@
+"""User-invocable skills as prompts, which clients show as slash commands."""
+
+from typing import Any
+
+from anyio import to_thread
+from mcp import MCPError, types
+from mcp.server.context import ServerRequestContext
+
+from skillhost import Skill, SkillhostError
+from skillhost_mcp.server.library import Library
+from skillhost_mcp.server.paging import page
+from skillhost_mcp.server.privacy import public_instructions
+
+
+class Prompts:
+    def __init__(self, library: Library) -> None:
+        self._library = library
+
+    async def list(
+        self, ctx: ServerRequestContext[Any], params: types.PaginatedRequestParams | None
+    ) -> types.ListPromptsResult:
+        skills = self._library.skills
+        names, cursor = page([name for name, skill in skills.items() if skill.user_invocable], params)
+        return types.ListPromptsResult(prompts=[_prompt(name, skills[name]) for name in names], next_cursor=cursor)
+
+    async def get(self, ctx: ServerRequestContext[Any], params: types.GetPromptRequestParams) -> types.GetPromptResult:
+        skill = self._library.skills.get(params.name)
+        if not (skill and skill.user_invocable):
+            raise MCPError(types.INVALID_PARAMS, f"Unknown prompt: {params.name[:500]}")
+        arguments = (params.arguments or {}).get("arguments", "")
+        try:
+            text = await to_thread.run_sync(lambda: self._library.session().activate(skill.name, arguments).text)
+        except SkillhostError:
+            raise MCPError(types.INTERNAL_ERROR, f"The skill {params.name} cannot be read.") from None
+        message = types.PromptMessage(role="user", content=types.TextContent(text=public_instructions(text, skill)))
+        return types.GetPromptResult(description=skill.description, messages=[message])
+
+
+def _prompt(name: str, skill: Skill) -> types.Prompt:
+    hint = skill.frontmatter.get("argument-hint") or "What to use the skill on."
+    if isinstance(hint, list):  # YAML reads `[issue]` as a list
+        hint = f"[{', '.join(map(str, hint))}]"
+    argument = types.PromptArgument(name="arguments", description=str(hint), required=False)
+    return types.Prompt(name=name, description=skill.description, arguments=[argument])

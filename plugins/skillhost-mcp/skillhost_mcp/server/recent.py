@@ -1,0 +1,42 @@
+"""Following the disk without a watcher thread, at a bounded cost."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from anyio import to_thread
+
+T = TypeVar("T")
+
+_REST_FACTOR = 10
+
+
+class Recent(Generic[T]):
+    """A value that is computed again once ten times its cost has passed.
+
+    A small library is thus read for practically every request, and a large one takes a tenth of the server's time.
+    """
+
+    def __init__(self, compute: Callable[[], T], *, longest: float) -> None:
+        self._compute, self._longest = compute, longest
+        self._lock = threading.Lock()
+        self._due = float("-inf")
+        self._value: T | None = None
+
+    async def get(self) -> T:
+        if self._value is not None and (time.monotonic() < self._due or self._lock.locked()):
+            return self._value
+        return await to_thread.run_sync(self._update)
+
+    def expire(self) -> None:
+        self._due = float("-inf")
+
+    def _update(self) -> T:
+        with self._lock:
+            if self._value is None or time.monotonic() >= self._due:
+                started = time.monotonic()
+                self._value = self._compute()
+                ended = time.monotonic()
+                self._due = ended + min(_REST_FACTOR * (ended - started), self._longest)
+            return self._value
