@@ -1,0 +1,135 @@
+"""`skills/list` from `skillhost serve` and from FastMCP's skills provider, over loopback HTTP in one run.
+
+Needs plugins/skillhost-mcp and fastmcp. Each figure is for the whole listing, all pages included.
+"""
+
+import argparse
+import asyncio
+import contextlib
+import os
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import httpx2
+from mcp import Client
+from mcp.extensions.skills.client import SkillsClientExtension
+
+DEADLINE_SECONDS = 900
+VERSION = "2026-07-28"
+HEADERS = {
+    "MCP-Protocol-Version": VERSION,
+    "Mcp-Method": "skills/list",
+    "Accept": "application/json, text/event-stream",
+}
+META = {"io.modelcontextprotocol/protocolVersion": VERSION, "io.modelcontextprotocol/clientCapabilities": {}}
+
+FASTMCP = """
+import sys, uvicorn
+from fastmcp import FastMCP
+from fastmcp.skills.provider import SkillsDirectoryProvider
+server = FastMCP("skills")
+server.add_provider(SkillsDirectoryProvider(sys.argv[2], reload=sys.argv[1] == "reload"))
+app = server.http_app(stateless_http=True, json_response=True)
+uvicorn.run(app, host="127.0.0.1", port=int(sys.argv[3]), log_level="warning", timeout_keep_alive=75)
+"""
+
+
+def write_library(root, count):
+    for number in range(count):
+        folder = root / f"skill-{number:05}"
+        (folder / "references").mkdir(parents=True)
+        description = f"Handles task {number}. Use when someone asks about subject {number} or its reports."
+        (folder / "SKILL.md").write_text(
+            f"---\nname: {folder.name}\ndescription: {description}\n---\n" + "Step.\n" * 500
+        )
+        (folder / "references/guide.md").write_text("Detail.\n" * 500)
+
+
+@contextlib.contextmanager
+def running(arguments, home):
+    """Starts a server whose last argument is its port, and gives its URL once it listens."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    env = os.environ | {"XDG_CACHE_HOME": home, "XDG_CONFIG_HOME": home, "FASTMCP_CHECK_FOR_UPDATES": "off"}
+    env.pop("SKILLHOST_MCP_TOKEN", None)
+    with subprocess.Popen([sys.executable, *arguments, str(port)], env=env) as process:
+        try:
+            deadline = time.monotonic() + 120
+            while not is_listening(port):
+                if process.poll() is not None or time.monotonic() > deadline:
+                    sys.exit("A server did not start.")
+                time.sleep(0.02)
+            yield f"http://127.0.0.1:{port}/mcp"
+        finally:
+            process.terminate()
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+async def plain_listing(http, url):
+    skills, cursor = [], {}
+    while True:
+        request = {"jsonrpc": "2.0", "id": 1, "method": "skills/list", "params": {"_meta": META, **cursor}}
+        page = (await http.post(url, json=request)).raise_for_status().json()["result"]
+        skills += page["skills"]
+        if not page.get("nextCursor"):
+            return skills
+        cursor = {"cursor": page["nextCursor"]}
+
+
+async def measure(arguments, home, options):
+    async def timed(listing):
+        started = time.perf_counter()
+        skills = await listing
+        assert len(skills) == options.skills
+        return time.perf_counter() - started
+
+    async def official_listing(client):
+        return (await client.extension(SkillsClientExtension).list_skills()).skills
+
+    figures, rounds, started = {}, range(options.rounds), time.perf_counter()
+    with running(arguments, home) as url:
+        async with httpx2.AsyncClient(headers=HEADERS, timeout=DEADLINE_SECONDS) as http:
+            await timed(plain_listing(http, url))
+            figures["launch to first listing"] = time.perf_counter() - started
+            # Means, so that skillhost's occasional look at the disk counts.
+            figures["plain HTTP, back to back"] = statistics.mean(
+                [await timed(plain_listing(http, url)) for _ in rounds]
+            )
+            await asyncio.sleep(3)
+            figures["plain HTTP, after a pause"] = await timed(plain_listing(http, url))
+            async with Client(url, extensions=[SkillsClientExtension()], cache=None) as client:
+                figures["official client"] = statistics.mean([await timed(official_listing(client)) for _ in rounds])
+            together = await asyncio.gather(*(timed(plain_listing(http, url)) for _ in range(options.clients)))
+            figures[f"{options.clients} clients at once"] = max(together)
+    return figures
+
+
+async def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--skills", type=int, default=1000)
+    parser.add_argument("--rounds", type=int, default=10)
+    parser.add_argument("--clients", type=int, default=50)
+    parser.add_argument("--reload", action="store_true", help="have FastMCP follow edits too, as skillhost always does")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as home:
+        root = Path(home, "skills")
+        write_library(root, options.skills)
+        async with asyncio.timeout(DEADLINE_SECONDS):
+            ours = await measure(["-m", "skillhost", "serve", "--scope", "none", "-s", root, "--port"], home, options)
+            theirs = await measure(["-c", FASTMCP, "reload" if options.reload else "fixed", root], home, options)
+    print(f"{f'skills/list, {options.skills:,} skills':<30}{'skillhost':>12}{'FastMCP':>12}{'ratio':>8}")
+    for name, seconds in ours.items():
+        print(f"{name:<30}{seconds * 1000:>9.0f} ms{theirs[name] * 1000:>9.0f} ms{theirs[name] / seconds:>7.1f}x")
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
