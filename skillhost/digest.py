@@ -4,16 +4,13 @@ import hashlib
 import unicodedata
 from collections.abc import Mapping
 
-# Git converts the line ends of such files on Windows.
-_TEXT_SUFFIXES = (
-    *(".md", ".txt", ".rst", ".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".xml", ".html", ".css", ".sql"),
-    *(".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", "license", ".gitignore"),
-)
 
-
-def canonical(path: str, data: bytes) -> bytes:
-    """The bytes that are hashed, and that run once trusted."""
-    return data.replace(b"\r\n", b"\n") if path.lower().endswith(_TEXT_SUFFIXES) else data
+def canonical(data: bytes) -> bytes:
+    """The bytes that are hashed, and that run once trusted: text has LF line ends, as git converts them on Windows."""
+    if b"\r\n" not in data or b"\0" in data or data.startswith(b"%PDF-"):
+        return data
+    converted = data.replace(b"\r\n", b"\n")
+    return data if b"\r" in converted else converted
 
 
 def digest(contents: Mapping[str, bytes]) -> str:
@@ -21,7 +18,7 @@ def digest(contents: Mapping[str, bytes]) -> str:
     rows = sorted(
         unicodedata.normalize("NFC", path).encode(errors="surrogatepass")
         + b"\0"
-        + hashlib.sha256(canonical(path, data)).digest()
+        + hashlib.sha256(canonical(data)).digest()
         for path, data in contents.items()
     )
     return "sha256:" + hashlib.sha256(b"".join(rows)).hexdigest()

@@ -2,11 +2,18 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
 import attrs
 
 from skillhost.skill import Skill
+
+if TYPE_CHECKING:
+    import typing_extensions
+
+    Deps = typing_extensions.TypeVar("Deps", default=Any)
+else:
+    Deps = TypeVar("Deps")
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -25,7 +32,7 @@ class Tool:
     parameters: Mapping[str, Any] | type | None = attrs.field(default=None, repr=False)
     """A pydantic model, or a JSON Schema that the handler checks itself, in place of the handler's type hints."""
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.handler(*args, **kwargs)
 
     @property
@@ -52,14 +59,16 @@ def tool(
     def define(function: Callable[..., Any]) -> Tool:
         return Tool(handler=function, name=name or function.__name__, description=description, approval=approval)
 
-    return define(handler) if handler else define
+    if handler is not None and not callable(handler):
+        raise TypeError(f"@tool takes a function. To name the tool, write @tool(name={handler!r}).")
+    return define if handler is None else define(handler)
 
 
 @attrs.frozen(kw_only=True)
-class ToolContext:
+class ToolContext(Generic[Deps]):
     """Type a handler's parameter with this to receive it. The model never sees that parameter."""
 
-    deps: Any = attrs.field(repr=False)
+    deps: Deps = attrs.field(repr=False)
     skill: Skill
     call_id: str | None = None
 

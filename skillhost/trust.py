@@ -1,21 +1,40 @@
 """Whose code may run: the host's own say, and the user's store of digests."""
 
+import inspect
 import json
+import os
+import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
+
+import attrs
 
 from skillhost.diagnostics import Diagnostic, report
+from skillhost.entries import file_revision
 from skillhost.errors import ConfigError
+from skillhost.log import WARNING, log
 from skillhost.skill import Skill
 from skillhost.storage import config_folder, editing, write_atomically
 from skillhost.text import name_key
 
 TrustInput = bool | Iterable[str] | Callable[[Skill], bool] | None
-Grant = Literal[True] | frozenset[str]
-"""Trusted outright, or else only if the skill's digest is one of these."""
 
 _VERSION = 1
+
+
+@attrs.frozen(kw_only=True)
+class Grant:
+    """Which content of a skill may run. It is false if none may."""
+
+    place: bool = False
+    """Whatever its folder holds, now or later."""
+    present: bool = False
+    """What it holds now, which the host's callback has just seen."""
+    digests: frozenset[str] = frozenset()
+
+    def __bool__(self) -> bool:
+        return self.place or self.present or bool(self.digests)
 
 
 class TrustStore:
@@ -59,28 +78,44 @@ class TrustStore:
 
 
 class Trust:
+    """The host's `trust=` together with the user's store."""
+
     def __init__(self, given: TrustInput) -> None:
         self._store = TrustStore()
-        self._digests: frozenset[str] = frozenset()
-        if callable(given):
-            self._host_trusts = given
-        elif given is None or isinstance(given, bool):
-            self._host_trusts = lambda skill: bool(given)
-        else:
-            names = {name_key(name) for name in ([given] if isinstance(given, str) else given)}
-            self._digests = frozenset(name for name in names if name.startswith("sha256:"))
-            names -= self._digests
-            # A tenant picks its own skills' names, so a name cannot vouch for one of those.
-            self._host_trusts = lambda skill: skill.scope != "private" and name_key(skill.name) in names
+        self._stored: tuple[object, dict[str, set[str]]] = (None, {})
+        self._everything = given is True
+        self._ask = given if callable(given) else None
+        if inspect.iscoroutinefunction(self._ask):
+            raise ConfigError("trust= takes a plain function, not an async one.")
+        items = () if given is None or isinstance(given, bool) or callable(given) else given
+        keys = {name_key(item) for item in ([items] if isinstance(items, str) else items)}
+        self._digests = frozenset(key for key in keys if key.startswith("sha256:"))
+        self._names = keys - self._digests
 
-    def grant(self, skill: Skill) -> Grant:
-        if skill.origin.vouched_for or self._host_trusts(skill):
-            return True
+    def grant(self, skill: Skill, is_contested: Callable[[str], bool]) -> Grant:
+        """`is_contested` says whether different skills hold a name."""
+        if skill.origin.vouched_for or self._everything or self._is_named(skill, is_contested):
+            return Grant(place=True)
+        return Grant(present=True) if self._host_says_yes(skill) else Grant(digests=self.digests(skill))
+
+    def digests(self, skill: Skill) -> frozenset[str]:
+        """Cheap enough to ask before each call."""
         try:
-            stored = [entry["digest"] for entry in self._store.entries() if entry["name"] == skill.name]
-        except ConfigError:
-            stored = []
-        return self._digests.union(stored)
+            revision = file_revision(os.stat(self._store.path), time.time_ns())
+            if revision is None or revision != self._stored[0]:
+                by_name: dict[str, set[str]] = {}
+                for entry in self._store.entries():
+                    by_name.setdefault(entry["name"], set()).add(entry["digest"])
+                self._stored = (revision, by_name)
+        except (OSError, ConfigError):
+            return self._digests
+        return self._digests.union(self._stored[1].get(skill.name, ()))
+
+    def why_not(self, skill: Skill) -> str:
+        """A sentence for a withheld skill that someone has meant to trust, or nothing."""
+        if name_key(skill.name) in self._names:
+            return " A name in trust= covers neither a view's own skill nor one that shares its name; give its digest."
+        return " It has changed since it was trusted." if self.digests(skill) - self._digests else ""
 
     def diagnostics(self) -> list[Diagnostic]:
         try:
@@ -88,3 +123,18 @@ class Trust:
         except ConfigError as error:
             return [report("bad-trust-store", str(error))]
         return []
+
+    def _is_named(self, skill: Skill, is_contested: Callable[[str], bool]) -> bool:
+        """Tenants, projects and servers choose their skills' names, and must not gain trust by taking one."""
+        key = name_key(skill.name)
+        if key not in self._names or skill.scope == "private":
+            return False
+        return (skill.scope == "user" and not skill.origin.remote) or not is_contested(key)
+
+    def _host_says_yes(self, skill: Skill) -> bool:
+        try:
+            answer = self._ask(skill) if self._ask else False
+            return bool(answer) and not inspect.isawaitable(answer)
+        except Exception as error:
+            log(WARNING, "trust callback failed", skill=skill.name, exc_info=error)
+            return False

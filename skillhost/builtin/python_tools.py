@@ -1,9 +1,9 @@
 """Tools from a skill's `tools/*.py`, and from the `get_tools()` of a skill.json's main file."""
 
-import ast
 import re
-import traceback
+import sys
 from collections.abc import Iterator
+from types import ModuleType
 from typing import Any
 
 import attrs
@@ -16,7 +16,6 @@ from skillhost.skill import Skill
 from skillhost.tools import Tool
 
 _TOOL_FILE = re.compile(r"tools/[^/]+\.py")
-_FRAMEWORK = re.compile(r"(skillhost|timbal|langchain\w*)(\.|$)")
 _PORTS = {"timbal": "from skillhost import Tool", "langchain": "from skillhost import tool"}
 
 
@@ -26,12 +25,22 @@ def skillhost_tool_loaders() -> Iterator[ToolLoader]:
 
 
 def _applies(skill: Skill) -> bool:
-    return skill.packaged or any(_tool_files(skill))
+    if skill.entry.frontmatter is not None:  # fetched on demand, and not for this
+        return any(map(_TOOL_FILE.fullmatch, skill.files()))
+    return skill.packaged or bool(_tool_files(skill))
 
 
-def _declares(skill: Skill) -> Iterator[str]:
-    for _, names in _tool_files(skill):
-        yield from names
+def _declares(skill: Skill) -> list[str]:
+    return [name for names in _tool_files(skill).values() for name in names]
+
+
+def _tool_files(skill: Skill) -> dict[str, list[str]]:
+    """Each file whose syntax defines a tool, with the tool names that it spells out."""
+    from skillhost.code.syntax import defined_tools
+
+    candidates = filter(_TOOL_FILE.fullmatch, skill.files())
+    found = {path: defined_tools(skill.entry.read(path, sys.maxsize)) for path in candidates}
+    return {path: names for path, names in found.items() if names is not None}
 
 
 def _load(skill: Skill) -> Iterator[Tool | Diagnostic]:
@@ -39,17 +48,26 @@ def _load(skill: Skill) -> Iterator[Tool | Diagnostic]:
     from skillhost.code.importer import PrivatePackage
 
     package = PrivatePackage(skill)
-    seen: set[int] = set()
-    for path in [skill.frontmatter["main"]] if skill.packaged else [path for path, _ in _tool_files(skill)]:
+    seen: dict[int, object] = {}  # one file may import another's tool
+    for path in [skill.frontmatter["main"]] if skill.packaged else _tool_files(skill):
         try:
-            module = package.import_file(skill.find(path))
-            values = _from_get_tools(module) if skill.packaged else list(vars(module).values())
-            tools = [tool for value in values if id(value) not in seen and (tool := as_tool(value, skill.packaged))]
-            seen.update(map(id, values))
-        except (Exception, SystemExit) as error:
-            yield _failure(skill, path, error)
+            module = package.import_file(skill.find(path) if skill.packaged else path)
+            values = _from_get_tools(module) if skill.packaged else _module_values(module)
+            new = {id(value): value for value in values if id(value) not in seen}
+            tools = [tool for value in new.values() if (tool := as_tool(value, functions_too=skill.packaged))]
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            yield _failure(skill, path, error, package.name)
         else:
+            seen |= new
             yield from tools
+
+
+def _module_values(module: ModuleType) -> Iterator[object]:
+    """The module's globals, and the items of those that are lists, as in `TOOLS = [Tool(...)]`."""
+    for value in list(vars(module).values()):
+        yield from value if type(value) in (list, tuple) else [value]
 
 
 def _from_get_tools(module: Any) -> list[Any]:
@@ -58,66 +76,21 @@ def _from_get_tools(module: Any) -> list[Any]:
     return list(finish(BLOCKING.run(module.get_tools)))
 
 
-def _failure(skill: Skill, path: str, error: BaseException) -> Diagnostic:
+def _failure(skill: Skill, path: str, error: BaseException, private_name: str) -> Diagnostic:
+    import traceback
+
     file = str(skill.path / path) if skill.path else path
-    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
-    message = f"{path} failed to import: {describe(error)}."
-    remedy = "Mend the file; skillhost check --import-tools shows the result."
-    if isinstance(error, ModuleNotFoundError) and error.name:
-        package = error.name.partition(".")[0]
-        remedy = f"Install the package that provides {package}."
-        if port := _PORTS.get(package.partition("_")[0]):
-            remedy = f"Install {package}, or port the file by changing that import to: {port}"
-    line = error.lineno if isinstance(error, SyntaxError) else (lines or [None])[-1]
-    failure = report("tool-failed", message, path=file, line=line)
-    return attrs.evolve(failure, remedy=remedy, exception=error)
+    lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == file]
+    if isinstance(error, SyntaxError) and error.filename == file and error.lineno:
+        lines.append(error.lineno)
+    message = f"{path} failed to import: {describe(error).replace(f'{private_name}.', '')}."
+    failure = report("tool-failed", message, path=file, line=lines[-1] if lines else None)
+    if isinstance(error, ModuleNotFoundError) and error.name and not error.name.startswith(private_name):
+        failure = attrs.evolve(failure, remedy=_how_to_get(error.name.partition(".")[0]))
+    return attrs.evolve(failure, exception=error)
 
 
-def _tool_files(skill: Skill) -> Iterator[tuple[str, list[str]]]:
-    """Each file whose syntax defines a tool, with the tool names that it spells out. Other files are scripts."""
-    for path in skill.files():
-        if _TOOL_FILE.fullmatch(path):
-            source = skill.read_bytes(path)
-            try:
-                names = _defined_tools(ast.parse(source))
-            except (SyntaxError, ValueError, RecursionError, MemoryError):
-                # Importing it reports the error, with its line.
-                names = [] if re.search(rb"(?m)^\s*(from|import) +(skillhost|timbal|langchain)", source) else None
-            if names is not None:
-                yield path, names
-
-
-def _defined_tools(tree: ast.Module) -> list[str] | None:
-    """None unless the file uses a `Tool` or `tool` from a framework that we know or from a sibling."""
-    roots: dict[str, str] = {}
-    nodes = list(ast.walk(tree))
-    for node in nodes:
-        if isinstance(node, ast.ImportFrom) and (node.level or _FRAMEWORK.match(node.module or "")):
-            roots |= {alias.asname or alias.name: alias.name for alias in node.names}
-            roots |= {"Tool": "Tool", "tool": "tool"} if "*" in roots else {}
-        elif isinstance(node, ast.Import):
-            roots |= {a.asname or a.name.partition(".")[0]: a.name for a in node.names if _FRAMEWORK.match(a.name)}
-
-    def makes_tool(expression: ast.expr) -> bool:
-        first, *rest = ast.unparse(expression.func if isinstance(expression, ast.Call) else expression).split(".")
-        return first in roots and any(part == "tool" or part.endswith("Tool") for part in (roots[first], *rest))
-
-    names: list[str | None] = []
-    for node in nodes:
-        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name | ast.Attribute) and makes_tool(node):
-            names.append(_given_name(node))
-        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            names += [_given_name(use) or node.name for use in node.decorator_list if makes_tool(use)]
-        elif isinstance(node, ast.ClassDef):
-            names += [None for base in node.bases if makes_tool(base)]
-    return list(dict.fromkeys(filter(None, names))) if names else None
-
-
-def _given_name(use: ast.expr) -> str | None:
-    if not isinstance(use, ast.Call):
-        return None
-    keywords = {keyword.arg: keyword.value for keyword in use.keywords}
-    value = keywords.get("name") or keywords.get("handler") or next(iter(use.args), None)
-    if isinstance(value, ast.Name):
-        return None if "name" in keywords else value.id
-    return value.value if isinstance(value, ast.Constant) and isinstance(value.value, str) else None
+def _how_to_get(package: str) -> str:
+    if port := _PORTS.get(package.partition("_")[0]):
+        return f"Install {package}, or port the file by changing that import to: {port}"
+    return f"Install the package that provides {package}."

@@ -1,5 +1,6 @@
 """Calling one of a skill's tools, as the model would."""
 
+import contextlib
 import json
 import sys
 from typing import TYPE_CHECKING, Any
@@ -49,10 +50,10 @@ def _parsed(arguments: tuple[str, ...]) -> Any:
     values = {}
     for pair in arguments:
         key, equals, text = pair.partition("=")
-        try:
-            if not equals:
-                raise ValueError("give one JSON object, or key=value pairs")
-            values[key] = json.loads(text) if text.startswith(("[", "{")) else text
-        except ValueError as error:
-            raise click.BadParameter(one_line(f"{pair}: {error}"), param_hint="ARGUMENTS") from None
+        if not equals:
+            raise click.BadParameter(one_line(f"{pair}: give one JSON object, or key=value"), param_hint="ARGUMENTS")
+        values[key] = text
+        if text.startswith(("[", "{")):
+            with contextlib.suppress(ValueError):  # such as title="[draft] Notes"
+                values[key] = json.loads(text)
     return values

@@ -1,5 +1,8 @@
 """Reviewing a skill's code, and trusting it."""
 
+import contextlib
+import importlib.util
+import re
 from typing import TYPE_CHECKING
 
 import click
@@ -14,7 +17,6 @@ if TYPE_CHECKING:
 
 # Everything else is shown: a file of any name can be run by an interpreter.
 _PROSE = (".md", ".txt", ".rst")
-_LONGEST_SHOWN = 200_000
 
 
 @click.command()
@@ -52,11 +54,27 @@ def _show(skill: "Skill", contents: dict[str, bytes]) -> None:
     echo(f"{skill.name} from {skill.source}: {count(len(contents), 'file')} in {skill.entry.location}", bold=True)
     if skill.allowed_tools:
         echo(one_line(f"It asks the host to pre-approve: {', '.join(skill.allowed_tools)}"))
+    unseen = 0
     for path, data in contents.items():
-        shown = not path.lower().endswith(_PROSE) and b"\0" not in data and len(data) <= _LONGEST_SHOWN
-        echo(f"\n{one_line(path)} ({count(len(data), 'byte')}{'' if shown else ', not shown'})", bold=True)
-        if shown:
-            echo("\n".join(f"  | {line}" for line in data.decode(errors="backslashreplace").splitlines()))
+        text = _text(path, data)
+        unseen += text is None and not path.lower().endswith(_PROSE)
+        echo(f"\n{one_line(path)} ({count(len(data), 'byte')}{', not shown' if text is None else ''})", bold=True)
+        if text:
+            echo("\n".join(f"  | {line}" for line in re.split(r"\r\n?|\n", text.rstrip())))
+    if unseen:
+        echo(f"\nThe trust also covers {count(unseen, 'binary file')}, not shown, which the code can run.", bold=True)
+
+
+def _text(path: str, data: bytes) -> str | None:
+    """A file as its interpreter would read it, or None for prose and binary files."""
+    from skillhost.code.scripts import is_script_path
+
+    if path.endswith(".py"):
+        with contextlib.suppress(SyntaxError, ValueError, LookupError):
+            return importlib.util.decode_source(data)  # a coding line can turn a comment into code
+    if path.lower().endswith(_PROSE) or (b"\0" in data and not is_script_path(path)):
+        return None
+    return data.decode(errors="backslashreplace")
 
 
 def _list(resolver: "Resolver", entries: list[dict[str, str]], as_json: bool) -> None:

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 import typing
 from collections.abc import Callable, Mapping
 from inspect import Parameter
@@ -10,9 +11,15 @@ from typing import Any
 import docstring_parser
 import pydantic
 
+from skillhost.code.results import sendable
+from skillhost.code.schemas import portable
 from skillhost.errors import ToolError
 from skillhost.text import one_line, shorten
 from skillhost.tools import Tool, ToolContext
+
+Validate = Callable[[Any], dict[str, Any]]
+
+_CONTEXT_HINT = re.compile(r"\bToolContext\b")
 
 
 class BoundTool:
@@ -22,27 +29,20 @@ class BoundTool:
         self.tool = tool
         handler = tool.handler.handler if isinstance(tool.handler, Tool) else tool.handler
         target = handler.func if isinstance(handler, functools.partial) else handler
-        doc = docstring_parser.parse(inspect.getdoc(target) or "")
-        self.description = (tool.description or doc.description or tool.name).strip()
-        parameters = _parameters(handler, target)
-        self.context_names = [
-            p.name for p in parameters if ToolContext in (p.annotation, *typing.get_args(p.annotation))
-        ]
-        self._positional = [p.name for p in parameters if p.kind is Parameter.POSITIONAL_ONLY]
         self.function = _collecting(handler)
-        self._validate: Callable[[Any], dict[str, Any]]
-        if isinstance(tool.parameters, Mapping):
-            schema, self._validate = dict(tool.parameters), dict
-        elif tool.parameters is not None:
-            model: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(tool.parameters)
-            schema, self._validate = model.json_schema(), lambda arguments: dict(model.validate_python(arguments))
-        else:
-            adapter = _adapter([p for p in parameters if p.name not in self.context_names])
-            schema, self._validate = adapter.json_schema(), adapter.validator.validate_python
-        self.parameters = _portable(schema)
-        for parameter in doc.params:
-            if isinstance(own := self.parameters["properties"].get(parameter.arg_name), dict) and parameter.description:
-                own.setdefault("description", one_line(parameter.description))
+
+        parameters = _parameters(handler, target)
+        self.context_names = [p.name for p in parameters if _is_context(p.annotation)]
+        self._positional = [p.name for p in parameters if p.kind is Parameter.POSITIONAL_ONLY]
+        schema, self._validate = _schema_and_check(tool, [p for p in parameters if p.name not in self.context_names])
+        self.parameters = portable(schema)
+
+        doc = docstring_parser.parse(sendable(inspect.getdoc(target) or ""))
+        self.description = sendable(tool.description or doc.description or tool.name).strip()
+        for documented in doc.params:
+            own = self.parameters["properties"].get(documented.arg_name)
+            if isinstance(own, dict) and documented.description:
+                own.setdefault("description", one_line(documented.description))
 
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
         try:
@@ -52,6 +52,7 @@ class BoundTool:
             raise ToolError(shorten(f"Invalid arguments. {'; '.join(problems)}.", 2000)) from error
 
     def arrange(self, arguments: dict[str, Any], context: ToolContext | None) -> tuple[list[Any], dict[str, Any]]:
+        """The positional and keyword arguments for `function`."""
         keywords = arguments | dict.fromkeys(self.context_names, context)
         return [keywords.pop(name) for name in self._positional], keywords
 
@@ -64,10 +65,29 @@ def _parameters(handler: Callable[..., Any], target: Any) -> list[Parameter]:
     for parameter in inspect.signature(handler).parameters.values():
         if parameter.kind is not Parameter.VAR_POSITIONAL and parameter.name not in fixed:
             hint = Any if parameter.annotation is Parameter.empty else parameter.annotation
-            holder = type("Hint", (), {"__annotations__": {"hint": hint}})
-            hint = typing.get_type_hints(holder, namespace, {}, include_extras=True)["hint"]
-            parameters.append(parameter.replace(annotation=hint))
+            parameters.append(parameter.replace(annotation=_resolved(hint, namespace)))
     return parameters
+
+
+def _resolved(hint: Any, namespace: dict[str, Any]) -> Any:
+    if isinstance(hint, str) and _CONTEXT_HINT.search(hint):
+        return ToolContext  # it, or the type of its deps, may be imported for type checkers alone
+    holder = type("Hint", (), {"__annotations__": {"hint": hint}})
+    return typing.get_type_hints(holder, namespace, {}, include_extras=True)["hint"]
+
+
+def _is_context(hint: Any) -> bool:
+    return (typing.get_origin(hint) or hint) is ToolContext or any(map(_is_context, typing.get_args(hint)))
+
+
+def _schema_and_check(tool: Tool, parameters: list[Parameter]) -> tuple[Mapping[str, Any], Validate]:
+    if isinstance(tool.parameters, Mapping):
+        return tool.parameters, dict
+    if tool.parameters is not None:
+        model: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(tool.parameters)
+        return model.json_schema(), lambda arguments: dict(model.validate_python(arguments))
+    adapter = _adapter(parameters)
+    return adapter.json_schema(), adapter.validator.validate_python
 
 
 def _adapter(parameters: list[Parameter]) -> "pydantic.TypeAdapter[Any]":
@@ -79,7 +99,8 @@ def _adapter(parameters: list[Parameter]) -> "pydantic.TypeAdapter[Any]":
     by_name = [p if p.kind is Parameter.VAR_KEYWORD else p.replace(kind=Parameter.KEYWORD_ONLY) for p in parameters]
     arguments.__signature__ = inspect.Signature(by_name)  # type: ignore[attr-defined]
     arguments.__annotations__ = {parameter.name: parameter.annotation for parameter in by_name}
-    return pydantic.TypeAdapter(typing.cast(Any, arguments))
+    # NaN is no JSON, and slips through a check such as `if amount > paid`.
+    return pydantic.TypeAdapter(typing.cast(Any, arguments), config=pydantic.ConfigDict(allow_inf_nan=False))
 
 
 def _collecting(handler: Callable[..., Any]) -> Callable[..., Any]:
@@ -91,35 +112,3 @@ def _collecting(handler: Callable[..., Any]) -> Callable[..., Any]:
     if inspect.isgeneratorfunction(handler):
         return lambda *args, **kwargs: list(handler(*args, **kwargs))
     return collect if inspect.isasyncgenfunction(handler) else handler
-
-
-def _portable(schema: dict[str, Any]) -> dict[str, Any]:
-    """Inline references and drop titles, for every provider. Only a recursive model keeps its `$defs`."""
-    definitions = schema.get("$defs", {})
-    recursive: set[str] = set()
-
-    def convert(node: Any, within: tuple[str, ...] = ()) -> Any:
-        if isinstance(node, list):
-            return [convert(item, within) for item in node]
-        if not isinstance(node, dict):
-            return node
-        name = str(node.get("$ref", "")).removeprefix("#/$defs/")
-        if name in within:
-            recursive.add(name)
-        elif name in definitions:
-            return convert(definitions[name] | {k: v for k, v in node.items() if k != "$ref"}, (*within, name))
-        converted = {}
-        for key, value in node.items():
-            if key in ("properties", "patternProperties"):
-                converted[key] = {field: convert(item, within) for field, item in value.items()}
-            elif key not in ("title", "$defs", "discriminator"):
-                converted[key] = value if key in ("default", "enum", "const", "examples") else convert(value, within)
-        if "prefixItems" in converted:  # OpenAI refuses an array without `items`
-            converted.setdefault("items", {"anyOf": converted["prefixItems"]})
-        return converted
-
-    portable: dict[str, Any] = {"type": "object", "properties": {}} | convert(schema)
-    kept: dict[str, Any] = {}
-    while missing := sorted(recursive - kept.keys()):
-        kept |= {name: convert(definitions[name], (name,)) for name in missing}
-    return portable | ({"$defs": kept} if kept else {})

@@ -2,16 +2,23 @@
 
 import inspect
 import sys
-from typing import Any
+from typing import Any, cast
 
+from skillhost.errors import ToolError
+from skillhost.text import quoted
 from skillhost.tools import Tool
+
+_TIMBAL_FEATURES = (
+    *("pre_hook", "post_hook", "guardrails", "default_params", "timeout"),
+    *("schema_include_params", "schema_exclude_params"),
+)
 
 
 def as_tool(value: Any, functions_too: bool) -> Tool | None:
     """The tool that `value` is, if any. With `functions_too`, it has to be a tool or a plain function."""
-    if isinstance(value, Tool):
-        return value
-    if _is_instance(value, "timbal.core.tool", "Tool"):
+    if issubclass(type(value), Tool):
+        return cast(Tool, value)
+    if _is_instance(value, "timbal.core.runnable", "Runnable"):
         return _from_timbal(value)
     if _is_instance(value, "langchain_core.tools.base", "BaseTool"):
         return _from_langchain(value)
@@ -19,29 +26,37 @@ def as_tool(value: Any, functions_too: bool) -> Tool | None:
 
 
 def _is_instance(value: object, module: str, name: str) -> bool:
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+    # By type, since `isinstance` would wake a lazy proxy among a module's globals.
+    return issubclass(type(value), getattr(sys.modules.get(module), name, ()))
 
 
 def _from_timbal(tool: Any) -> Tool:
-    own_runtime = ("pre_hook", "post_hook", "guardrails", "default_params", "timeout")
-    own_schema = ("schema_include_params", "schema_exclude_params")
-    approval = bool(getattr(tool, "requires_approval", False))
-    if not any(getattr(tool, feature, None) for feature in (*own_runtime, *own_schema)):
+    approval = bool(tool.requires_approval)  # a policy that Timbal would work out call by call counts as yes
+    if not _needs_timbal(tool):
         return Tool(name=tool.name, description=tool.description, handler=tool.handler, approval=approval)
-    # Hooks, guardrails and fixed parameters mean something only to Timbal's own runner. We do the asking.
-    tool.requires_approval = False
-    schema = tool.anthropic_schema["input_schema"]
+    settings = {"requires_approval": False, "offload_blocking": True, "background_mode": "never"}
+    runnable = tool.model_copy(update=settings)
+    schema = runnable.anthropic_schema["input_schema"]
 
     async def handler(**arguments: Any) -> Any:
         if hidden := arguments.keys() - schema["properties"].keys():
-            raise TypeError(f"unexpected arguments: {', '.join(sorted(hidden))}")
-        event = await tool(**arguments).collect()
-        if event.error:
-            raise RuntimeError(event.error["message"])
+            raise ToolError(f"Invalid arguments. The tool does not take {', '.join(map(quoted, sorted(hidden)))}.")
+        event = await runnable(**arguments).collect()
+        if event.status.code != "success":
+            raise RuntimeError(event.error["message"] if event.error else f"it stopped early: {event.status.reason}")
         return event.output
 
-    description = tool.description or inspect.getdoc(tool.handler)
+    description = tool.description or inspect.getdoc(getattr(tool, "handler", handler))
     return Tool(name=tool.name, description=description, handler=handler, parameters=schema, approval=approval)
+
+
+def _needs_timbal(tool: Any) -> bool:
+    """Whether it is more than a function with a name, and means something only to Timbal's own runner."""
+    if type(tool).__module__ != "timbal.core.tool" or tool.schema_params_mode != "all":
+        return True
+    if any(getattr(tool, feature, None) for feature in _TIMBAL_FEATURES):
+        return True
+    return "get_run_context" in getattr(inspect.unwrap(tool.handler), "__globals__", ())
 
 
 def _from_langchain(tool: Any) -> Tool:
@@ -51,5 +66,8 @@ def _from_langchain(tool: Any) -> Tool:
     def blocking(**arguments: Any) -> Any:
         return tool.invoke(arguments)
 
+    parameters = tool.tool_call_schema
+    if tool.args_schema is None and _is_instance(tool, "langchain_core.tools.simple", "Tool"):  # it takes one string
+        parameters = {"properties": tool.args, "required": list(tool.args)}
     handler = awaiting if getattr(tool, "coroutine", None) else blocking
-    return Tool(name=tool.name, description=tool.description, handler=handler, parameters=tool.tool_call_schema)
+    return Tool(name=tool.name, description=tool.description, handler=handler, parameters=parameters)

@@ -1,14 +1,19 @@
-"""Importing one skill's Python files under a private package name."""
+"""Importing one skill's Python files under a private package name.
 
-import builtins
-import importlib.machinery
+Python's own import system does the work. Each package's `__path__` holds a made-up folder whose finder we put in
+`sys.path_importer_cache`, so `sys.path`, `sys.meta_path` and the built-ins stay as they are. The sources are read once
+and compiled from memory: bytecode on disk is neither read nor written, and a later edit cannot slip into a lazy import.
+"""
+
+import ast
+import importlib
 import importlib.util
 import os
 import posixpath
+import re
 import sys
-import threading
 import weakref
-from collections.abc import Mapping, Sequence
+from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
@@ -16,92 +21,108 @@ from skillhost.skill import Skill
 
 
 class PrivatePackage:
-    """The sources are read once and compiled from memory, so stale or planted bytecode never runs.
-
-    The modules get an `__import__` of their own, which finds their siblings by relative or plain name. That leaves
-    `sys.path` and `sys.meta_path` alone. They leave `sys.modules` when the skill is dropped.
-    """
+    """The finder and loader of a skill's modules. They leave `sys.modules` when the `Skill` object is dropped."""
 
     def __init__(self, skill: Skill) -> None:
-        self._name = f"_skillhost_{os.urandom(8).hex()}"
+        self.name = f"_skillhost_{os.urandom(8).hex()}"
         self._folder = str(skill.path)
         self._sources = {path: skill.entry.read(path, sys.maxsize) for path in skill.files() if path.endswith(".py")}
-        self._folders = {path[:end] for path in self._sources for end, char in enumerate(path) if char == "/"} | {""}
-        self._builtins = {**vars(builtins), "__import__": self._import}
-        self._lock = threading.RLock()
-        self._registered: set[str] = set()
-        weakref.finalize(skill, _unregister, self._registered)
+        self._files: dict[str, str] = {}
+        """From module name to path. A folder with no `__init__.py` counts as having an empty one."""
+        for path in self._sources:
+            self._files[self._module_name(path)] = path
+            while path:
+                path = posixpath.dirname(path)
+                init = posixpath.join(path, "__init__.py")
+                self._files.setdefault(self._module_name(init), init)
+        self._search_paths = {
+            name: os.path.join(self._folder, f"<{name}>") for name, path in self._files.items() if _is_package(path)
+        }
+        weakref.finalize(skill, self._unregister)
 
     def import_file(self, path: str) -> ModuleType:
-        return self._load(path.removesuffix(".py").removesuffix("/__init__"), as_file=not path.endswith("/__init__.py"))
+        if self.name not in sys.modules:
+            root = sys.modules[self.name] = importlib.util.module_from_spec(self._spec(self.name))
+            try:
+                self.exec_module(root)
+            except BaseException:
+                del sys.modules[self.name]
+                raise
+        return importlib.import_module(self._module_name(path))
 
-    def _exists(self, stem: str) -> bool:
-        return f"{stem}.py" in self._sources or stem in self._folders
+    def find_spec(self, name: str, target: ModuleType | None = None) -> ModuleSpec | None:
+        return self._spec(name) if name in self._files else None
 
-    def _load(self, stem: str, *, as_file: bool = False) -> ModuleType:
-        """The module at a path without its suffix; "" is the skill's folder."""
-        name = ".".join(filter(None, [self._name, *stem.replace(".", "_").split("/")]))
-        with self._lock:
-            parent = self._load(posixpath.dirname(stem)) if stem else None
-            if name in sys.modules:
-                return sys.modules[name]
-            if not self._exists(stem):
-                raise ModuleNotFoundError(f"the skill has no file {stem}.py")
-            init = posixpath.join(stem, "__init__.py")
-            is_package = not as_file and (init in self._sources or f"{stem}.py" not in self._sources)
-            module = self._execute(name, init if is_package else f"{stem}.py", is_package)
-            if parent:
-                setattr(parent, posixpath.basename(stem), module)
-            return module
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
 
-    def _execute(self, name: str, path: str, is_package: bool) -> ModuleType:
-        file = os.path.join(self._folder, *path.split("/"))
-        spec = importlib.machinery.ModuleSpec(name, None, origin=file)
-        spec.submodule_search_locations = [os.path.dirname(file)] if is_package else None
-        module = importlib.util.module_from_spec(spec)
-        vars(module).update(__file__=file, __builtins__=self._builtins)
-        sys.modules[name] = module
-        self._registered.add(name)
-        try:
-            exec(compile(self._sources.get(path, b""), file, "exec", dont_inherit=True), vars(module))
-        except BaseException:
+    def exec_module(self, module: ModuleType) -> None:
+        file = str(module.__file__)
+        tree = ast.parse(self._sources.get(self._files[module.__name__], b""), file)
+        tree = _SiblingImports(self, str(module.__package__)).visit(tree)
+        exec(compile(tree, file, "exec", dont_inherit=True), vars(module))
+
+    def holder_of(self, module: str, package: str) -> str | None:
+        """The private package in which a plain `import module`, made from `package`, finds a file of the skill."""
+        top = module.partition(".")[0]
+        if top in sys.stdlib_module_names or top == "skillhost":
+            return None
+        for holder in (package, f"{self.name}.tools", self.name):
+            if path := self._files.get(f"{holder}.{top}"):
+                # `tools/stripe.py` that imports stripe wraps the library, which is then what the name means.
+                own_name = rf"(?m)^[ \t]*(from|import) +{top}\b".encode()
+                return None if not _is_package(path) and re.search(own_name, self._sources[path]) else holder
+        return None
+
+    def _module_name(self, path: str) -> str:
+        stem = posixpath.dirname(path) if _is_package(path) else path.removesuffix(".py")
+        if not _is_package(path) and f"{stem}/__init__.py" in self._sources:
+            stem = path  # the package has the plain name, as Python would have it
+        return ".".join([self.name, *filter(None, stem.replace(".", "%2E").split("/"))])
+
+    def _spec(self, name: str) -> ModuleSpec:
+        file = os.path.join(self._folder, *self._files[name].split("/"))
+        spec = ModuleSpec(name, self, origin=file)  # type: ignore[arg-type]
+        spec.has_location = True
+        if search_path := self._search_paths.get(name):
+            spec.submodule_search_locations = [search_path]
+            sys.path_importer_cache[search_path] = self
+        return spec
+
+    def _unregister(self) -> None:
+        for name in self._files:
             sys.modules.pop(name, None)
-            raise
-        return module
-
-    def _import(
-        self,
-        name: str,
-        globals: Mapping[str, Any] | None = None,
-        locals: Mapping[str, Any] | None = None,
-        fromlist: Sequence[str] | None = (),
-        level: int = 0,
-    ) -> ModuleType:
-        base = self._base(name, globals or {}, level)
-        if base is None:
-            return builtins.__import__(name, globals, locals, fromlist or (), level)
-        stem = posixpath.join(base, *name.split(".")).rstrip("/")
-        module = self._load(stem)
-        for member in fromlist or ():
-            if not hasattr(module, member) and self._exists(posixpath.join(stem, member)):
-                self._load(posixpath.join(stem, member))
-        return module if fromlist else self._load(posixpath.join(base, name.partition(".")[0]).rstrip("/"))
-
-    def _base(self, name: str, importer: Mapping[str, Any], level: int) -> str | None:
-        """The folder of the skill that `name` is relative to, or None if the name is not the skill's."""
-        package = str(importer.get("__package__")).split(".")
-        if package[0] != self._name or level > len(package):
-            return None
-        if level:
-            return "/".join(package[1 : len(package) - level + 1])
-        top = name.partition(".")[0]
-        # `tools/stripe.py` that imports stripe means the library, and no sibling hides the standard library.
-        if top in sys.stdlib_module_names or top == "skillhost" or importer["__name__"].endswith(f".{top}"):
-            return None
-        bases = ("/".join(package[1:]), "tools", "")
-        return next((base for base in bases if self._exists(posixpath.join(base, top))), None)
+        for search_path in self._search_paths.values():
+            sys.path_importer_cache.pop(search_path, None)
 
 
-def _unregister(names: set[str]) -> None:
-    for name in names:
-        sys.modules.pop(name, None)
+def _is_package(path: str) -> bool:
+    return posixpath.basename(path) == "__init__.py"
+
+
+class _SiblingImports(ast.NodeTransformer):
+    """Points `import utils` at the skill's own `utils.py`, as if its folder came first on `sys.path`."""
+
+    def __init__(self, modules: PrivatePackage, package: str) -> None:
+        self._modules, self._package = modules, package
+
+    def visit(self, node: ast.AST) -> Any:
+        # No expression holds an import, and a long one would exhaust the stack.
+        return node if isinstance(node, ast.expr) else super().visit(node)
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.stmt:
+        if node.module and not node.level and (holder := self._modules.holder_of(node.module, self._package)):
+            node.module = f"{holder}.{node.module}"
+        return node
+
+    def visit_Import(self, node: ast.Import) -> list[ast.stmt]:
+        statements: list[ast.stmt] = []
+        for alias in node.names:
+            holder, top = self._modules.holder_of(alias.name, self._package), alias.name.partition(".")[0]
+            if holder is None:
+                statements.append(ast.Import([alias]))
+                continue
+            statements.append(ast.Import([ast.alias(f"{holder}.{alias.name}", alias.asname or top)]))
+            if not alias.asname and top != alias.name:  # `import a.b` binds `a`
+                statements.append(ast.Import([ast.alias(f"{holder}.{top}", top)]))
+        return [ast.fix_missing_locations(ast.copy_location(statement, node)) for statement in statements]

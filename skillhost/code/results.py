@@ -15,7 +15,6 @@ _SIGNATURES = {
     b"GIF89a": "image/gif",
     b"%PDF-": "application/pdf",
 }
-_VIEWABLE = {*_SIGNATURES.values(), "image/webp"}
 
 
 def viewable_type(data: bytes) -> str | None:
@@ -26,7 +25,7 @@ def viewable_type(data: bytes) -> str | None:
 
 
 def is_viewable(media: Media) -> bool:
-    return media.media_type in _VIEWABLE and len(media.data) <= limits.INLINE_MEDIA_BYTES
+    return media.media_type == viewable_type(media.data) and len(media.data) <= limits.INLINE_MEDIA_BYTES
 
 
 def caption(media: Media) -> str:
@@ -35,17 +34,14 @@ def caption(media: Media) -> str:
 
 
 def from_value(value: Any) -> Result:
-    if type(value) is str:
-        return Result(text=_sendable(value), value=value)
+    if isinstance(value, str):
+        return Result(text=sendable(str.__str__(value)), value=value)  # of an enum, its value
     if isinstance(value, Result):
         return value
     if isinstance(value, bytes | bytearray | Media):
         media = value if isinstance(value, Media) else _media(bytes(value))
         return Result(text=caption(media), parts=(media,), value=value)
-    import pydantic_core
-
-    plain = pydantic_core.to_json(value, fallback=str, bytes_mode="base64", inf_nan_mode="strings")
-    return Result(text=plain.decode(), value=value)
+    return Result(text=_json(value), value=value)
 
 
 def from_error(error: BaseException) -> Result:
@@ -54,13 +50,22 @@ def from_error(error: BaseException) -> Result:
         text = " ".join(f"{problem.message} {problem.remedy}".strip() for problem in error.diagnostics[:3])
     else:
         text = str(error) if isinstance(error, ToolError | UnknownSkillError) else shorten(describe(error), 2000)
-    return Result(text=_sendable(f"Error: {text}"), is_error=True, exception=error)
+    return Result(text=sendable(f"Error: {text}"), is_error=True, exception=error)
+
+
+def _json(value: Any) -> str:
+    import pydantic_core
+
+    try:
+        return pydantic_core.to_json(value, fallback=str, bytes_mode="base64", inf_nan_mode="strings").decode()
+    except ValueError:
+        return sendable(str(value))  # the tool has run, and an error would invite the model to run it again
 
 
 def _media(data: bytes) -> Media:
     return Media(data=data, media_type=viewable_type(data) or "application/octet-stream", name="result")
 
 
-def _sendable(text: str) -> str:
+def sendable(text: str) -> str:
     """A lone surrogate would make every later request of the conversation fail to encode."""
     return text if text.isascii() else text.encode(errors="replace").decode()

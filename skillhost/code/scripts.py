@@ -26,26 +26,43 @@ _INTERPRETERS = {
     ".pl": ("perl",),
     ".ps1": ("pwsh", "-NonInteractive", "-File"),
 }
+# These run by their `#!` line, or by an interpreter that the host names.
+_OTHER_SUFFIXES = ("", ".zsh", ".fish", ".mts", ".tsx", ".php", ".lua", ".r", ".R", ".jl", ".go", ".swift", ".awk")
 _NOT_CODE = ("assets/", "references/", "templates/", "examples/", "tests/")
 _INHERITED = (
     *("PATH", "HOME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR", "SSL_CERT_FILE", "SSL_CERT_DIR"),
+    *("XDG_CACHE_HOME", "UV_CACHE_DIR"),
     *("SYSTEMROOT", "PATHEXT", "COMSPEC", "TEMP", "TMP", "USERPROFILE", "APPDATA", "LOCALAPPDATA"),
 )
-_INLINE_METADATA = re.compile(rb"(?m)^# /// script\s*$")
+_INLINE_METADATA = re.compile(rb"(?m)^(\xef\xbb\xbf)?# /// script\r?$")
+_ACTS_WHEN_RUN = re.compile(rb"(?m)__main__|sys\.argv|argparse|^(print|main)\(|\A#!")
 
 
 def scripts_of(skill: Skill, files: Iterable[str]) -> list[str]:
     return [path for path in files if _is_script(skill, path)]
 
 
-def _is_script(skill: Skill, path: str) -> bool:
+def is_script_path(path: str) -> bool:
+    """Whether a file of that name and place can be a script."""
     suffix = posixpath.splitext(path)[1]
     if path.startswith("scripts/"):
-        return (suffix in _INTERPRETERS or not suffix) and not path.endswith("/__init__.py")
-    if suffix == ".py" and (skill.packaged or path.startswith("tools/")):
-        # Here a Python file is more often a tool's module.
-        return bool(re.search(rb"__main__|sys\.argv|argparse", skill.entry.read(path, sys.maxsize)))
+        return (suffix in _INTERPRETERS or suffix in _OTHER_SUFFIXES) and not path.endswith("/__init__.py")
     return suffix in _INTERPRETERS and not path.startswith(_NOT_CODE)
+
+
+def _is_script(skill: Skill, path: str) -> bool:
+    beside_tools = path.startswith("tools/") or (skill.packaged and not path.startswith("scripts/"))
+    return is_script_path(path) and (not (beside_tools and path.endswith(".py")) or _is_script_among_tools(skill, path))
+
+
+def _is_script_among_tools(skill: Skill, path: str) -> bool:
+    """A file that defines tools is no script: its `__main__` block would be a way round their approval."""
+    from skillhost.code.syntax import defined_tools
+
+    if skill.entry.frontmatter is not None:
+        return True  # it is fetched on demand; once trusted, its copy is judged
+    source = skill.entry.read(path, sys.maxsize)
+    return bool(_ACTS_WHEN_RUN.search(source)) and defined_tools(source) is None
 
 
 @attrs.frozen(kw_only=True)

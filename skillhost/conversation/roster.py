@@ -1,8 +1,6 @@
-"""Which skills a conversation has loaded, and the names that their tools go by."""
+"""Which skills a conversation has loaded, and which version of each."""
 
-import re
 import threading
-import zlib
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +11,7 @@ from skillhost.conversation import wording
 from skillhost.conversation.envelope import Envelope, wrap
 from skillhost.conversation.options import Options
 from skillhost.conversation.state import LoadedState, State
+from skillhost.conversation.tool_names import ToolNames
 from skillhost.errors import SkillError
 from skillhost.host import Host
 from skillhost.library.bundles import Bundle
@@ -23,12 +22,18 @@ from skillhost.skill import Skill
 if TYPE_CHECKING:
     from skillhost.code.binding import BoundTool
 
+# OpenAI refuses a request with more.
+_MOST_TOOLS = 128
+
 
 @attrs.define(eq=False)
 class Loaded:
     name: str
     bundle: Bundle
     tools: dict[str, "BoundTool"]
+    """By the names that the model knows."""
+    dispatched: bool
+    """Its tools are called through `call_skill_tool`: by the session's choice, or as the tool list is full."""
     content: Envelope
     version: str
     """Stands for the text and the tools, but not for where the skill lies, which differs between replicas."""
@@ -54,8 +59,7 @@ class Roster:
         """Skills that were taken away, which the model is told of until it loads them again."""
         self.in_context: dict[str, str] = {}
         """For each skill, the id of its text in the last history that we saw."""
-        self.tool_names: dict[str, tuple[str, str]] = {}
-        """From public name to skill and tool. A name is never given to another tool, even after an unload."""
+        self.tool_names = ToolNames({*options.reserved, *options.style.by_name})
         self.step = 0
         self._current, self._host = current, host
 
@@ -63,9 +67,16 @@ class Roster:
     def is_stale(self) -> bool:
         return self._current() is not self.selection
 
+    @property
+    def dispatches(self) -> bool:
+        """Whether the model needs `call_skill_tool`."""
+        return self.options.dispatch or any(loaded.dispatched for loaded in list(self.loaded.values()))
+
     def sync(self) -> Selection:
         """Catch up with a refresh: drop what is gone, and hold back the tools of what has changed."""
         if self.is_stale:
+            for name in list(self.loaded):
+                _bundle(self._current(), name)  # imports happen here, where they keep no other call waiting
             with self.lock:
                 selection = self._current()
                 for name, loaded in list(self.loaded.items()):
@@ -79,8 +90,11 @@ class Roster:
     def load(self, skill: Skill, *, announce: bool = True) -> Loaded:
         """The caller delivers the text. Raises `SkillError` if the skill cannot be read."""
         name = skill.alias or skill.name
-        bundle = self.selection.bundles(skill).get(skill)
+        selection = self.selection
+        bundle = selection.bundles(skill).get(skill)
         with self.lock:
+            if self.selection is not selection:  # a parallel call has caught up with a refresh
+                return self.load(self.selection.get(name), announce=announce)
             if loaded := self.loaded.get(name):
                 self._update(loaded, bundle)
             else:
@@ -137,9 +151,7 @@ class Roster:
 
     def resume(self, state: State) -> None:
         self.step, self.evicted = state["step"], dict.fromkeys(state["evicted"])
-        for public, owner in state["tool_names"].items():
-            if len(owner) == 2 and public == _legal(public) and not self._is_reserved(public):
-                self.tool_names[public] = (owner[0], owner[1])
+        self.tool_names.restore(state["tool_names"])
         for saved in state["loaded"]:
             if not (bundle := _bundle(self.selection, saved["name"])):
                 self.evicted[saved["name"]] = None
@@ -156,29 +168,34 @@ class Roster:
             new = self._describe(loaded.name, bundle)
             if new.version != loaded.version:
                 loaded.waiting, loaded.version, loaded.accepted = True, new.version, set()
-            loaded.bundle, loaded.tools, loaded.content = bundle, new.tools, new.content
+            loaded.bundle, loaded.content = bundle, new.content
+            loaded.tools, loaded.dispatched = new.tools, new.dispatched
             loaded.accepted |= new.accepted
 
+    def text_of(self, loaded: Loaded, arguments: str | None) -> Envelope:
+        """The skill's text with a `/name`'s arguments filled in."""
+        return wording.content(loaded.name, loaded.bundle, loaded.tools, self._wording(loaded.dispatched), arguments)
+
+    def _wording(self, dispatched: bool) -> Options:
+        return attrs.evolve(self.options, expose="dispatch") if dispatched != self.options.dispatch else self.options
+
     def _describe(self, name: str, bundle: Bundle) -> Loaded:
-        tools = {self._public_name(name, bound.tool.name): bound for bound in bundle.tools}
-        content = wording.content(name, bundle, tools, self.options)
-        described = [(p, b.description, b.parameters) if self.options.dispatch else p for p, b in tools.items()]
+        dispatched = self.options.dispatch or len(bundle.tools) > self._room_for_tools(name)
+        described: list[object]
+        if dispatched:
+            tools = bundle.tools
+            described = [(own, bound.description, bound.parameters) for own, bound in tools.items()]
+        else:
+            tools = {self.tool_names.assign(name, own): bound for own, bound in bundle.tools.items()}
+            described = list(tools)
+        content = wording.content(name, bundle, tools, self._wording(dispatched))
         withheld = bundle.has_code and not bundle.trusted
         version = wrap("content", name, bundle.body + repr((described, withheld, len(bundle.problems)))).id
-        return Loaded(name, bundle, tools, content, version, {content.id}, self.step, self.step)
+        return Loaded(name, bundle, tools, dispatched, content, version, {content.id}, self.step, self.step)
 
-    def _public_name(self, skill: str, tool: str) -> str:
-        if self.options.dispatch:
-            return tool
-        digest = zlib.crc32(f"{skill}\0{tool}".encode(errors="replace"))
-        choices = [_legal(tool), _legal(f"{skill}__{tool}")]
-        while True:
-            public = choices.pop(0) if choices else f"{_legal(tool)[:54]}_{(digest := digest + 1):08x}"
-            if not self._is_reserved(public) and self.tool_names.setdefault(public, (skill, tool)) == (skill, tool):
-                return public
-
-    def _is_reserved(self, name: str) -> bool:
-        return name in self.options.reserved or name in self.options.style.by_name
+    def _room_for_tools(self, skill: str) -> int:
+        listed = sum(len(other.tools) for other in self.loaded.values() if other.name != skill and not other.dispatched)
+        return max(0, _MOST_TOOLS - len(self.options.reserved) - len(self.options.style.by_name) - listed)
 
 
 def _bundle(selection: Selection, name: str) -> Bundle | None:
@@ -187,9 +204,3 @@ def _bundle(selection: Selection, name: str) -> Bundle | None:
         return selection.bundles(skill).get(skill) if skill else None
     except SkillError:
         return None
-
-
-def _legal(name: str) -> str:
-    """A name that all four providers accept."""
-    name = re.sub(r"[^A-Za-z0-9_-]", "_", name)
-    return (name if re.match(r"[A-Za-z_]", name) else f"_{name}")[:64]
