@@ -35,7 +35,7 @@ class Library:
         self._sources = sources
         self.disabled = disabled
         self.validation = Validation(host)
-        self.bundles = Bundles(host, trust)
+        self.bundles = Bundles(host, trust, lambda key: bool(self.snapshot.shadowed(key)))
         self.index = SearchIndex([opened.source.name for opened in sources.opened])
         self._positions = {opened.origin: position for position, opened in enumerate(sources.opened)}
         self._refreshing = threading.Lock()

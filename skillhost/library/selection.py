@@ -144,7 +144,7 @@ class Selection:
         found = [problem for problem in self.parent.diagnostics() if self._concerns(problem)] if self.parent else []
         if self.library and self.snapshot:
             bundles, skills = self.library.bundles, self.snapshot.enabled
-            withheld = self.derived("withheld", lambda: list(filter(None, map(bundles.withheld, skills))))
+            withheld = filter(None, map(bundles.withheld, skills))
             found += [*self.snapshot.diagnostics, *withheld, *bundles.problems()]
         return found
 
