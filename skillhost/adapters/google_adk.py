@@ -1,0 +1,149 @@
+"""Google ADK: `with_skills(LlmAgent(...), resolver)`."""
+
+import asyncio
+from collections.abc import Iterable
+from typing import Any, TypeVar, Unpack
+
+from google.adk.agents.context import Context
+from google.adk.agents.llm_agent import LlmAgent
+from google.adk.agents.readonly_context import ReadonlyContext
+from google.adk.models.llm_request import LlmRequest
+from google.adk.tools.base_tool import BaseTool
+from google.adk.tools.base_toolset import BaseToolset
+from google.genai import types
+
+from skillhost.adapters.conversation import DECLINED, SESSION, Conversation, Options, Resolvers, Skills, Step
+from skillhost.adapters.transcript import Dialect
+from skillhost.tools import ToolCall, ToolSpec
+
+__all__ = ["with_skills"]
+
+A = TypeVar("A", bound=LlmAgent)
+
+
+def with_skills(agent: A, resolver: Resolvers, **options: Unpack[Options]) -> A:
+    """Give the agent a toolset and a last `before_model_callback`, and return it."""
+    if any(isinstance(tool, _Toolset) for tool in agent.tools):
+        raise ValueError(f"The agent {agent.name!r} has skills already. Give one Resolver all the sources.")
+    toolset, callbacks = _Toolset(Skills(resolver, **options)), agent.before_model_callback or []
+    agent.tools = [*agent.tools, toolset]
+    agent.before_model_callback = [*(callbacks if isinstance(callbacks, list) else [callbacks]), toolset.before_model]
+    return agent
+
+
+class _AgentState:
+    """The agents of a session share its state, so each has keys of its own."""
+
+    def __init__(self, context: ReadonlyContext) -> None:
+        self._state: Any = context.state
+        self._agent = context.agent_name
+
+    def get(self, key: str) -> Any:
+        return self._state.get(f"{key}_{self._agent}")
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        self._state[f"{key}_{self._agent}"] = value
+
+
+class _Toolset(BaseToolset):
+    def __init__(self, skills: Skills) -> None:
+        super().__init__(disable_invocation_cache=True)
+        self._skills = skills
+
+    async def get_tools(self, readonly_context: ReadonlyContext | None = None) -> list[BaseTool]:
+        """ADK looks here for the tool of a call that it resumes, which does not pass `before_model`."""
+        if not (readonly_context and _AgentState(readonly_context).get(SESSION)):
+            return []
+        conversation = await _resume(self._skills, readonly_context)
+        return [_SkillTool(self._skills, spec) for spec in conversation.session.tool_specs(held=True)]
+
+    async def before_model(self, callback_context: Context, llm_request: LlmRequest) -> None:
+        """A callback, unlike a toolset, runs after the plugins that trim the contents, and may write to the state."""
+        await asyncio.to_thread(self._add_skills, callback_context, llm_request)
+
+    def _add_skills(self, context: Context, request: LlmRequest) -> None:
+        request.tools_dict = {n: tool for n, tool in request.tools_dict.items() if not isinstance(tool, _SkillTool)}
+        step = Step(
+            self._skills,
+            _AgentState(context),
+            context,
+            dialect=_DIALECT,
+            model=request.model or "",
+            host_tools=request.tools_dict,
+            history=request.contents,
+            typed=_DIALECT.typed(context.user_content) if context.user_content and _is_first_step(context) else "",
+        )
+        request.contents = step.complete(request.contents)
+        step.save()
+        if instructions := step.session.instructions():
+            request.append_instructions([instructions])
+        request.append_tools([_SkillTool(self._skills, spec) for spec in step.session.tool_specs()])
+
+
+def _is_first_step(context: Context) -> bool:
+    """Whether this agent has yet to answer the user's message."""
+    for event in reversed(context.session.events):
+        if event.invocation_id != context.invocation_id:
+            break
+        if event.author == context.agent_name and event.content:
+            return False
+    return True
+
+
+async def _resume(skills: Skills, context: ReadonlyContext) -> Conversation:
+    history = [event.content for event in context.session.events if event.content]
+    return await asyncio.to_thread(Conversation.for_call, skills, _AgentState(context), context, _DIALECT, history)
+
+
+class _SkillTool(BaseTool):
+    def __init__(self, skills: Skills, spec: ToolSpec) -> None:
+        super().__init__(name=spec.name, description=spec.description)
+        self._skills, self._parameters = skills, spec.parameters
+
+    def _get_declaration(self) -> types.FunctionDeclaration:
+        return types.FunctionDeclaration(
+            name=self.name, description=self.description, parameters_json_schema=self._parameters
+        )
+
+    async def process_llm_request(self, *, tool_context: Context, llm_request: LlmRequest) -> None:
+        """Callable, but not declared until `before_model` has seen the contents."""
+        llm_request.tools_dict.setdefault(self.name, self)
+
+    async def run_async(self, *, args: dict[str, Any], tool_context: Context) -> dict[str, Any]:
+        confirmation = tool_context.tool_confirmation
+        if confirmation and not confirmation.confirmed:
+            return {"error": DECLINED.text}
+        conversation = await _resume(self._skills, tool_context)
+        result = await conversation.acall(self.name, args, tool_context.function_call_id, confirmation is not None)
+        if result.needs_approval:
+            tool_context.request_confirmation(hint=f"Approve or reject the call of {self.name}.")
+            tool_context.actions.skip_summarization = True
+        media = [types.Part.from_bytes(data=part.data, mime_type=part.media_type) for part in result.parts]
+        return {"error" if result.is_error else "result": result.text, **({"media": media} if media else {})}
+
+
+class _Contents(Dialect[types.Content]):
+    def texts(self, message: types.Content) -> list[str]:
+        if message.role == "model":
+            return []
+        # ADK drops the ids of calls, but one content holds all the results of a step.
+        texts = []
+        for part in message.parts or ():
+            if part.text:
+                texts.append(part.text)
+            elif part.function_response:
+                texts += [text for text in (part.function_response.response or {}).values() if isinstance(text, str)]
+        return texts or [""]
+
+    def typed(self, message: types.Content) -> str:
+        return "" if message.role == "model" else "\n".join(part.text for part in message.parts or () if part.text)
+
+    def calls(self, message: types.Content) -> Iterable[ToolCall]:
+        calls = (part.function_call for part in message.parts or ())
+        return [ToolCall(name=call.name or "", arguments=call.args) for call in calls if call]
+
+    def append(self, messages: list[types.Content], text: str) -> None:
+        messages.append(types.Content(role="user", parts=[types.Part(text=text)]))
+
+
+_DIALECT = _Contents()

@@ -1,0 +1,202 @@
+"""OpenAI Agents SDK: `SkillsAgent(name="...", skills=Skills(resolver))`, in place of `Agent`."""
+
+import asyncio
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+from weakref import WeakKeyDictionary, proxy
+
+from agents import (
+    Agent,
+    AgentHooks,
+    FunctionTool,
+    Handoff,
+    RunContextWrapper,
+    TContext,
+    Tool,
+    ToolApprovalItem,
+    ToolOutputFileContent,
+    ToolOutputImage,
+    ToolOutputText,
+)
+from agents.tool_context import ToolContext
+
+from skillhost.adapters.conversation import Conversation, Skills, Step, Store, after
+from skillhost.adapters.transcript import Dialect
+from skillhost.formats import CODECS
+from skillhost.formats.codec import data_url, get
+from skillhost.tools import Media, Result, ToolCall, ToolSpec
+
+__all__ = ["Skills", "SkillsAgent"]
+
+_RESPONSES = CODECS["openai-responses"]
+_BEGUN = "skillhost_begun"
+
+
+@dataclass
+class _Run:
+    step: Step[Any]
+    items: list[Any] = field(default_factory=list)
+    shown: int = 0
+    """How many items the model has been given, notes included."""
+
+
+@dataclass(kw_only=True)
+class SkillsAgent(Agent[TContext]):
+    skills: Skills
+    skills_store: Callable[[TContext], Store] | None = None
+    """From the run's context to a mapping that the host keeps with the conversation.
+
+    Without it, each run finds the loaded skills in its input, so they last as long as their loads are there.
+    """
+    _runs: WeakKeyDictionary[RunContextWrapper[Any], _Run] = field(
+        default_factory=WeakKeyDictionary, init=False, repr=False, compare=False
+    )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        wrap = name == "hooks" and not isinstance(value, _Hooks)
+        super().__setattr__(name, _Hooks(value) if wrap else value)
+
+    async def get_all_tools(self, run_context: RunContextWrapper[TContext]) -> list[Tool]:
+        tools = await super().get_all_tools(run_context)
+        handoffs = [h.tool_name if isinstance(h, Handoff) else Handoff.default_tool_name(h) for h in self.handoffs]
+        step = await asyncio.to_thread(self._begin_step, run_context, [*(tool.name for tool in tools), *handoffs])
+        run = self._runs.setdefault(run_context, _Run(step))
+        run.step = step
+        return [*tools, *(_SkillTool(self, run, spec).definition() for spec in step.session.tool_specs(held=True))]
+
+    async def get_system_prompt(self, run_context: RunContextWrapper[TContext]) -> str | None:
+        prompt = await super().get_system_prompt(run_context)
+        if run_context not in self._runs:
+            await self.get_all_tools(run_context)
+        instructions = self._runs[run_context].step.session.instructions()
+        return after(prompt, instructions) if instructions else prompt
+
+    def _store(self, context: RunContextWrapper[TContext]) -> Store:
+        return self.skills_store(context.context) if self.skills_store else _RunRecord(context, self)
+
+    def _begin_step(self, context: RunContextWrapper[TContext], host_tools: list[str]) -> Step[Any]:
+        history, begun = context.turn_input, _RunRecord(context, self).get(_BEGUN)
+        return Step(
+            self.skills,
+            self._store(context),
+            context.context,
+            dialect=_DIALECT,
+            model=str(getattr(self.model, "model", self.model)),
+            host_tools=host_tools,
+            history=history,
+            typed=_DIALECT.typed(history[-1]) if history and not begun else "",
+        )
+
+    def _complete(self, context: RunContextWrapper[TContext], items: list[Any]) -> list[Any]:
+        run = self._runs[context]
+        # When OpenAI keeps the conversation, a step's input is only what is new, and so begins with a tool's result.
+        if items and _RESPONSES.role(items[0]) == "tool":
+            run.items += items
+        else:
+            run.items, run.shown = list(items), 0
+        shown = run.step.complete(run.items)
+        run.step.save()
+        _RunRecord(context, self)[_BEGUN] = True
+        new, run.shown = shown[run.shown :], len(shown)
+        return new
+
+
+class _RunRecord:
+    """Values that follow a run through `RunState`, and so through a pause for approval.
+
+    The SDK restores a paused run's tools before it shows us any input, and at that point the approval records are all
+    that it has restored. So each value is the reason of a standing rejection, of a tool that does not exist.
+    """
+
+    def __init__(self, context: RunContextWrapper[Any], agent: Agent[Any]) -> None:
+        self._context, self._agent = proxy(context), agent  # the agent's entry for a run must not keep the run alive
+
+    def get(self, key: str) -> Any:
+        text = self._context.get_rejection_message(f"{key}/{self._agent.name}", key)
+        return text and json.loads(text)
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        item = ToolApprovalItem(agent=self._agent, raw_item={}, tool_name=f"{key}/{self._agent.name}")
+        self._context.reject_tool(item, always_reject=True, rejection_message=json.dumps(value))
+
+
+class _SkillTool:
+    def __init__(self, agent: SkillsAgent[Any], run: _Run, spec: ToolSpec) -> None:
+        self._agent, self._run, self._spec = agent, run, spec
+        self._checked: dict[str, Result | None] = {}
+
+    def definition(self) -> FunctionTool:
+        return FunctionTool(
+            name=self._spec.name,
+            description=self._spec.description,
+            params_json_schema=dict(self._spec.parameters),
+            strict_json_schema=False,  # strict would make every optional parameter required
+            needs_approval=self._needs_approval,
+            on_invoke_tool=self._invoke,
+        )
+
+    async def _resume(self, context: RunContextWrapper[Any]) -> Conversation:
+        skills, store = self._agent.skills, self._agent._store(context)
+        return await asyncio.to_thread(Conversation.for_call, skills, store, context.context, _DIALECT, self._run.items)
+
+    async def _needs_approval(self, context: RunContextWrapper[Any], arguments: dict[str, Any], id: str) -> bool:
+        conversation = await self._resume(context)
+        obstacle = self._checked[id] = await conversation.session.acheck(self._spec.name, arguments)
+        return bool(obstacle and obstacle.needs_approval)
+
+    async def _invoke(self, context: ToolContext[Any], arguments: str) -> Any:
+        name, id = self._spec.name, context.tool_call_id
+        result = self._checked.get(id)
+        if result is None or result.needs_approval:
+            cleared = id in self._checked and result is None
+            approved = cleared or context.is_tool_approved(name, id) is True
+            result = await (await self._resume(context)).acall(name, arguments, id, approved)
+        return [ToolOutputText(text=result.text), *map(_output, result.parts)] if result.parts else result.text
+
+
+class _Hooks(AgentHooks[Any]):
+    """The host's hooks, and the one place where an agent sees its input after the run's filter."""
+
+    def __init__(self, host: AgentHooks[Any] | None) -> None:
+        self._host = host or AgentHooks[Any]()
+        for name in dir(AgentHooks[Any]()):
+            if name.startswith("on_") and name != "on_llm_start":
+                setattr(self, name, getattr(self._host, name))
+
+    async def on_llm_start(
+        self, context: RunContextWrapper[Any], agent: Agent[Any], system_prompt: str | None, input_items: list[Any]
+    ) -> None:
+        if isinstance(agent, SkillsAgent):
+            input_items[:] = agent._complete(context, input_items)
+        await self._host.on_llm_start(context, agent, system_prompt, input_items)
+
+
+class _Items(Dialect[Any]):
+    def texts(self, message: Any) -> list[str]:
+        role = _RESPONSES.role(message)
+        if role == "assistant":
+            return []
+        return _RESPONSES.texts(message, [str(get(message, "call_id"))] if role == "tool" else []) or [""]
+
+    def typed(self, message: Any) -> str:
+        return "\n".join(_RESPONSES.texts(message, [])) if get(message, "role") == "user" else ""
+
+    def calls(self, message: Any) -> Iterable[ToolCall]:
+        return _RESPONSES.calls(message)
+
+    def append(self, messages: list[Any], text: str) -> None:
+        messages.append(_RESPONSES.user(text))
+
+    def ends_context(self, message: Any) -> bool:
+        return _RESPONSES.ends_context(message)
+
+
+_DIALECT = _Items()
+
+
+def _output(media: Media) -> ToolOutputImage | ToolOutputFileContent:
+    if media.media_type.startswith("image/"):
+        return ToolOutputImage(image_url=data_url(media))
+    return ToolOutputFileContent(file_data=data_url(media), filename=media.name)

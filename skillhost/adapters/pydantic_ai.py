@@ -1,0 +1,237 @@
+"""Pydantic AI: `Agent(model, capabilities=[SkillsCapability(resolver)])`."""
+
+import asyncio
+import copy
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
+
+from pydantic_ai import AgentRunResult, RunContext
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+from pydantic_ai.exceptions import ApprovalRequired, ToolFailed
+from pydantic_ai.messages import (
+    BinaryContent,
+    CompactionPart,
+    InstructionPart,
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    ToolReturnPart,
+    UserPromptPart,
+)
+from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
+from pydantic_ai.models.wrapper import WrapperModel
+from pydantic_ai.settings import ModelSettings
+from pydantic_ai.tools import ToolDefinition
+from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
+from pydantic_core import SchemaValidator, core_schema
+
+from skillhost.adapters.conversation import Options, Resolvers, Skills, Step
+from skillhost.adapters.transcript import Dialect
+from skillhost.tools import ToolCall
+
+__all__ = ["SkillsCapability"]
+
+# The UI adapters hand all other metadata to the browser and take it back, and ours holds part of the system prompt.
+_SERVER_SIDE = "__pydantic_ai__"
+_KEY = "skillhost"
+_ANY_OBJECT = SchemaValidator(core_schema.dict_schema())  # the session checks the arguments
+
+
+class SkillsCapability(AbstractCapability[Any]):
+    """The state travels in the metadata of each run's last message."""
+
+    def __init__(self, resolver: Resolvers, **options: Unpack[Options]) -> None:
+        self._run = _Run(Skills(resolver, **options))
+
+    @classmethod
+    def get_serialization_name(cls) -> None:
+        return None
+
+    def get_ordering(self) -> CapabilityOrdering:
+        """So that other capabilities' wrappers see our tools, and we see their messages."""
+        return CapabilityOrdering(position="innermost")
+
+    async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
+        fresh = copy.copy(self)
+        fresh._run = _Run(self._run.skills)
+        return fresh
+
+    def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
+        return _Toolset(toolset, self._run)
+
+    def get_wrapper_model(self, model: Model) -> Model | None:
+        """Only a wrapper sees the messages after compaction."""
+        return _Model(model, self._run) if self._run.step else None
+
+    async def after_node_run(self, ctx: RunContext[Any], *, node: Any, result: Any) -> Any:
+        self._run.stamp(ctx.messages, ctx.run_id)
+        return result
+
+    async def after_run(self, ctx: RunContext[Any], *, result: AgentRunResult[Any]) -> AgentRunResult[Any]:
+        self._run.stamp(result.all_messages(), ctx.run_id)
+        return result
+
+
+class _Run:
+    def __init__(self, skills: Skills) -> None:
+        self.skills = skills
+        self.store: dict[str, Any] = {}
+        self.step: Step[ModelMessage] | None = None
+        self._typed = ""
+        self._stamped: ModelMessage | None = None
+
+    def begin_step(self, ctx: RunContext[Any], host_tools: Iterable[str]) -> Step[ModelMessage]:
+        if self.step is None:
+            self.store.update(next(filter(None, map(_stamp_of, reversed(ctx.messages))), {}))
+            self._typed = _DIALECT.typed(ctx.messages[-1]) if ctx.messages else ""
+        self.step = Step(
+            self.skills,
+            self.store,
+            ctx.deps,
+            dialect=_DIALECT,
+            model=f"{ctx.model.system} {ctx.model.model_name}",
+            host_tools=host_tools,
+            history=ctx.messages,
+            typed=self._typed,
+        )
+        self.step.save()
+        return self.step
+
+    def complete(self, messages: list[ModelMessage]) -> list[ModelMessage]:
+        assert self.step
+        # A history that ends with a response continues a suspended turn, which nothing may follow.
+        end = len(messages) - isinstance(messages[-1], ModelResponse)
+        shown = self.step.complete(messages[:end])
+        self.step.save()
+        self._typed = ""
+        return shown + messages[end:]
+
+    def stamp(self, messages: list[ModelMessage], run_id: str | None) -> None:
+        """Move the state to the newest message. Earlier runs keep theirs, so a history can be cut back to any."""
+        if not (self.store and messages and messages[-1].run_id == run_id):
+            return
+        if self._stamped:
+            _set_stamp(self._stamped, None)
+        self._stamped = messages[-1]
+        _set_stamp(self._stamped, dict(self.store))
+
+
+def _stamp_of(message: ModelMessage) -> Any:
+    return (message.metadata or {}).get(_SERVER_SIDE, {}).get(_KEY)
+
+
+def _set_stamp(message: ModelMessage, state: dict[str, Any] | None) -> None:
+    metadata = dict(message.metadata or {})
+    others = {key: value for key, value in metadata.pop(_SERVER_SIDE, {}).items() if key != _KEY}
+    if server_side := others | ({_KEY: state} if state else {}):
+        metadata[_SERVER_SIDE] = server_side
+    message.metadata = metadata or None
+
+
+@dataclass(kw_only=True)
+class _SkillTool(ToolsetTool[Any]):
+    pass
+
+
+@dataclass
+class _Toolset(WrapperToolset[Any]):
+    """It wraps the host's tools in order to learn their names."""
+
+    run: _Run
+
+    async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+        tools = dict(await super().get_tools(ctx))
+        step = await asyncio.to_thread(self.run.begin_step, ctx, list(tools))
+        for spec in step.session.tool_specs(held=True):
+            definition = ToolDefinition(
+                name=spec.name, description=spec.description, parameters_json_schema=dict(spec.parameters)
+            )
+            tools[spec.name] = _SkillTool(
+                toolset=self, tool_def=definition, max_retries=ctx.max_retries, args_validator=_ANY_OBJECT
+            )
+        return tools
+
+    async def get_instructions(self, ctx: RunContext[Any]) -> list[str | InstructionPart]:
+        """The catalog is marked static, so that it is cached with the host's static instructions."""
+        given = await super().get_instructions(ctx) or []
+        parts = [given] if isinstance(given, str | InstructionPart) else list(given)
+        text = self.run.step.session.instructions() if self.run.step else ""
+        return [*parts, InstructionPart(text)] if text else parts
+
+    async def call_tool(
+        self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> Any:
+        if not isinstance(tool, _SkillTool):
+            return await super().call_tool(name, tool_args, ctx, tool)
+        assert self.run.step
+        result = await self.run.step.acall(name, tool_args, ctx.tool_call_id, ctx.tool_call_approved)
+        if result.needs_approval:
+            raise ApprovalRequired
+        if result.is_error:
+            raise ToolFailed(result.text)
+        media = [BinaryContent(part.data, media_type=part.media_type) for part in result.parts]
+        return [result.text, *media] if media else result.text
+
+
+class _Model(WrapperModel):
+    def __init__(self, wrapped: Model, run: _Run) -> None:
+        super().__init__(wrapped)
+        self._run = run
+
+    async def request(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+    ) -> ModelResponse:
+        return await super().request(self._run.complete(messages), model_settings, model_request_parameters)
+
+    @asynccontextmanager
+    async def request_stream(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+        run_context: RunContext[Any] | None = None,
+    ) -> AsyncGenerator[StreamedResponse]:
+        shown = self._run.complete(messages)
+        async with super().request_stream(shown, model_settings, model_request_parameters, run_context) as stream:
+            yield stream
+
+
+class _Messages(Dialect[ModelMessage]):
+    def texts(self, message: ModelMessage) -> list[str]:
+        if isinstance(message, ModelResponse):
+            return []
+        texts = []
+        for part in message.parts:
+            if isinstance(part, ToolReturnPart):
+                texts += [part.tool_call_id, *_strings(part.content)]
+            elif isinstance(part, UserPromptPart):
+                texts += _strings(part.content)
+        return texts or [""]
+
+    def typed(self, message: ModelMessage) -> str:
+        prompts = [part for part in message.parts if isinstance(part, UserPromptPart)]
+        return "\n".join(_strings(prompts[-1].content)) if prompts else ""
+
+    def calls(self, message: ModelMessage) -> Iterable[ToolCall]:
+        calls = message.tool_calls if isinstance(message, ModelResponse) else ()
+        return [ToolCall(name=call.tool_name, arguments=call.args) for call in calls]
+
+    def append(self, messages: list[ModelMessage], text: str) -> None:
+        request = messages.pop() if messages and isinstance(messages[-1], ModelRequest) else ModelRequest([])
+        assert isinstance(request, ModelRequest)
+        messages.append(replace(request, parts=[*request.parts, UserPromptPart(text)]))
+
+    def ends_context(self, message: ModelMessage) -> bool:
+        return any(isinstance(part, CompactionPart) for part in message.parts)
+
+
+_DIALECT = _Messages()
+
+
+def _strings(content: object) -> list[str]:
+    return [item for item in (content if isinstance(content, list | tuple) else [content]) if isinstance(item, str)]

@@ -1,0 +1,176 @@
+"""Strands Agents: `Agent(plugins=[SkillsPlugin(resolver)])`."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import aclosing
+from typing import Any, Unpack, cast
+
+from strands import Agent
+from strands.hooks import BeforeToolCallEvent, HookOrder
+from strands.middleware import InvokeModelContext, InvokeModelStage, MiddlewareNext, TypedEvent
+from strands.plugins import Plugin
+from strands.types.agent import LocalAgent
+from strands.types.content import Message, SystemPrompt
+from strands.types.media import ImageFormat
+from strands.types.tools import AgentTool, ToolContext, ToolGenerator, ToolResultContent, ToolSpec, ToolUse
+
+from skillhost import tools
+from skillhost.adapters.conversation import DECLINED, Conversation, Options, Resolvers, Skills, Step, after
+from skillhost.adapters.transcript import Dialect
+
+__all__ = ["SkillsPlugin"]
+
+
+class SkillsPlugin(Plugin):
+    """The state is in `agent.state`, so one plugin serves any number of agents."""
+
+    name = "skillhost"
+
+    def __init__(self, resolver: Resolvers, **options: Unpack[Options]) -> None:
+        super().__init__()
+        self._skills = Skills(resolver, **options)
+
+    def init_agent(self, agent: Agent) -> None:
+        # Not in the input phase, where later middleware could still edit the messages or pick another model.
+        agent.add_middleware(InvokeModelStage, self._around_model)
+        # Early, so that the host's hooks see the tool and can still replace it.
+        agent.add_hook(self._select_tool, BeforeToolCallEvent, order=HookOrder.SDK_FIRST)
+
+    async def _around_model(
+        self, context: InvokeModelContext, proceed: MiddlewareNext[InvokeModelContext, TypedEvent]
+    ) -> AsyncGenerator[TypedEvent]:
+        async with aclosing(proceed(await asyncio.to_thread(self._with_skills, context))) as events:
+            async for event in events:
+                yield event
+
+    def _with_skills(self, context: InvokeModelContext) -> InvokeModelContext:
+        history, config = context.agent.messages, context.model.get_config()
+        model_id = config.get("model_id") if isinstance(config, dict) else getattr(config, "model_id", "")
+        step = Step(
+            self._skills,
+            _AgentState(context.agent),
+            context.invocation_state,
+            dialect=_DIALECT,
+            model=f"{type(context.model).__name__} {model_id}",
+            host_tools=[spec["name"] for spec in context.tool_specs],
+            history=history,
+            typed=_DIALECT.typed(history[-1]) if history else "",
+        )
+        messages = _complete(step, context.messages, context.dynamic_trailing_blocks)
+        step.save()
+        return context.replace(
+            system_prompt=_extended(context.system_prompt, step.session.instructions()),
+            messages=messages,
+            tool_specs=[*context.tool_specs, *map(_spec, step.session.tool_specs())],
+        )
+
+    async def _select_tool(self, event: BeforeToolCallEvent) -> None:
+        if event.selected_tool is not None:
+            return
+        store, name = _AgentState(event.agent), event.tool_use["name"]
+        conversation = await asyncio.to_thread(
+            Conversation.for_call, self._skills, store, event.invocation_state, _DIALECT, event.agent.messages
+        )
+        if conversation.session.handles(name):
+            event.selected_tool = _SkillTool(conversation, event.agent, name)
+
+
+def _complete(step: Step[Message], messages: list[Message], trailing: int) -> list[Message]:
+    """The `trailing` blocks are for this request alone, and stay last, behind the cache point."""
+    if not trailing:
+        return step.complete(messages)
+    *earlier, last = messages
+    *shown, extended = step.complete([*earlier, {**last, "content": last["content"][:-trailing]}])
+    return [*shown, {**extended, "content": extended["content"] + last["content"][-trailing:]}]
+
+
+class _AgentState:
+    def __init__(self, agent: LocalAgent) -> None:
+        self._state = agent.state
+
+    def get(self, key: str) -> Any:
+        return self._state.get(key)
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        self._state.set(key, value)
+
+
+class _SkillTool(AgentTool):
+    tool_type = "skill"
+
+    def __init__(self, conversation: Conversation, agent: LocalAgent, name: str) -> None:
+        super().__init__()
+        self._conversation, self._agent, self._name = conversation, agent, name
+
+    @property
+    def tool_name(self) -> str:
+        return self._name
+
+    @property
+    def tool_spec(self) -> ToolSpec:
+        unloaded = tools.ToolSpec(name=self._name, description="A tool of a skill that is not loaded.", parameters={})
+        return _spec(next((s for s in self._conversation.session.tool_specs() if s.name == self._name), unloaded))
+
+    async def stream(self, tool_use: ToolUse, invocation_state: dict[str, Any], **kwargs: Any) -> ToolGenerator:
+        name, arguments, id = self._name, tool_use["input"], tool_use["toolUseId"]
+        result = await self._conversation.acall(name, arguments, id)
+        if result.needs_approval:
+            context = ToolContext(tool_use, self._agent, invocation_state)
+            answer = context.interrupt("skillhost-approval", reason={"tool": name, "input": arguments})
+            approved = answer is True or (isinstance(answer, str) and answer.strip().lower() in ("y", "yes"))
+            result = await self._conversation.acall(name, arguments, id, True) if approved else DECLINED
+        content = [{"text": result.text}, *(_block(part, f"{id} {i}") for i, part in enumerate(result.parts))]
+        yield {"toolUseId": id, "status": "error" if result.is_error else "success", "content": content}
+
+
+class _Messages(Dialect[Message]):
+    def texts(self, message: Message) -> list[str]:
+        if message["role"] == "assistant":
+            return []
+        texts = []
+        for block in message["content"]:
+            if "text" in block:
+                texts.append(block["text"])
+            elif result := block.get("toolResult"):
+                texts += [result["toolUseId"], *(item["text"] for item in result["content"] if "text" in item)]
+        return texts or [""]
+
+    def typed(self, message: Message) -> str:
+        """Only the first text, since plugins add theirs to the user's message, and to the results of tools."""
+        blocks = message["content"] if message["role"] == "user" else ()
+        if any("toolResult" in block for block in blocks):
+            return ""
+        return next((block["text"] for block in blocks if "text" in block), "")
+
+    def calls(self, message: Message) -> Iterable[tools.ToolCall]:
+        uses = (block["toolUse"] for block in message["content"] if "toolUse" in block)
+        return [tools.ToolCall(name=use["name"], arguments=use["input"]) for use in uses]
+
+    def append(self, messages: list[Message], text: str) -> None:
+        """Within the last message where it can be, since some providers want the roles to alternate."""
+        last: Message = (
+            messages.pop() if messages and messages[-1]["role"] == "user" else {"role": "user", "content": []}
+        )
+        messages.append({**last, "content": [*last["content"], {"text": text}]})
+
+
+_DIALECT = _Messages()
+
+
+def _extended(prompt: SystemPrompt, instructions: str) -> SystemPrompt:
+    if not instructions:
+        return prompt
+    return [*prompt, {"text": instructions}] if isinstance(prompt, list) else after(prompt, instructions)
+
+
+def _spec(spec: tools.ToolSpec) -> ToolSpec:
+    return {"name": spec.name, "description": spec.description or spec.name, "inputSchema": {"json": spec.parameters}}
+
+
+def _block(media: tools.Media, label: str) -> ToolResultContent:
+    kind, _, format = media.media_type.partition("/")
+    if kind == "image":
+        return {"image": {"format": cast(ImageFormat, format), "source": {"bytes": media.data}}}
+    # Bedrock wants each document's name to be unique, and of few kinds of character.
+    name = "".join(c if c.isascii() and c.isalnum() else "-" for c in label)
+    return {"document": {"format": "pdf", "name": name, "source": {"bytes": media.data}}}
