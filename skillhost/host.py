@@ -3,7 +3,6 @@
 import functools
 import time
 from collections.abc import Callable, Iterable, Mapping
-from types import ModuleType
 from typing import Any, Literal, TypeVar
 
 import attrs
@@ -21,6 +20,8 @@ from skillhost.packages import pack_of
 from skillhost.text import quoted, suggestion
 
 C = TypeVar("C", bound=Contribution)
+
+_RUNTIME = "skillhost-runtime"
 
 
 @attrs.frozen(kw_only=True)
@@ -59,12 +60,11 @@ class Host:
 
         registered = [found for found in registrations if found.entry_point.group == installed.PLUGINS]
         for name, module in builtins.items():
-            self._add(Plugin(name=name, distribution="skillhost-runtime"), _giving(module))
+            self._add(Plugin(name=name, distribution=_RUNTIME), _giving(module))
         for plugin in given:
-            name = getattr(plugin, "__name__", type(plugin).__name__)
-            # An installed module that is also given would clash with itself.
-            if not (isinstance(plugin, ModuleType) and any(found.entry_point.value == name for found in registered)):
-                self._add(Plugin(name=name), _giving(plugin))
+            # One that is both given and installed would clash with itself.
+            if not any(found.points_at(plugin) for found in registered):
+                self._add(Plugin(name=getattr(plugin, "__name__", type(plugin).__name__)), _giving(plugin))
         for found in registered:
             self._add(_record(found), found.entry_point.load)
         if "installed" in facts["scopes"]:
@@ -75,7 +75,9 @@ class Host:
 
     @property
     def plugins(self) -> list[Plugin]:
-        return [*self._plugins, *(record for record, _ in self._packs())]
+        # Our own version is looked up only here, since reading metadata would slow every start.
+        version = next((found.version for found in installed.distributions(_RUNTIME)), None)
+        return [attrs.evolve(one, version=version) if one.distribution == _RUNTIME else one for one in self._records()]
 
     def contributions(self, kind: type[C]) -> list[C]:
         found = [item for plugin in self._plugins for item in plugin.contributions if isinstance(item, kind)]
@@ -139,8 +141,11 @@ class Host:
     def _usable_packs(self) -> list[Pack]:
         return [pack for _, pack in self._packs() if pack]
 
+    def _records(self) -> list[Plugin]:
+        return [*self._plugins, *(record for record, _ in self._packs())]
+
     def _check_config(self) -> None:
-        plugins = self.plugins if self._config.layers else []
+        plugins = self._records() if self._config.layers else []
         names = [plugin.name for plugin in plugins]
         for layer in self._config.layers:
             strays = [name for name in layer.plugin_tables() if not any(plugin.answers_to(name) for plugin in plugins)]

@@ -26,6 +26,11 @@ class Registration:
     distribution: str
     version: str
 
+    def points_at(self, target: object) -> bool:
+        module, _, attribute = self.entry_point.value.partition(":")
+        loaded = sys.modules.get(module)
+        return loaded is not None and target is (getattr(loaded, attribute, None) if attribute else loaded)
+
 
 @attrs.frozen(kw_only=True)
 class Pack:
@@ -57,6 +62,11 @@ def in_use(distribution: "IDistribution") -> "IDistribution":
     return next(iter(distributions(distribution.name)), distribution)
 
 
+def name_and_version(distribution: "IDistribution") -> tuple[str, str]:
+    metadata = distribution.metadata  # parsed anew on each access
+    return metadata["Name"], metadata["Version"]
+
+
 def registrations() -> tuple[list[Registration], list[Diagnostic]]:
     """Our entry points, in an order that owes nothing to the file system."""
     by_distribution: dict[str, list[Registration]] = {}
@@ -65,7 +75,8 @@ def registrations() -> tuple[list[Registration], list[Diagnostic]]:
         try:
             used = in_use(distribution)
             points = [point for point in used.entry_points if point.group in (PLUGINS, PACKS, COMMANDS)]
-            by_distribution[normalize(used.name)] = [Registration(point, used.name, used.version) for point in points]
+            name, version = name_and_version(used)
+            by_distribution[normalize(name)] = [Registration(point, name, version) for point in points]
         except Exception as error:
             folder = str(getattr(distribution, "_path", "")) or None
             problems.add(report("bad-distribution", f"Its metadata is broken: {describe(error)}.", path=folder))

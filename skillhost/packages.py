@@ -51,13 +51,14 @@ def conventional_folders(distribution: "IDistribution") -> list[str]:
     """Each `<package>/.agents/skills` of a distribution, the shallowest first."""
     mark = f"/{CONVENTION}/"
     folders = {_located(distribution, path.partition(mark)[0] + mark) for path in _recorded(distribution, mark)}
-    if _editable_project(distribution):
-        patterns = (f"[!.]*{mark}", f"[!.]*/[!.]*{mark}")
-        roots = _path_entries(distribution)
-        folders |= {str(found) for root in roots for pattern in patterns for found in Path(root).glob(pattern)}
-        packages = distribution.read_text("top_level.txt") or distribution.name.replace("-", "_")
-        for package in packages.split():
-            folders |= {folder + mark for folder in package_folders(package, distribution)}
+    if _editable_url(distribution):
+        names = distribution.read_text("top_level.txt") or distribution.name.replace("-", "_")
+        packages = [Path(folder) for name in names.split() for folder in package_folders(name, distribution)]
+        packages += [folder for root in _path_entries(distribution) for folder in Path(root).glob("[!.]*")]
+        # One level further down serves a namespace.
+        folders |= {
+            str(found) for package in packages for top in ("", "*/") for found in package.glob(top + CONVENTION)
+        }
     found = {os.path.realpath(folder) for folder in folders if os.path.isdir(folder)}
     return sorted(found, key=lambda folder: (folder.count(os.sep), folder))
 
@@ -65,15 +66,19 @@ def conventional_folders(distribution: "IDistribution") -> list[str]:
 def _places(parts: list[str], owner: "IDistribution | None") -> Iterator[Iterable[str]]:
     """From the surest guess down. The owner's come first, so that no folder of the same name can pose as its own."""
     relative = "/".join(parts)
-    project = owner and _editable_project(owner)
+    editable = owner and _editable_url(owner)
     # Beside an editable install, a folder that its RECORD lacks was left behind by an earlier install.
-    if owner and (not project or _recorded(owner, relative + "/")):
+    if owner and (not editable or _recorded(owner, relative + "/")):
         yield [_located(owner, relative)]
     if owner:
         yield [os.path.join(root, *parts) for root in _path_entries(owner)]
     for depth in range(len(parts), 0, -1):
         yield [os.path.join(folder, *parts[depth:]) for folder in _from_import_hooks(".".join(parts[:depth]))]
-    if project:  # its import hook starts only with the next process
+    if editable:  # its import hook starts only with the next process
+        from urllib.parse import urlsplit
+        from urllib.request import url2pathname
+
+        project = url2pathname(urlsplit(editable).path)
         yield from ([os.path.join(project, layout, *parts)] for layout in ("src", ""))
     else:
         yield from ([os.path.join(entry, *parts)] for entry in sys.path if os.path.isabs(entry))
@@ -89,14 +94,11 @@ def _from_import_hooks(package: str) -> list[str]:
     return []
 
 
-def _editable_project(distribution: "IDistribution") -> str | None:
+def _editable_url(distribution: "IDistribution") -> str | None:
     with contextlib.suppress(ValueError, LookupError, TypeError, OSError):
         origin = json.loads(distribution.read_text("direct_url.json") or "{}")
         if origin["dir_info"]["editable"]:
-            from urllib.parse import urlsplit
-            from urllib.request import url2pathname
-
-            return url2pathname(urlsplit(origin["url"]).path)
+            return str(origin["url"])
     return None
 
 

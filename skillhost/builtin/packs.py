@@ -99,5 +99,6 @@ def _library(distribution: "IDistribution") -> list[Pack]:
         if conventional_folders(distribution):
             used = installed.in_use(distribution)
             if folders := tuple(conventional_folders(used)):
-                return [Pack(package=used.name, distribution=used.name, version=used.version, folders=folders)]
+                name, version = installed.name_and_version(used)
+                return [Pack(package=name, distribution=name, version=version, folders=folders)]
     return []

@@ -48,7 +48,9 @@ class SourceContract:
 
     def test_lists_every_skill_with_its_text(self, publish: Publish) -> None:
         with self.resolver(publish(_LIBRARY)) as resolver:
-            _expect("The diagnostics", [str(problem) for problem in resolver.diagnostics], [])
+            # What other installed plugins have to say is not the source's doing.
+            own = [str(found) for found in resolver.diagnostics if not found.provider or found.code == "source-failed"]
+            _expect("The diagnostics", own, [])
             _expect("The names", _names(resolver), ["alpha", "alpha-two"])
             _expect("The description", resolver.get("alpha").description, "Use for alpha, café included.")
             _expect("The body", resolver.get("alpha").body.strip(), "Step one.")

@@ -1,6 +1,6 @@
 """Loading plugins: each is accepted whole or named as broken, and the rest go on."""
 
-import importlib
+import importlib.metadata
 import json
 import sys
 
@@ -253,4 +253,5 @@ def test_the_command_shows_each_plugin(site):
     assert (shown["good"]["distribution"], shown["good"]["version"]) == ("good-dist", "1.0")
     assert shown["good"]["contributions"] == [{"kind": "Source", "name": "one"}]
     assert shown["good"]["seconds"] > 0
+    assert shown["spec"]["version"] == importlib.metadata.version("skillhost-runtime")
     assert "ZeroDivisionError" in shown["broken"]["failure"]
