@@ -52,3 +52,22 @@ def test_descriptions_are_ranked(writing):
 def test_the_example_tool_works(resolver):
     page = run_page(resolver.get("writing-skills").path / "references/tools.md")
     assert page["net_price"](120) == 100
+
+
+def test_the_tools_use_only_the_public_api(resolver):
+    # import-linter cannot see these files, since a skill's folder is no Python package.
+    sources = [skill.read_bytes(path) for skill in resolver.skills() for path in skill.files() if path.endswith(".py")]
+    assert sources
+    assert not any(b"skillhost." in source for source in sources)
+
+
+@pytest.mark.parametrize(
+    ("task", "name"),
+    [
+        ("turn this procedure into a skill", "writing-skills"),
+        ("publish our skills with pip", "packaging-skills"),
+        ("load skills from a database", "writing-skillhost-plugins"),
+    ],
+)
+def test_a_request_finds_its_skill(resolver, task, name):
+    assert resolver.search(task)[0].name == name
