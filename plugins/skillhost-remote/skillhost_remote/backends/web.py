@@ -1,0 +1,172 @@
+"""HTTP requests. They go through urllib because the other clients write whole URLs, tokens included, to the log."""
+
+import base64
+import contextlib
+import functools
+import http.client
+import netrc
+import os
+import re
+import ssl
+import time
+import urllib.error
+import urllib.request
+from email.message import Message
+from typing import Any
+from urllib.parse import quote, unquote, urljoin, urlsplit
+
+import attrs
+
+from skillhost import SourceError
+from skillhost_remote import limits
+from skillhost_remote.address import is_loopback, public, require_encryption
+from skillhost_remote.job import Job
+from skillhost_remote.retries import PASSING_STATUSES, PassingError, http_time
+
+_REDIRECTS = (301, 302, 303, 307, 308)
+_CONDITIONS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
+_CHUNK_BYTES = 1 << 16
+
+
+class NotFoundError(SourceError):
+    pass
+
+
+@attrs.frozen
+class Response:
+    url: str = attrs.field(repr=False)
+    """Where the redirects ended."""
+    status: int
+    headers: Message
+    body: bytes = b""
+
+
+class Web:
+    """Requests on behalf of one source. Its credentials go to its own origin and to no other."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._home = job.address.url
+        self._authorization = _basic_authorization(self._home)
+
+    def get_if_changed(self, url: str, limit: int, memo: dict[str, Any]) -> tuple[Response | None, dict[str, Any]]:
+        """No response if what `memo` was made from still holds, and the memo for next time."""
+        if not self._job.revalidate and time.time() < memo.get("fresh_until", 0):
+            return None, memo
+        response = self.get(url, limit, memo.get("conditions", {}), show_progress=True)
+        unchanged = response.status == 304
+        control = response.headers.get_all("Cache-Control", memo.get("control", []) if unchanged else [])
+        conditions = dict(memo["conditions"]) if unchanged else {}
+        conditions |= {ask: response.headers[told] for told, ask in _CONDITIONS.items() if told in response.headers}
+        if http_time(response.headers["Last-Modified"]) >= http_time(response.headers["Date"]):
+            conditions.pop("If-Modified-Since", None)  # it could change again within the same second
+        directives = ",".join(control).lower()
+        lifetime = _lifetime(directives, response.headers)
+        memo = {
+            "control": control,
+            "conditions": {} if "no-store" in directives else conditions,
+            "fresh_until": time.time() + lifetime if lifetime > 0 else 0,
+        }
+        return None if unchanged else response, memo
+
+    def get(
+        self, url: str, limit: int, conditions: dict[str, str] | None = None, *, show_progress: bool = False
+    ) -> Response:
+        for _ in range(limits.REDIRECTS + 1):
+            self._check(url)
+            send = functools.partial(self._send, url, limit, conditions or {}, show_progress)
+            response = self._job.patience.request(send)
+            if response.status == 200 or (response.status == 304 and conditions):
+                return response
+            if response.status not in _REDIRECTS or "Location" not in response.headers:
+                kind = NotFoundError if response.status in (404, 410) else SourceError
+                raise kind(f"{public(url)} answered with status {response.status}.")
+            url = urljoin(url, response.headers["Location"])
+        raise SourceError(f"There were more than {limits.REDIRECTS} redirects.")
+
+    def _check(self, url: str) -> None:
+        if urlsplit(url).scheme not in ("https", "http"):
+            raise SourceError(f"It points to {public(url)}, which is not an HTTPS URL.")
+        require_encryption(url)
+        if is_loopback(url) and not is_loopback(self._home):
+            raise SourceError(f"It points to {public(url)}, which is on this machine.")
+
+    def _send(self, url: str, limit: int, conditions: dict[str, str], show_progress: bool) -> Response:
+        headers = {"User-Agent": "skillhost-remote", **conditions}
+        if self._authorization and _origin(url) == _origin(self._home):
+            headers["Authorization"] = self._authorization
+        request = urllib.request.Request(_request_url(url), headers=headers)
+        try:
+            with self._opener(url).open(request, timeout=self._job.patience.silence) as answer:
+                body = self._read(answer, limit, show_progress) if answer.status == 200 else b""
+        except (OSError, http.client.HTTPException) as error:
+            cause = error.reason if isinstance(error, urllib.error.URLError) else error
+            kind = SourceError if isinstance(cause, ssl.SSLCertVerificationError) else PassingError
+            raise kind(f"The request for {public(url)} failed: {cause}.") from None
+        if answer.status in PASSING_STATUSES:
+            raise PassingError(f"{public(url)} answered with status {answer.status}.", answer.headers["Retry-After"])
+        return Response(url, answer.status, answer.headers, body)
+
+    def _read(self, answer: http.client.HTTPResponse, limit: int, show_progress: bool) -> bytes:
+        body, total = bytearray(), answer.length
+        deadline = time.monotonic() + self._job.patience.transfer
+        while max(total or 0, len(body)) <= limit:
+            if time.monotonic() > deadline:
+                raise TimeoutError("timed out")
+            if not (chunk := answer.read1(_CHUNK_BYTES)):
+                if answer.length:
+                    raise ConnectionError("the connection was cut")
+                return bytes(body)
+            body += chunk
+            if show_progress:
+                self._job.progress("Downloading", len(body), total)
+        raise SourceError(f"A download is over the limit of {limit:,} bytes.")
+
+    def _opener(self, url: str) -> urllib.request.OpenerDirector:
+        """One that follows no redirect and opens no file: or ftp: URL."""
+        opener = urllib.request.OpenerDirector()
+        opener.add_handler(urllib.request.HTTPHandler())
+        if urlsplit(url).scheme == "https":
+            opener.add_handler(urllib.request.HTTPSHandler(context=self._tls))
+        if not is_loopback(url):
+            opener.add_handler(urllib.request.ProxyHandler())
+        return opener
+
+    @functools.cached_property
+    def _tls(self) -> ssl.SSLContext:
+        return ssl.create_default_context()
+
+
+def _origin(url: str) -> tuple[str, str | None, int]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
+
+
+def _request_url(url: str) -> str:
+    """Without credentials or a fragment, and with spaces and the like escaped."""
+    parts = urlsplit(url)
+    path, query = (quote(part, safe="%/:@!$&'()*+,;=?[]") for part in (parts.path, parts.query))
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2], path=path, query=query, fragment="").geturl()
+
+
+def _basic_authorization(url: str) -> str | None:
+    """From the URL, or else from the host's own entry in netrc. A default entry would go to any site."""
+    parts = urlsplit(url)
+    user, password = unquote(parts.username or ""), unquote(parts.password or "")
+    if not (user or password):
+        try:
+            with contextlib.suppress(FileNotFoundError, KeyError):
+                user, _, password = netrc.netrc(os.environ.get("NETRC")).hosts[parts.hostname or ""]
+        except netrc.NetrcParseError:
+            raise SourceError("Your netrc file is malformed, or others may read it.") from None  # its text is secret
+    return f"Basic {base64.b64encode(f'{user}:{password}'.encode()).decode()}" if user or password else None
+
+
+def _lifetime(directives: str, headers: Message) -> float:
+    """For how many seconds from now a response may be used without asking again."""
+    if "no-cache" in directives or "no-store" in directives:
+        return 0
+    age = float(headers["Age"]) if headers.get("Age", "").isdecimal() else 0
+    if max_age := re.search(r'\bmax-age="?(\d+)', directives):
+        return float(max_age[1]) - age
+    return http_time(headers["Expires"]) - (http_time(headers["Date"]) or time.time()) - age

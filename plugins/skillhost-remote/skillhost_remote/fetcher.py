@@ -1,0 +1,71 @@
+"""Filling the cache from one source. Every download starts here, and every failure leaves without its secrets."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from skillhost import SourceError
+from skillhost_remote import limits
+from skillhost_remote.address import Address
+from skillhost_remote.job import Backend, Job, Progress
+from skillhost_remote.pins import Listing, Pin
+from skillhost_remote.retries import Patience
+from skillhost_remote.store import Store
+
+
+class Fetcher:
+    def __init__(self, address: Address, progress: Progress = lambda *_: None) -> None:
+        self.address = address
+        self.store = Store(address)
+        self._progress = progress
+
+    def latest(self, *, revalidate: bool = False, brief: bool = False) -> Listing:
+        """The source's present skills, all in the store. Only what has changed is transferred."""
+        with self._job(revalidate, Patience.brief() if brief else Patience()) as job:
+            known = self.store.last_listing() or Listing()
+            intact = list(filter(self.store.verify if revalidate else self.store.has, known.pins))
+            listing = self._backend.latest(job, known if intact == known.pins else Listing(intact))
+            if listing != known:
+                self.store.remember(listing)
+            return listing
+
+    def restore(self, pins: Sequence[Pin]) -> None:
+        """Make sure that exactly these versions are in the store."""
+        missing = [pin for pin in pins if not self.store.verify(pin)]
+        if missing:
+            with self._job(True, Patience()) as job:
+                if still_missing := [pin for pin in missing if not self.store.verify(pin)]:  # another process may have
+                    self._backend.restore(job, still_missing)
+        if wrong := [pin.name for pin in missing if not self.store.verify(pin)]:
+            raise SourceError(
+                f"What it has for {', '.join(wrong[:5])} does not match the digest and name in the lock. "
+                "If the change is expected, run skillhost update."
+            )
+
+    @contextlib.contextmanager
+    def _job(self, revalidate: bool, patience: Patience) -> Iterator[Job]:
+        if limits.offline() and self.address.kind != "file":
+            raise SourceError("It would have to be fetched, and SKILLHOST_OFFLINE is set.")
+        try:
+            with self.store.scratch(patience.lock_wait) as scratch:
+                yield Job(self.address, self.store, scratch, patience, self._progress, revalidate)
+        except (OSError, ValueError) as error:
+            raise SourceError(self.address.scrub(str(error))) from None
+
+    @cached_property
+    def _backend(self) -> Backend:
+        if self.address.kind == "git":
+            from skillhost_remote.backends.git import GitBackend
+
+            return GitBackend()
+        if self.address.kind == "site":
+            from skillhost_remote.backends.site import SiteBackend
+
+            return SiteBackend()
+        if self.address.kind == "bucket":
+            from skillhost_remote.backends.bucket import BucketBackend
+
+            return BucketBackend()
+        from skillhost_remote.backends.downloads import DownloadBackend, FileBackend
+
+        return FileBackend() if self.address.kind == "file" else DownloadBackend()

@@ -1,0 +1,63 @@
+"""What the commands show."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+
+from skillhost import SourceError
+from skillhost.cli import echo, note
+from skillhost_remote.address import Address
+from skillhost_remote.changes import SkillChange
+from skillhost_remote.fetcher import Fetcher
+from skillhost_remote.job import Progress
+
+_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+@contextlib.contextmanager
+def fetching(address: Address) -> Iterator[Fetcher]:
+    """A fetcher with a progress bar, whose failures name the source."""
+    try:
+        with _progress_bar() as progress:
+            yield Fetcher(address, progress)
+    except SourceError as error:
+        raise SourceError(f"{address.label}: {error}") from None
+
+
+@contextlib.contextmanager
+def _progress_bar() -> Iterator[Progress]:
+    if not sys.stderr.isatty():
+        yield lambda *_: None
+        return
+    import rich.console
+    import rich.progress
+
+    with rich.progress.Progress(
+        console=rich.console.Console(stderr=True), transient=True, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task("Checking the cache", total=None)
+        yield lambda doing, done, total: bar.update(task, description=doing, completed=done, total=total)
+
+
+def warn(message: str) -> None:
+    echo(f"Warning: {' '.join(message.split())}", err=True)
+
+
+def skills(number: int) -> str:
+    return f"{number:,} skill{'' if number == 1 else 's'}"
+
+
+def short(version: str) -> str:
+    return version.removeprefix("sha256:")[:12]
+
+
+def show(change: SkillChange) -> None:
+    versions = " -> ".join(short(version) for version in (change.before, change.after) if version)
+    kinds = " and ".join(sorted({file.kind for file in change.files}, reverse=True))
+    echo(f"{change.name}: {change.status}{f' {kinds}' if kinds else ''} ({versions})", bold=True)
+    if change.files and not change.compared:
+        note("  The locked version can no longer be had, so the whole of the new one is shown.")
+    for file in change.files:
+        echo(f"  {file.kind} {file.status}: {' '.join(file.path.split())}")
+        for line in file.diff:
+            echo(f"    {line}", fg=_COLOURS.get(line[:1]))
