@@ -81,6 +81,19 @@ class TestContract(SourceContract):
         return publish
 
 
+def test_a_file_is_fetched_only_when_needed(other):
+    with Resolver(other.spelling, scopes=()) as resolver:
+        session = resolver.session()
+        assert other.spelling in session.instructions()
+        assert (names(resolver.search("pdf")), resolver.diagnostics, bool(resolver.refresh())) == (["pdf"], [], False)
+        assert other.reads == []
+        text = session.call("load_skill", {"name": "pdf"}).text
+        assert "The rules of pdf." in text and other.spelling in text
+        assert other.reads == ["pdf/SKILL.md"]
+        assert session.call("load_skill", {"name": "pdf", "resource": "forms.md"}).text == "Fill them in."
+        assert other.reads == ["pdf/SKILL.md", "pdf/forms.md"]
+
+
 @pytest.mark.parametrize("trust", [None, ["pdf"]])
 def test_code_waits_for_trust(other, trust):
     with Resolver(other.spelling, scopes=(), trust=trust) as resolver:
