@@ -38,12 +38,13 @@ class FolderScanner:
         self.nested = nested
         self.label = label
         self._last: dict[str, FolderEntry] = {}
+        self._last_listed: set[str] = set()
 
     def __call__(self) -> list[FolderEntry | Diagnostic]:
         if self.standing and not os.path.isdir(self.folder):
             return [_dangling(self.folder)] if os.path.islink(self.folder) else []
         walk = _Walk(self)
-        self._last = walk.entries
+        self._last, self._last_listed = walk.entries, walk.listed
         return [*walk.entries.values(), *walk.notes]
 
 
@@ -53,13 +54,13 @@ class _Walk:
     def __init__(self, scanner: FolderScanner) -> None:
         self.entries: dict[str, FolderEntry] = {}
         self.notes: list[Diagnostic] = []
-        self._last = scanner._last
+        self._last, self._last_listed = scanner._last, scanner._last_listed
         self._now = time.time_ns()
         self._root = os.path.realpath(scanner.folder)
         self._root_name = os.path.basename(scanner.folder)
         self._standing = scanner.standing
         self._label = scanner.label
-        self._categories: set[str] = set()
+        self.listed: set[str] = set()
         self._links: collections.deque[tuple[str, str, int, str | None]] = collections.deque()
         self._namespaces: dict[str, str] = {}
         self._enter(self._root, "", 0, None)
@@ -69,7 +70,7 @@ class _Walk:
             self.notes += nested_skills(self.entries.values())
 
     def _enter(self, folder: str, id: str, depth: int, namespace: str | None) -> None:
-        if folder in self._categories or folder in self.entries:
+        if folder in self.listed or folder in self.entries:
             return None
         try:
             with os.scandir(folder) as listing:
@@ -91,7 +92,7 @@ class _Walk:
             self._add(folder, id or self._root_name, manifest, namespace)
             if self._owns_subfolders(folder, manifest, depth):
                 names = ["skills"] if is_plugin and "skills" in children else []
-        self._categories.add(folder)
+        self.listed.add(folder)
         if is_plugin and self._enter_marketplace(folder, id, depth):
             return None
         return self._descend([children[name] for name in names], id, depth + 1, namespace)
@@ -110,7 +111,7 @@ class _Walk:
 
     def _descend(self, children: list[os.DirEntry[str]], parent: str, depth: int, namespace: str | None) -> None:
         prefix = parent and parent + "/"
-        lstat, access, is_regular, add = os.lstat, os.access, stat.S_ISREG, self._add
+        too_deep, may_skip_listing = depth > limits.FOLDER_DEPTH, _CASE_SENSITIVE and not self._namespaces
         for child in children:
             name, path = child.name, child.path
             if name in PRUNED and name != "venv":  # a skill may well be called venv
@@ -119,21 +120,27 @@ class _Walk:
                 self._links.append((path, prefix + name, depth, namespace))
             elif not child.is_dir():
                 continue
-            elif depth > limits.FOLDER_DEPTH or len(self._categories) > limits.CATEGORY_FOLDERS + len(self.entries):
+            elif too_deep or len(self.listed) > limits.CATEGORY_FOLDERS + len(self.entries):
                 limit = f"{limits.FOLDER_DEPTH} levels and {limits.CATEGORY_FOLDERS:,} folders"
                 return self._note(
                     "depth-limit", f"Not searched below here; the limit is {limit}.", os.path.dirname(path)
                 )
+            elif may_skip_listing and (status := self._plain_skill(path)):
+                self._add(path, prefix + name, "SKILL.md", namespace, status)
             else:
-                try:
-                    status = lstat(path + _SKILL_MD) if _CASE_SENSITIVE and not self._namespaces else None
-                except OSError:
-                    status = None
-                if status and is_regular(status.st_mode) and not access(path + _PLUGIN, os.F_OK):
-                    add(path, prefix + name, "SKILL.md", namespace, status)
-                else:
-                    self._enter(path, prefix + name, depth, namespace)
+                self._enter(path, prefix + name, depth, namespace)
         return None
+
+    def _plain_skill(self, folder: str) -> os.stat_result | None:
+        """The status of the folder's SKILL.md, if that is a regular file and the folder is not also a plugin."""
+        try:
+            status = os.lstat(folder + _SKILL_MD)
+        except OSError:
+            return None
+        was_plain = folder in self._last and folder not in self._last_listed
+        return (
+            status if stat.S_ISREG(status.st_mode) and (was_plain or not os.access(folder + _PLUGIN, os.F_OK)) else None
+        )
 
     def _add(
         self, folder: str, id: str, manifest: str, namespace: str | None, status: os.stat_result | None = None

@@ -21,8 +21,9 @@ PRUNED = NEVER_CONTENT | {
 }
 
 _CTIME_IS_BIRTH = os.name == "nt"
-# O_NONBLOCK: a pipe swapped in after the stat must not hang the open.
-_READ_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0) | getattr(os, "O_NOFOLLOW", 0)
+_NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
+# O_NONBLOCK: opening a pipe must not hang.
+_READ_FLAGS = os.O_RDONLY | _NO_FOLLOW | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
 
 class SkillEntry(ABC):
@@ -161,21 +162,27 @@ class FolderEntry(SkillEntry):
 
     def read(self, path: str, limit: int) -> bytes:
         full = self.folder + os.sep + path
-        status = os.lstat(full)
-        if "/" in path or stat.S_ISLNK(status.st_mode):
-            full = os.path.realpath(full)
-            if not self._holds(full):
-                raise PermissionError("it links outside the skill's folder")
-            status = os.stat(full)
-        if not stat.S_ISREG(status.st_mode):
-            raise OSError("it is not a regular file")
-        if status.st_size > limits.RESOURCE_BYTES:
-            raise OverflowError
-        descriptor = os.open(full, _READ_FLAGS)
+        if "/" in path or not _NO_FOLLOW:
+            full = self._confined(full)
         try:
+            descriptor = os.open(full, _READ_FLAGS)
+        except OSError:  # perhaps a link, which the flags refuse
+            descriptor = os.open(self._confined(full), _READ_FLAGS)
+        try:
+            status = os.fstat(descriptor)
+            if not stat.S_ISREG(status.st_mode):
+                raise OSError("it is not a regular file")
+            if status.st_size > limits.RESOURCE_BYTES:
+                raise OverflowError
             return os.read(descriptor, min(limit, status.st_size))
         finally:
             os.close(descriptor)
+
+    def _confined(self, path: str) -> str:
+        real = os.path.realpath(path)
+        if not self._holds(real):
+            raise PermissionError("it links outside the skill's folder")
+        return real
 
     def _holds(self, real: str) -> bool:
         return real.startswith(os.path.join(self.folder, ""))

@@ -101,8 +101,9 @@ def _split_head(entry: SkillEntry) -> tuple[str, int, int]:
         text = frontmatter.decode(data, whole=False)
         try:
             parts = frontmatter.split(text)
-        except Refusal:
-            pass
+        except Refusal as refusal:
+            if refusal.args[0] == "no-frontmatter" and text[:-64].strip():
+                raise  # more of the file would not help
         else:
             if parts[2] < len(text):  # a fence at the very end may be the start of a longer line
                 return parts

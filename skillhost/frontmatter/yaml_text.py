@@ -59,7 +59,8 @@ class Loader:
             if type(next_event()) is StreamEndEvent:
                 return document
         except YAMLError as error:
-            if "maximum nesting depth" in str(error):  # libyaml reads ahead, and may meet its own limit before ours
+            # libyaml reads ahead, and may meet its own limit before ours.
+            if "maximum nesting depth" in (getattr(error, "problem", None) or ""):
                 raise Refusal("too-large", first_line, f"The frontmatter {_TOO_DEEP}.") from None
         del problems[known:]
         return None
@@ -90,12 +91,16 @@ class Loader:
         mapping: dict[str, Any] = {}
         next_event, build = self.next_event, self.build
         while type(event := next_event()) is not MappingEndEvent:
-            key = build(event, depth)
-            if type(key) is not str:
+            # Most of a cold start is spent here, so plain scalars skip the call to `build`.
+            if type(event) is ScalarEvent and not (event.tag or event.anchor):
+                key = event.value
+            elif type(key := build(event, depth)) is not str:
                 raise YAMLError("a key must be text")
             if key in mapping and len(self.problems) < _MOST_PROBLEMS:
                 self.problems.append(duplicate(key, self.first_line + _line_of(event, self.text)))
-            mapping[key] = build(next_event(), depth)
+            event = next_event()
+            is_plain = type(event) is ScalarEvent and not (event.tag or event.anchor)
+            mapping[key] = event.value if is_plain else build(event, depth)
         return mapping
 
     def expand(self, value: Any, alias: Any, depth: int) -> Any:
