@@ -7,7 +7,7 @@ copies the tags does not pass for the text, and we can find our text again in an
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from skillhost.text import quoted
@@ -42,10 +42,8 @@ def _at(text: str, opening: re.Match[str], known: Mapping[str, Envelope]) -> Env
     if id in known and text.startswith(known[id].text, opening.start()):
         return known[id]
     end, closing = opening.end() + int(length, 16), f'</skill_{kind} id="{id}">'
-    if (
-        not text.startswith(closing, end)
-        or _hash(kind, f" name={name}" if name else "", text[opening.end() : end]) != digest
-    ):
+    label = f" name={name}" if name else ""
+    if not text.startswith(closing, end) or _hash(kind, label, text[opening.end() : end]) != digest:
         return None
     try:
         return Envelope(kind, json.loads(name or '""'), id, text[opening.start() : end + len(closing)])
@@ -62,10 +60,11 @@ def _spans(text: str, known: Mapping[str, Envelope]) -> Iterator[tuple[int, Enve
             yield opening.start(), envelope
 
 
-def find(text: str, known: Mapping[str, Envelope]) -> Iterator[Envelope]:
-    """The whole envelopes in a text, in order. `known` ones are compared, which is faster than hashing them."""
-    for _, envelope in _spans(text, known):
-        yield envelope
+def find(texts: Iterable[str], known: Iterable[Envelope] = ()) -> list[Envelope]:
+    """The whole envelopes in these texts, in order. `known` ones are compared, which is faster than hashing them."""
+    by_id = {item.id: item for item in known}
+    # The search for one character is much the faster, and rules out most texts.
+    return [item for text in texts if "<" in text and MARK in text for _, item in _spans(text, by_id)]
 
 
 def replace(text: str, substitute: Callable[[Envelope], str]) -> str:

@@ -1,189 +1,114 @@
-"""Pure functions on a history in any format: what is in context, what is in flight, and how to make it valid."""
+"""The shape of a history in any format: its steps, and which of them are in flight."""
 
-import contextlib
-import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from skillhost.conversation import envelope, wording
-from skillhost.conversation.envelope import MARK, Envelope
-from skillhost.formats.codec import Codec, Message
-from skillhost.tools import Result
+from skillhost.conversation import notes
+from skillhost.formats.codec import Codec, Message, ResultBlock, Role
+from skillhost.tools import ToolCall
 
-_LOST_RESULT = Result(text="[This result was removed by compaction.]")
 _SHORT_TURN_ROUNDS = 3
 
 
-def visible_from(codec: Codec, messages: Sequence[Message]) -> int:
-    """The index of the provider's latest compaction, or zero."""
-    if type(codec).ends_context is Codec.ends_context:
-        return 0
-    return next((index for index in range(len(messages) - 1, 0, -1) if codec.ends_context(messages[index])), 0)
+class Step(NamedTuple):
+    """One message of the user or the system, or one reply of the model with the results that follow it."""
+
+    role: Role
+    """It is "tool" for results that follow no reply."""
+    said: Sequence[Message]
+    answers: Sequence[Message]
+    start: int
+
+    def calls(self, codec: Codec) -> list[ToolCall]:
+        return [call for message in self.said for call in codec.calls(message)]
+
+    def results(self, codec: Codec) -> list[ResultBlock]:
+        return [result for message in self.answers for result in codec.results(message)]
 
 
-def envelopes(texts: Iterable[str], known: Mapping[str, Envelope]) -> list[Envelope]:
-    # The search for one character is much the faster, and rules out most texts.
-    return [found for text in texts if "<" in text and MARK in text for found in envelope.find(text, known)]
+def steps_backward(codec: Codec, messages: Sequence[Message]) -> Iterator[Step]:
+    """From the last step to the first, so that a question about the end costs little."""
 
+    def role_before(index: int) -> Role | None:
+        return codec.role(messages[index - 1]) if index else None
 
-def envelopes_in(codec: Codec, messages: Sequence[Message]) -> list[Envelope]:
-    return envelopes(codec.texts(list(messages), []), {})
-
-
-def awaits_results(codec: Codec, messages: Sequence[Message]) -> bool:
-    """Whether the last reply has unanswered calls, so that nothing else may follow yet."""
-    start = _last_reply(codec, messages, stop_at_user=True)
-    ending = messages[start:]
-    return sum(len(codec.calls(m)) for m in ending) > sum(len(codec.results(m)) for m in ending)
-
-
-def _last_reply(codec: Codec, messages: Sequence[Message], *, stop_at_user: bool = False) -> int:
-    """Where the model's last reply begins, or the length if there is none."""
     start = len(messages)
-    for index in range(len(messages) - 1, -1, -1):
-        role = codec.role(messages[index])
+    while end := start:
+        while role_before(start) == "tool":
+            start -= 1
+        middle, role = start, role_before(start)
         if role == "assistant":
-            start = index
-            if not codec.split_replies:
-                break
-        elif start < len(messages) or (stop_at_user and role == "user"):
-            break
-    return start
+            start -= 1
+            while codec.split_replies and role_before(start) == "assistant":
+                start -= 1
+        elif role and middle == end:
+            start -= 1
+        else:
+            role = "tool"
+        yield Step(role, messages[start:middle], messages[middle:end], start)
 
 
-class Parts(NamedTuple):
-    system: list[Message]
-    earlier: list[Message]
-    """Before the user's last request."""
-    request: list[Message]
-    rounds: list[Message]
-    """The older rounds of a long turn."""
-    latest: list[Message]
+def open_from(codec: Codec, messages: Sequence[Message]) -> int | None:
+    """Where the last reply starts, if it awaits results, so that nothing else may follow yet."""
+    last = next(steps_backward(codec, messages), None)
+    if last is None or last.role != "assistant":
+        return None
+    unanswered = len(last.calls(codec)) > len(last.results(codec))
+    return last.start if unanswered or codec.is_paused(messages[-1]) else None
 
 
-def split(codec: Codec, messages: Sequence[Message]) -> Parts:
-    """The turn in flight runs from the user's last request.
-
-    An agent may work for hours on one request. So when that turn is long, or is all there is, only the request and
-    the latest round are spared.
-    """
-    system = list(itertools.takewhile(lambda message: codec.role(message) == "system", messages))
-    rest = list(messages[len(system) :])
-    finished = is_finished(codec, rest)
-    end = next((i + 1 for i in range(len(rest) - 1, -1, -1) if _is_request(codec, rest[i], finished)), 0)
-    start = max(end - 1, 0)
-    if start and is_note(codec, rest[start]) and _is_request(codec, rest[start - 1], True):
-        start -= 1  # the `/name` that the user typed
-    earlier, request, turn = rest[:start], rest[start:end], rest[end:]
-    replies = sum(role == "assistant" for role, _ in itertools.groupby(map(codec.role, turn)))
-    is_short = replies <= _SHORT_TURN_ROUNDS and not all(is_note(codec, message) for message in earlier)
-    cut = 0 if is_short or not replies else _last_reply(codec, turn)
-    return Parts(system, earlier, request, turn[:cut], turn[cut:])
+def unread(codec: Codec, messages: Sequence[Message]) -> Sequence[Message]:
+    """What has come since the model last spoke."""
+    start = len(messages)
+    while start and codec.role(messages[start - 1]) != "assistant":
+        start -= 1
+    return messages[start:]
 
 
 def is_finished(codec: Codec, messages: Sequence[Message]) -> bool:
     """Whether the model has given its answer, and nothing is asked of it."""
-    for index in range(len(messages) - 1, -1, -1):
-        if codec.role(messages[index]) != "user" or _is_request(codec, messages[index], False):
-            return codec.role(messages[index]) == "assistant" and not awaits_results(codec, messages[: index + 1])
-    return False
-
-
-def unread(codec: Codec, messages: Sequence[Message]) -> list[Message]:
-    """What has come since the model last spoke."""
-    return list(itertools.takewhile(lambda message: codec.role(message) != "assistant", reversed(messages)))[::-1]
-
-
-def _is_request(codec: Codec, message: Message, finished: bool) -> bool:
-    if codec.role(message) != "user":
+    last = next((step for step in steps_backward(codec, messages) if step.role != "system"), None)
+    if last is None or last.role != "assistant" or last.answers or open_from(codec, messages) is not None:
         return False
-    if not is_note(codec, message):
-        return True
-    return not finished and any(found.kind == "invocation" for found in envelopes_in(codec, [message]))
+    return codec.last_compaction(last.said[-1:]) is None or len(codec.blocks(last.said[-1])) > 1
 
 
-def is_note(codec: Codec, message: Message) -> bool:
-    """Whether we wrote the whole message."""
-    texts = codec.texts(message, [])
-    only_ours = len(texts) == 1 and texts[0].startswith(MARK) and not envelope.replace(texts[0], lambda _: "").strip()
-    return only_ours and codec.role(message) == "user"
+class Parts(NamedTuple):
+    """A history cut for compaction. The compactor gets `earlier` and `rounds`, and the rest is spared.
+
+    Our reminders are in no part, since they are written afresh.
+    """
+
+    system: list[Message]
+    earlier: list[Message]
+    request: list[Message]
+    rounds: list[Message]
+    latest: list[Message]
 
 
-def strip(codec: Codec, messages: Iterable[Message], keep: Callable[[Envelope], bool]) -> list[Message]:
-    """Take our envelopes out, but for those to keep. A note of ours that is left with no purpose goes."""
+def split(codec: Codec, messages: list[Message]) -> Parts:
+    """The turn in flight runs from the user's last request.
 
-    def substitute(item: Envelope) -> str:
-        return item.text if keep(item) else wording.moved(item.name) if item.kind in ("content", "active") else ""
-
-    def rewrite(text: str) -> str:
-        rest = envelope.replace(text, substitute)
-        return rest if rest.strip() or rest == text else "[…]"  # providers refuse an empty text
-
-    stripped = []
-    for message in messages:
-        if not any(MARK in text for text in codec.texts(message, [])):
-            stripped.append(message)
-        elif is_note(codec, message):
-            found = envelopes_in(codec, [message])
-            kept = [item for item in found if keep(item)]
-            if any(item.kind != "notice" for item in kept):
-                stripped.append(message if kept == found else note(codec, kept))
-        else:
-            stripped.append(codec.map_texts(message, rewrite))
-    return stripped
+    An agent may work for hours on one request. So when that turn is long, is over, or is all there is, only the
+    request and the latest round are spared.
+    """
+    first = next((index for index, message in enumerate(messages) if codec.role(message) != "system"), len(messages))
+    system, rest = messages[:first], [message for message in messages[first:] if not notes.is_reminder(codec, message)]
+    start, end = _request(codec, rest)
+    turn = rest[end:]
+    replies = [step for step in steps_backward(codec, turn) if step.role == "assistant"]
+    spare_all = start > 0 and len(replies) <= _SHORT_TURN_ROUNDS and not is_finished(codec, turn)
+    cut = replies[0].start if replies and not spare_all else 0
+    return Parts(system, rest[:start], rest[start:end], turn[:cut], turn[cut:])
 
 
-def note(codec: Codec, items: Iterable[Envelope]) -> Message:
-    return codec.user("\n".join(item.text for item in items))
-
-
-def repair(codec: Codec, messages: Sequence[Message]) -> list[Message]:
-    """Give each call exactly one result, directly after it. A sound stretch stays as it is."""
-    runs = [(role, list(run)) for role, run in itertools.groupby(messages, codec.role)]
-    repaired: list[Message] = []
-    for index, (role, run) in enumerate(runs):
-        following = runs[index + 1][1] if index + 1 < len(runs) and runs[index + 1][0] == "tool" else []
-        if role == "assistant":
-            *others, last = [run] if codec.split_replies else [[message] for message in run]
-            for reply in others:
-                repaired += [*reply, *_answers(codec, reply, [])]
-            repaired += [*last, *_answers(codec, last, following)]
-        elif role != "tool":
-            repaired += run
-        elif not index or runs[index - 1][0] != "assistant":
-            repaired += _answers(codec, [], run)
-    return repaired
-
-
-def _answers(codec: Codec, reply: list[Message], following: list[Message]) -> list[Message]:
-    calls = [call for message in reply for call in codec.calls(message)]
-    results = [result for message in following for result in codec.results(message)]
-    blocks, spare = [], list(results)
-    for call in calls:
-        index = next((i for i, (key, _) in enumerate(spare) if key == codec.call_key(call)), None)
-        blocks.append(codec.result(call, _LOST_RESULT) if index is None else spare.pop(index)[1])
-    joined = codec.join(blocks)
-    carriers = [index for index, message in enumerate(following) if codec.results(message)]
-    if not spare and len(results) == len(calls) and carriers == list(range(len(joined))):
-        return following
-    return [*joined, *filter(None, map(codec.without_results, following))]
-
-
-@contextlib.contextmanager
-def restored_on_error(messages: Sequence[Message]) -> Iterator[None]:
-    """Undo what a failing compactor changed in place. It gets the real messages, so that it can return them."""
-    saved: dict[int, tuple[Any, Any]] = {}
-    pending: list[Any] = list(messages)
-    while pending:
-        node = pending.pop()
-        container = vars(node) if hasattr(node, "model_fields_set") else node
-        if isinstance(container, dict | list) and id(container) not in saved:
-            saved[id(container)] = container, container.copy()
-            pending += container.values() if isinstance(container, dict) else container
-    try:
-        yield
-    except BaseException:
-        for container, content in saved.values():
-            container.clear()
-            container.update(content) if isinstance(container, dict) else container.extend(content)
-        raise
+def _request(codec: Codec, messages: list[Message]) -> tuple[int, int]:
+    """The span of the user's last message, with the notes of each `/name` beside it."""
+    end = next((step.start + 1 for step in steps_backward(codec, messages) if step.role == "user"), 0)
+    start, own_words = end, 0
+    while start and codec.role(messages[start - 1]) == "user":
+        own_words += not notes.is_note(codec, messages[start - 1])
+        if own_words > 1:
+            break
+        start -= 1
+    return start, end

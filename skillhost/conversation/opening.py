@@ -31,9 +31,21 @@ def actions(selection: Selection, options: Options) -> list[str]:
     """Which of our own tools the model gets."""
     if not selection.enabled:
         return []
-    scripts = options.scripts and selection.derived("scripts", lambda: any(map(_has_scripts, selection.enabled)))
+    # A list that can never change has to allow for a skill with scripts that comes later.
+    scripts = options.scripts and (
+        options.dispatch or selection.derived("scripts", lambda: any(map(_has_scripts, selection.enabled)))
+    )
     optional = {"dispatch": options.dispatch, "script": scripts, "search": not catalog_of(selection, options).fits}
     return [*options.style.always, *(action for action, wanted in optional.items() if wanted)]
+
+
+def actions_now(opening: OpeningState, selection: Selection, options: Options) -> list[str]:
+    """Those of the opening, and any that the library has come to need if the tool list may change."""
+    first = opening["actions"]
+    if not options.dispatch:
+        return list(dict.fromkeys([*first, *actions(selection, options)]))
+    # A conversation that began with native tools may be resumed with dispatch.
+    return [*first, "dispatch"] if first and "dispatch" not in first else first
 
 
 def _has_scripts(skill: Skill) -> bool:
@@ -61,14 +73,16 @@ def _signatures(selection: Selection, options: Options) -> dict[str, int]:
     )
 
 
-def library_notice(opening: OpeningState, selection: Selection, options: Options) -> Envelope | None:
+def library_notice(opening: OpeningState, selection: Selection, options: Options) -> Envelope:
     """All the differences from the catalog, so that the latest notice stands alone."""
     listing, now, then = catalog_of(selection, options), _signatures(selection, options), opening["listed"]
     if now == then and listing.unlisted == opening["unlisted"]:
-        return None
+        return UNCHANGED
+    if not actions_now(opening, selection, options):
+        return UNCHANGED  # the model has no tool to load a skill with
     different = [skill for skill in listing.listed if then.get(skill.name) != now[skill.name]]
     gone = [name for name in sorted(then) if not ((skill := selection.find(name)) and skill.model_invocable)]
-    lines = ["", "The skill library has changed since the catalog was written."]
+    lines = ["", "The skill library has changed. These are all its differences from the catalog."]
     if different:
         lines.append(f"New or updated, to load with {options.style.tool('load')}:")
         lines += [catalog.line(skill, 300) for skill in different[:_NOTICE_LINES]]

@@ -1,182 +1,131 @@
 """Keeping each loaded skill's text in context: adding what is missing, and compacting around it."""
 
-from collections.abc import Callable, Iterable, Sequence
+import itertools
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
-from typing import Any
 
 from skillhost.bridge import Driver
-from skillhost.conversation import history, opening, wording
-from skillhost.conversation.envelope import Envelope
-from skillhost.conversation.roster import Loaded, Roster
+from skillhost.conversation import compactor, envelope, history, notes, opening, wording
+from skillhost.conversation.compaction import Compaction
+from skillhost.conversation.compactor import Compactor, as_messages
+from skillhost.conversation.envelope import MARK, Envelope
+from skillhost.conversation.invocations import Invocations
+from skillhost.conversation.notes import Note
+from skillhost.conversation.roster import Roster
 from skillhost.conversation.state import OpeningState
 from skillhost.formats.codec import Message
-
-Compactor = Callable[[list[Message]], Any]
 
 
 class Pinning:
     def __init__(self, roster: Roster, saved: OpeningState | None) -> None:
         self._roster, self._options, self._codec = roster, roster.options, roster.options.codec
         self._start, self._saved = roster.selection, saved
-        self._resident = [] if saved else [loaded.content for loaded in roster.loaded.values()]
-        if saved:
-            self._resident = history.envelopes([saved["instructions"]], {})
-        roster.in_context = {item.name: item.id for item in self._resident}
-        self._last_invoked: tuple[Sequence[object], list[list[Envelope]]] = ((), [])
+        self.invocations = Invocations(roster)
+        self._resident = (
+            envelope.find([saved["instructions"]]) if saved else [loaded.content for loaded in roster.loaded.values()]
+        )
+        """The texts that stand in the instructions, where no compactor reaches."""
+        roster.in_context = self._standing([])
 
     @cached_property
     def opening(self) -> OpeningState:
         return self._saved or opening.begin(self._start, self._options, self._resident)
 
-    def prepare(self, messages: Iterable[Message]) -> list[Message]:
-        messages, codec = list(messages), self._codec
-        if history.awaits_results(codec, messages):
-            return messages
-        start = history.visible_from(codec, messages)
-        texts = codec.texts(messages[start:] if start else messages, [])
-        return messages + [history.note(codec, items) for items in self.missing(texts)]
-
     def observe(self, texts: Iterable[str]) -> set[str]:
         """Take note of a context without adding to it, and name the skills whose text stands there."""
-        self._roster.in_context = in_context = self._in_context(history.envelopes(texts, {}))
-        return set(in_context)
+        standing = self._roster.in_context = self._standing(envelope.find(texts))
+        return set(standing)
 
-    def missing(self, texts: Sequence[str]) -> list[list[Envelope]]:
-        """The notes that a context with these texts lacks. They count as delivered from here on."""
+    def prepare(self, messages: Iterable[Message]) -> list[Message]:
+        messages, codec = as_messages(messages, "The history"), self._codec
+        visible = messages[codec.last_compaction(messages) :]
+        if history.open_from(codec, visible) is not None:
+            self.observe(codec.texts(visible))
+            return messages
+        closing = [messages.pop()] if len(visible) > 1 and codec.stays_last(visible[-1]) else []
+        visible = visible[: len(visible) - len(closing)]
+        added = self._missing(codec.texts(visible), codec.texts(history.unread(codec, visible)))
+        return [*messages, *(notes.message_of(codec, note) for note in added), *closing]
+
+    def missing(self, texts: Sequence[str]) -> list[Note]:
+        """With no roles to go by, the model is taken to have read all but the last text and the notes at the end."""
+        trailing = list(itertools.takewhile(lambda text: text.startswith(MARK), reversed(texts)))
+        return self._missing(texts, trailing or texts[-1:])
+
+    async def compact(self, messages: Iterable[Message], function: Compactor, driver: Driver) -> list[Message]:
+        messages, roster = as_messages(messages, "The history"), self._roster
+        compaction = Compaction(self._codec, messages)
+        older = compaction.older
+        compacted = await compactor.run(function, older, messages, self._codec, driver) if older else []
+        with roster.lock:
+            roster.sync()
+            self._let_go(roster.loaded.keys() - compaction.skills_at_work() - self.invocations.pending())
+            resident = {item.id for item in self._resident}
+            current = {name: loaded.accepted - resident for name, loaded in roster.loaded.items()}
+            return self.prepare(compaction.assemble(compacted, current, self._reminder))
+
+    def _missing(self, texts: Sequence[str], unread: Sequence[str]) -> list[Note]:
+        """The notes that a context lacks. They count as delivered from here on."""
         roster = self._roster
         with roster.lock:
             roster.sync()
-            found = history.envelopes(texts, {s.content.id: s.content for s in roster.loaded.values()})
-            if invoked := self._invocations(texts, found):
-                found += [item for note in invoked for item in note]
-            in_context = self._in_context(found)
-            lost = {
-                name for name, s in roster.loaded.items() if in_context.get(name) not in s.accepted and not s.waiting
-            }
-            for name in lost and lost & roster.unwanted(self._pinned()):
-                roster.unload(name)
-            return list(filter(None, [self._deliver(found), *invoked]))
+            found = envelope.find(texts, [*self._resident, *(loaded.content for loaded in roster.loaded.values())])
+            invoked = self.invocations.due(texts, unread, self._standing(found))
+            found += itertools.chain(*invoked)
+            self._let_go(roster.loaded.keys() - self._standing(found).keys())
+            reminder = self._reminder(found)
+            roster.in_context = self._standing([*found, *reminder])
+            for loaded in roster.loaded.values():
+                loaded.waiting = False
+            return [reminder, *invoked] if reminder else invoked
 
-    async def compact(self, messages: Iterable[Message], compactor: Compactor, driver: Driver) -> list[Message]:
-        messages, codec, roster = list(messages), self._codec, self._roster
-        parts = history.split(codec, messages)
-        earlier, rounds = (history.strip(codec, part, lambda _: False) for part in (parts.earlier, parts.rounds))
-        older = compacted = earlier + rounds
-        if older:
-            with history.restored_on_error(messages):
-                compacted = _as_messages(await driver.run(compactor, list(older)))
-        spared = {id(message) for message in (*parts.system, *parts.request, *parts.latest)} - set(map(id, older))
-        compacted = history.strip(codec, (m for m in compacted if id(m) not in spared), lambda _: False)
-        cut = _place_of_request(compacted, earlier, rounds)
-
-        with roster.lock:
-            roster.sync()
-            fresh = {item.name for item in history.envelopes_in(codec, history.unread(codec, messages))}
-            fresh |= {name for name, loaded in roster.loaded.items() if loaded.invocation is not None}
-            for name in sorted(roster.unwanted(self._pinned()) - fresh):
-                roster.unload(name)
-            keep = self._in_flight(parts.system, finished=history.is_finished(codec, messages))
-            request, latest = history.strip(codec, parts.request, keep), history.strip(codec, parts.latest, keep)
-            rest = [*history.repair(codec, compacted[:cut]), *request, *history.repair(codec, compacted[cut:]), *latest]
-            if start := history.visible_from(codec, [None, *rest]):
-                # The model would not see what precedes the provider's own compaction, so `prepare` appends the text.
-                rest = history.strip(codec, rest[: start - 1], lambda _: False) + rest[start - 1 :]
-            elif restored := self._deliver(history.envelopes_in(codec, [*parts.system, *rest])):
-                rest.insert(0, history.note(codec, restored))
-            if codec.user_first and rest and codec.role(rest[0]) != "user":
-                rest.insert(0, history.note(codec, [wording.COMPACTED]))
-            return self.prepare(codec.mend(messages, [*parts.system, *rest]))
-
-    def _pinned(self) -> list[Loaded]:
-        """The loaded skills whose text is in the history, and not in the system prompt."""
-        resident = {item.id for item in self._resident}
-        return [loaded for loaded in self._roster.loaded.values() if resident.isdisjoint(loaded.accepted)]
-
-    def _in_context(self, found: Iterable[Envelope]) -> dict[str, str]:
+    def _standing(self, found: Iterable[Envelope]) -> dict[str, str]:
+        """For each skill, the id of the latest of its texts."""
         return {item.name: item.id for item in (*self._resident, *found) if item.kind == "content"}
 
-    def _deliver(self, found: list[Envelope]) -> list[Envelope]:
-        """Texts that are absent or outdated, stubs for skills that are gone, and news of the library."""
-        roster = self._roster
-        in_context = self._in_context(found)
-        absent = [
-            s for s in roster.loaded.values() if in_context.get(s.name) not in s.accepted and s.invocation is None
-        ]
-        note: list[Envelope] = []
-        for label, waiting in ((wording.RESTORED, False), (wording.UPDATED, True)):
-            if contents := [loaded.content for loaded in absent if loaded.waiting is waiting]:
-                note += [label, *contents]
-        roster.in_context = in_context | {loaded.name: loaded.content.id for loaded in absent}
-        for loaded in roster.loaded.values():
-            loaded.waiting = loaded.waiting and loaded.invocation is not None
+    def _let_go(self, candidates: Collection[str]) -> None:
+        """Unload those candidates that the pin policy does not keep. It has no say over the instructions."""
+        if candidates:
+            resident = {item.id for item in self._resident}
+            pinned = [loaded for loaded in self._roster.loaded.values() if resident.isdisjoint(loaded.accepted)]
+            for name in sorted(self._roster.unwanted(pinned).intersection(candidates)):
+                self._roster.unload(name)
 
+    def _reminder(self, found: list[Envelope]) -> Note:
+        """All that a context with these envelopes has to be told."""
+        texts = self._texts_due(found)
+        return [*texts, *self._statuses_due([*found, *texts]), *self._news_due(found)]
+
+    def _texts_due(self, found: list[Envelope]) -> Note:
+        standing, invoked = self._standing(found), self.invocations.pending()
+        restored: Note = []
+        updated: Note = []
+        for name, loaded in self._roster.loaded.items():
+            if name not in invoked and standing.get(name) not in loaded.accepted:
+                (updated if name in standing else restored).append(loaded.content)
+        return [
+            *([wording.RESTORED, *restored] if restored else []),
+            *([wording.UPDATED, *updated] if updated else []),
+        ]
+
+    def _statuses_due(self, found: list[Envelope]) -> Note:
+        """A stub for each skill that is gone, and a notice for one that is back though a stub has the last word."""
+        roster = self._roster
         last_word = {item.name: item.kind for item in (*self._resident, *found) if item.name}
-        for name in dict.fromkeys([*last_word, *roster.evicted]):
-            if name not in roster.loaded and last_word.get(name) != "unloaded":
+        note = []
+        for name in sorted({*last_word, *roster.evicted}):
+            said_gone = last_word.get(name) == "unloaded"
+            if name in roster.loaded and said_gone:
+                note.append(wording.already_loaded(name))
+            elif name not in roster.loaded and not said_gone:
                 skill = roster.selection.find(name)
                 reloadable = skill is not None and (skill.model_invocable or name in roster.evicted)
                 note.append(wording.unloaded(name, self._options, reloadable=reloadable))
+        return note
 
+    def _news_due(self, found: list[Envelope]) -> Note:
+        selection = self._roster.selection
+        unmoved = selection is self._start and not self._saved
+        news = opening.UNCHANGED if unmoved else opening.library_notice(self.opening, selection, self._options)
         told = next((item for item in reversed(found) if item.kind == "library"), opening.UNCHANGED)
-        unmoved = roster.selection is self._start and not self._saved
-        news = None if unmoved else opening.library_notice(self.opening, roster.selection, self._options)
-        return note if told.id == (news := news or opening.UNCHANGED).id else [*note, news]
-
-    def _invocations(self, texts: Sequence[str], found: list[Envelope]) -> list[list[Envelope]]:
-        """A note for each `/name` since the last request. Only a retry of the very same request gets them again."""
-        request = (len(texts), *texts[-2:])
-        notes = self._last_invoked[1] if self._last_invoked[0] == request else []
-        notes = [note for note in notes if note[-1].name in self._roster.loaded]
-        in_context = self._in_context([*found, *(item for note in notes for item in note)])
-        for loaded in self._roster.loaded.values():
-            if (arguments := loaded.invocation) is not None:
-                content, call = self.invoked(loaded, arguments)
-                loaded.invocation, loaded.waiting = None, False
-                if not (texts and call.text in texts[-1] and in_context.get(loaded.name) == content.id):
-                    notes.append([call] if in_context.get(loaded.name) == content.id else [content, call])
-        self._last_invoked = (request, notes)
-        return notes
-
-    def invoked(self, loaded: Loaded, arguments: str) -> list[Envelope]:
-        content = wording.content(loaded.name, loaded.bundle, loaded.tools, self._options, arguments)
-        loaded.accepted.add(content.id)
-        return [content, wording.invocation(loaded.name, arguments)]
-
-    def _in_flight(self, system: list[Message], *, finished: bool) -> Callable[[Envelope], bool]:
-        """What may stay in the spared messages: each current text once, and arguments only while they are at work."""
-        roster = self._roster
-        placed = {item.id for item in (*self._resident, *history.envelopes_in(self._codec, system))}
-        named: set[str] = set()
-
-        def keep(item: Envelope) -> bool:
-            loaded = roster.loaded.get(item.name)
-            if item.kind in ("library", "notice"):
-                return True
-            if loaded is None or item.kind == "unloaded":
-                return loaded is None and item.kind == "unloaded"
-            if item.kind != "content":
-                return item.kind == "active" or not finished
-            current = item.id == loaded.content.id or (item.id in loaded.accepted and not finished)
-            if not current or item.id in placed or item.name in named:
-                return False
-            named.add(item.name)
-            return True
-
-        return keep
-
-
-def _as_messages(result: Any) -> list[Message]:
-    if isinstance(result, str | dict) or not isinstance(result, Iterable):
-        raise TypeError(f"A compactor returns a list of messages, not {type(result).__name__}.")
-    return list(result)
-
-
-def _place_of_request(compacted: list[Message], earlier: list[Message], rounds: list[Message]) -> int:
-    """The user's request goes back after what came before it, and ahead of the work that it led to."""
-    if not rounds:
-        return len(compacted)
-    if not earlier:
-        return 0
-    later = set(map(id, rounds))
-    default = len(earlier) if len(compacted) == len(earlier) + len(rounds) else len(compacted)
-    return min(next((index for index, message in enumerate(compacted) if id(message) in later), default), default)
+        return [] if told.id == news.id else [news]

@@ -1,53 +1,46 @@
 """Filling a skill's placeholders, in one pass, so that what is filled in is never read as one."""
 
 import re
-import shlex
 
 from skillhost.frontmatter import split_tools
 from skillhost.skill import Skill
 
 _PLACEHOLDER = re.compile(
-    r"(?P<escape>\\?)\$(?:\{(?P<braced>(?:CLAUDE_)?SKILL_DIR)\}|ARGUMENTS\[(?P<index>\d{1,4})\]|(?P<word>\w+))",
-    re.ASCII,
+    r"""(?P<escape>\\?)\$(?P<name>
+        \{(?:CLAUDE_)?SKILL_DIR\} | ARGUMENTS\[\d{1,4}\] | [A-Za-z_]\w*
+        | \d(?!\w|[.,]\d)  # not $10 or $0.50, which are prices
+    )""",
+    re.ASCII | re.VERBOSE,
 )
+# Not shlex: an apostrophe within a word is no quote, and a backslash is part of a Windows path.
+_WORD = re.compile(r""" "([^"]*)"(?!\S) | '([^']*)'(?!\S) | ((?:[^\s"]|"[^"]*"|")+) """, re.VERBOSE)
 
 
 def fill(skill: Skill, body: str, folder: str | None, arguments: str | None) -> str:
     """`arguments` is None when the model loads the skill, or when its text is restored."""
-    declared = split_tools(skill.frontmatter.get("arguments"))
-    positional = bool(declared or skill.frontmatter.get("argument-hint"))
-    words = _words(arguments or "")
-
-    def value(found: re.Match[str]) -> str | None:
-        word = found["word"] or ""
-        if found["braced"] or word == "CLAUDE_SKILL_DIR":
-            return folder
-        if arguments is None:
-            return None
-        if word == "ARGUMENTS":
-            return arguments
-        # A digit is a placeholder only where an argument was given for it: "$5" is more often a price.
-        if found["index"] or (
-            positional and len(word) == 1 and word.isdigit() and int(word) < max(len(words), len(declared))
-        ):
-            index = int(found["index"] or word)
-        elif word in declared:
-            index = declared.index(word)
-        else:
-            return None
-        return words[index] if index < len(words) else ""
+    if "$" not in body:
+        return body
+    values = {} if arguments is None else _argument_values(skill, arguments)
+    if folder is not None:
+        values |= dict.fromkeys(("{SKILL_DIR}", "{CLAUDE_SKILL_DIR}", "CLAUDE_SKILL_DIR"), folder)
 
     def substitute(found: re.Match[str]) -> str:
-        filled = value(found)
-        return found[0] if filled is None else found[0][1:] if found["escape"] else filled
+        name = found["name"]
+        not_given = "" if arguments is not None and name.startswith("ARGUMENTS[") else None
+        if (value := values.get(name, not_given)) is None:
+            return found[0]
+        return f"${name}" if found["escape"] else value
 
-    return _PLACEHOLDER.sub(substitute, body) if "$" in body else body
+    return _PLACEHOLDER.sub(substitute, body)
 
 
-def _words(arguments: str) -> list[str]:
-    lexer = shlex.shlex(arguments, posix=True)
-    lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", ""  # a backslash is part of a Windows path
-    try:
-        return list(lexer)
-    except ValueError:  # an apostrophe, not a quote
-        return arguments.split()
+def _argument_values(skill: Skill, arguments: str) -> dict[str, str]:
+    declared = split_tools(skill.frontmatter.get("arguments"))
+    words = ["".join(groups) for groups in _WORD.findall(arguments)]
+    words += [""] * (len(declared) - len(words))
+    values = dict(zip(declared, words, strict=False))
+    values |= {f"ARGUMENTS[{index}]": word for index, word in enumerate(words)}
+    if declared or skill.frontmatter.get("argument-hint"):
+        # Only where an argument was declared or given: any other "$5" is a price, or belongs to a shell.
+        values |= {str(index): word for index, word in enumerate(words)}
+    return values | {"ARGUMENTS": arguments}

@@ -43,8 +43,6 @@ class Loaded:
     last_used: int
     waiting: bool = False
     """It has changed, and its tools are held back until the model has the new text."""
-    invocation: str | None = None
-    """The arguments of a `/name` that has yet to reach the history."""
 
 
 class Roster:
@@ -144,7 +142,6 @@ class Roster:
                 loaded_at=s.loaded_at,
                 last_used=s.last_used,
                 waiting=s.waiting,
-                invocation=[] if s.invocation is None else [s.invocation],
             )
             for s in self.loaded.values()
         ]
@@ -158,7 +155,6 @@ class Roster:
                 continue
             loaded = self.loaded[saved["name"]] = self._describe(saved["name"], bundle)
             loaded.loaded_at, loaded.last_used = saved["loaded_at"], saved["last_used"]
-            loaded.invocation = next(iter(saved["invocation"]), None)
             loaded.waiting = saved["waiting"] or loaded.version != saved["version"]
             if loaded.version == saved["version"]:
                 loaded.accepted.update(saved["accepted"])

@@ -9,13 +9,14 @@ import attrs
 
 from skillhost.bridge import AWAITING, BLOCKING, Driver, finish
 from skillhost.code.results import is_viewable
-from skillhost.conversation import opening
+from skillhost.conversation import notes, opening
 from skillhost.conversation.calls import Calls, Fallback
 from skillhost.conversation.catalog import Catalog
+from skillhost.conversation.compactor import Compactor
 from skillhost.conversation.options import Options
-from skillhost.conversation.pinning import Compactor, Pinning
+from skillhost.conversation.pinning import Pinning
 from skillhost.conversation.roster import Roster
-from skillhost.conversation.state import VERSION, State
+from skillhost.conversation.state import VERSION, State, copy_of
 from skillhost.errors import SkillError, UnknownSkillError
 from skillhost.formats.codec import Message
 from skillhost.host import Host
@@ -51,7 +52,7 @@ class Session:
                         continue  # it is among the resolver's diagnostics
             for name in preload:
                 roster.load(selection.get(name))
-        self._pinning = Pinning(roster, state["opening"] if state else None)
+        self._pinning = Pinning(roster, copy_of(state["opening"]) if state else None)
         self._calls = Calls(roster)
         self.awaiting_approval: tuple[ToolCall, ...] = ()
         """The calls of the last `respond` that did not run for want of a yes."""
@@ -80,13 +81,17 @@ class Session:
         """
         roster, options = self._roster, self._options
         with roster.lock:
-            selection, first = roster.sync(), self._pinning.opening["actions"]
-            later = [] if options.dispatch and first else opening.actions(selection, options)
-            builtins = [options.style.by_action.get(action) for action in dict.fromkeys([*first, *later])]
+            actions = opening.actions_now(self._pinning.opening, roster.sync(), options)
+            builtins = map(options.style.by_action.get, actions)
             specs = [builtin.spec() for builtin in builtins if builtin and self.handles(builtin.name)]
-            for loaded in () if options.dispatch else roster.loaded.values():
-                for name, bound in () if loaded.waiting and not held else loaded.tools.items():
-                    specs.append(ToolSpec(name=name, description=bound.description, parameters=bound.parameters))
+            for loaded in roster.loaded.values():
+                if not loaded.dispatched and (held or not loaded.waiting):
+                    specs += [
+                        ToolSpec(name=name, description=bound.description, parameters=bound.parameters)
+                        for name, bound in loaded.tools.items()
+                    ]
+            if roster.dispatches and "dispatch" not in actions and not options.dispatch:
+                specs.append(options.style.by_action["dispatch"].spec())
         # Copies, since SDKs and hosts edit schemas in place and sessions share the originals.
         return [attrs.evolve(spec, parameters=json.loads(json.dumps(spec.parameters))) for spec in specs]
 
@@ -109,13 +114,25 @@ class Session:
         """Whether a call by this name is ours to answer."""
         return self._calls.handles(name)
 
+    def may_need_approval(self, name: str) -> bool:
+        """Whether any call by this name, with the skills loaded now, could come back with `needs_approval`."""
+        dispatch = self._options.style.tool("dispatch")
+        with self._roster.lock:
+            return any(
+                bound.tool.approval and name in (dispatch, None if loaded.dispatched else public)
+                for loaded in self._roster.loaded.values()
+                for public, bound in loaded.tools.items()
+            )
+
     def call(self, name: str, arguments: Arguments = None, approved: bool = False, *, id: str | None = None) -> Result:
         """Run one tool. A model's mistake or a failing tool gives an error result, not an exception."""
+        self._pinning.invocations.answered()
         return finish(self._calls.run(ToolCall(name=name, arguments=arguments, id=id), BLOCKING, approved))
 
     async def acall(
         self, name: str, arguments: Arguments = None, approved: bool = False, *, id: str | None = None
     ) -> Result:
+        self._pinning.invocations.answered()
         return await self._calls.run(ToolCall(name=name, arguments=arguments, id=id), AWAITING, approved)
 
     async def acheck(self, name: str, arguments: Arguments = None) -> Result | None:
@@ -147,6 +164,7 @@ class Session:
         return await self._respond(reply, fallback, AWAITING)
 
     async def _respond(self, reply: Any, fallback: Fallback | None, driver: Driver) -> list[Message]:
+        self._pinning.invocations.answered()
         codec, run = self._options.codec, self._calls.run
         calls = [call for message in codec.reply_messages(reply) for call in codec.calls(message)]
         delivered: set[str] = set()
@@ -169,8 +187,7 @@ class Session:
             raise UnknownSkillError(f"The skill {quoted(skill.name)} is for the model alone (user-invocable: false).")
         loaded = roster.load(skill)
         with roster.lock:
-            loaded.invocation = arguments
-            return Result(text="\n".join(item.text for item in self._pinning.invoked(loaded, arguments)), pinned=True)
+            return Result(text=notes.text_of(self._pinning.invocations.add(loaded, arguments)), pinned=True)
 
     async def aactivate(self, name: str, arguments: str = "") -> Result:
         result: Result = await AWAITING.run(self.activate, name, arguments)
@@ -194,7 +211,7 @@ class Session:
 
         Give it each text that the model will see, in order, and append each returned text as a user message.
         """
-        return ["\n".join(item.text for item in note) for note in self._pinning.missing(list(texts))]
+        return [notes.text_of(note) for note in self._pinning.missing(list(texts))]
 
     def compact(self, messages: Iterable[Message], compactor: Compactor) -> list[Message]:
         """Run `compactor` over the older messages, and return a valid history with each pinned text in it once."""
@@ -210,10 +227,12 @@ class Session:
             await AWAITING.run(self._roster.sync)
 
     def state(self) -> dict[str, Any]:
-        """JSON-ready values from which `Resolver.session(state=...)` resumes, in any process."""
+        """JSON-ready values from which `Resolver.session(state=...)` resumes, in any process.
+
+        Take it after `prepare`: it leaves out a `/name` that has yet to reach the history, and its arguments.
+        """
         roster, options = self._roster, self._options
         with roster.lock:
-            began = self._pinning.opening
             state = State(
                 version=VERSION,
                 id=roster.id,
@@ -221,7 +240,7 @@ class Session:
                 style=options.style_name,
                 expose=options.expose,
                 catalog_chars=options.catalog_chars,
-                opening={**began, "listed": dict(began["listed"]), "actions": list(began["actions"])},
+                opening=copy_of(self._pinning.opening),
                 step=roster.step,
                 loaded=roster.save(),
                 evicted=list(roster.evicted),

@@ -4,7 +4,9 @@ import json
 from collections.abc import Mapping
 from typing import Any, TypedDict, get_args, get_origin, get_type_hints, is_typeddict
 
+from skillhost.conversation.styles import NAMES
 from skillhost.errors import StateError
+from skillhost.formats import CODECS
 
 VERSION = 1
 
@@ -23,7 +25,6 @@ class LoadedState(TypedDict):
     loaded_at: int
     last_used: int
     waiting: bool
-    invocation: list[str]
 
 
 class State(TypedDict):
@@ -40,9 +41,13 @@ class State(TypedDict):
     tool_names: dict[str, list[str]]
 
 
+def copy_of(opening: OpeningState) -> OpeningState:
+    return {**opening, "listed": dict(opening["listed"]), "actions": list(opening["actions"])}
+
+
 def parse(given: Mapping[str, Any] | str | bytes) -> State:
     try:
-        state: Any = json.loads(given) if isinstance(given, str | bytes) else given
+        state: Any = json.loads(given) if isinstance(given, str | bytes | bytearray) else given
     except (ValueError, RecursionError) as error:
         raise StateError(f"The session state is not valid JSON: {error}.") from None
     version = state.get("version") if isinstance(state, Mapping) else None
@@ -50,9 +55,12 @@ def parse(given: Mapping[str, Any] | str | bytes) -> State:
         raise StateError(
             f"The session state has version {version}, newer than this release's {VERSION}; upgrade skillhost."
         )
-    if version != VERSION:
+    if type(version) is not int or version != VERSION:
         raise StateError("The session state is damaged: it has no known version.")
     _check(state, State, "state")
+    for key, choices in {"format": CODECS, "style": NAMES, "expose": ("native", "dispatch")}.items():
+        if state[key] not in choices:
+            raise StateError(f"The session state is damaged: state.{key} has an unknown value.")
     checked: State = state
     return checked
 
@@ -60,10 +68,14 @@ def parse(given: Mapping[str, Any] | str | bytes) -> State:
 _FIELDS = {shape: get_type_hints(shape) for shape in (State, OpeningState, LoadedState)}
 
 
+def _is_count(value: Any) -> bool:
+    return type(value) is int and value >= 0
+
+
 def _check(value: Any, shape: Any, where: str) -> None:
     container = Mapping if is_typeddict(shape) or get_origin(shape) is dict else get_origin(shape) or shape
-    if not isinstance(value, container):
-        raise StateError(f"The session state is damaged: {where} is missing or of the wrong type.")
+    if not isinstance(value, container) or (shape is int and not _is_count(value)):
+        raise StateError(f"The session state is damaged: {where} is missing or invalid.")
     if is_typeddict(shape):
         for key, field in _FIELDS[shape].items():
             _check(value.get(key), field, f"{where}.{key}")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from skillhost.formats.codec import Codec, Message, as_list, changed, encoded, get
+from skillhost.formats.codec import Codec, Message, ResultBlock, as_list, changed, encoded, get
 from skillhost.tools import Media, Result, ToolCall, ToolSpec
 
 _THINKING = ("thinking", "redacted_thinking")
@@ -17,20 +17,25 @@ class Anthropic(Codec):
     def tools(self, specs: Sequence[ToolSpec]) -> list[Any]:
         return [{"name": s.name, "description": s.description, "input_schema": s.parameters} for s in specs]
 
-    def reply_messages(self, reply: Any) -> list[Message]:
-        return [{"content": reply} if isinstance(reply, list) else reply]
+    def reply_messages(self, reply: Any) -> Sequence[Message]:
+        return [{"content": reply} if isinstance(reply, list | tuple) else reply]
 
     def calls(self, message: Message) -> list[ToolCall]:
         blocks = _blocks(message, "tool_use")
         return [ToolCall(id=get(b, "id"), name=get(b, "name"), arguments=get(b, "input")) for b in blocks]
 
     def result(self, call: ToolCall, result: Result) -> Any:
-        content = [{"type": "text", "text": result.text}, *map(_part, result.parts)] if result.parts else result.text
-        block = {"type": "tool_result", "tool_use_id": call.id, "content": content}
-        return block | {"is_error": True} if result.is_error else block
+        block: dict[str, Any] = {"type": "tool_result", "tool_use_id": call.id, "content": result.text}
+        # The API refuses a blank text block, and a blank error.
+        text = result.text if result.text.strip() else "[no text]"
+        if result.is_error:
+            block |= {"content": text, "is_error": True}
+        if result.parts:
+            block["content"] = [{"type": "text", "text": text}, *map(_part, result.parts)]
+        return block
 
-    def results(self, message: Message) -> list[tuple[str | None, Any]]:
-        return [(get(block, "tool_use_id"), block) for block in _blocks(message, "tool_result")]
+    def results(self, message: Message) -> list[ResultBlock]:
+        return [ResultBlock(block, get(block, "tool_use_id")) for block in _blocks(message, "tool_result")]
 
     def join(self, blocks: list[Any]) -> list[Message]:
         return [{"role": "user", "content": blocks}] if blocks else []
@@ -38,32 +43,45 @@ class Anthropic(Codec):
     def without_results(self, message: Message) -> Message | None:
         return _without(message, "tool_result")
 
-    def ends_context(self, message: Message) -> bool:
-        content = get(message, "content")
-        for block in content if type(content) is list else ():
-            if get(block, "type") == "compaction" and get(block, "content"):
-                return True
-        return False
+    def last_compaction(self, messages: Sequence[Message]) -> int | None:
+        for index in reversed(range(len(messages))):
+            if get(messages[index], "role") == "assistant":
+                for block in as_list(get(messages[index], "content")):
+                    if get(block, "type") == "compaction" and get(block, "content"):  # a failed one has no content
+                        return index
+        return None
+
+    def is_paused(self, message: Message) -> bool:
+        answered = {get(block, "tool_use_id") for block in self.blocks(message)}
+        return any(get(call, "id") not in answered for call in _blocks(message, "server_tool_use", "mcp_tool_use"))
+
+    def stays_last(self, message: Message) -> bool:
+        return bool(get(message, "role") == "system")
 
     def mend(self, before: Sequence[Message], after: list[Message]) -> list[Message]:
-        """A thinking block is bound to all that precedes it, and thinking may be dropped only from the start."""
-        roles = [get(message, "role") for message in after]
-        after = [
-            changed(message, role="user") if _misplaced_system(roles, index) else message
-            for index, message in enumerate(after)
-        ]
-        pairs = zip(before, after, strict=False)
-        unchanged = next((index for index, (old, new) in enumerate(pairs) if old != new), len(before))
-        if any(_blocks(message, *_THINKING) for message in after[unchanged:]):
-            return list(filter(None, (_without(message, *_THINKING) for message in after)))
-        return after
+        after = [message for message in after if get(message, "content") or get(message, "role") == "system"]
+        # A thinking block is bound to all that precedes it, and thinking may be dropped only from the start.
+        mended = _with_systems_in_place(after)
+        if any(_blocks(message, *_THINKING) for message in mended[_shared_prefix(before, mended) :]):
+            return _with_systems_in_place([rest for message in after if (rest := _without(message, *_THINKING))])
+        return mended
 
 
-def _misplaced_system(roles: list[str], index: int) -> bool:
+def _shared_prefix(before: Sequence[Message], after: Sequence[Message]) -> int:
+    pairs = enumerate(zip(before, after, strict=False))
+    return next((index for index, (old, new) in pairs if old is not new and old != new), len(before))
+
+
+def _with_systems_in_place(messages: list[Message]) -> list[Message]:
     """Within a conversation, a system message has to follow the user's and precede the assistant's."""
-    if roles[index] != "system" or all(role == "system" for role in roles[:index]):
-        return False
-    return roles[index - 1] != "user" or roles[index + 1 : index + 2] not in ([], ["assistant"])
+    roles = [get(message, "role") for message in messages]
+    start = next((index for index, role in enumerate(roles) if role != "system"), len(roles))
+    placed = list(messages)
+    for index in range(start, len(roles)):
+        around = roles[index - 1 : index + 2]
+        if roles[index] == "system" and around not in (["user", "system"], ["user", "system", "assistant"]):
+            placed[index], roles[index] = changed(messages[index], role="user"), "user"
+    return placed
 
 
 def _blocks(message: Message, *kinds: str) -> list[Any]:

@@ -3,8 +3,8 @@
 import base64
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal, NamedTuple
 
 from skillhost.tools import Media, Result, ToolCall, ToolSpec
 
@@ -18,8 +18,22 @@ _ROLES: dict[str | None, Role] = {
     "assistant": "assistant",
     "model": "assistant",
     "tool": "tool",
-    "function": "tool",
 }
+
+
+class ResultBlock(NamedTuple):
+    """A result as it stands in a history. It names its call by id or, where ids are optional, by the tool's name."""
+
+    block: Any
+    id: str | None
+    name: str | None = None
+
+    def answers(self, call: ToolCall) -> bool:
+        return self.id == call.id if self.id and call.id else self.name in (None, call.name)
+
+
+class FreeText(str):
+    """The input of a custom tool's call, which is not JSON."""
 
 
 def get(item: Any, key: str) -> Any:
@@ -36,8 +50,14 @@ def changed(item: Any, **updates: Any) -> Any:
     return item
 
 
-def as_list(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else []
+def without(item: Any, key: str) -> dict[str, Any]:
+    """A dict of all but one field. An SDK's object will not do, as it would send the field as null."""
+    fields = item if isinstance(item, dict) else item.to_dict() if hasattr(item, "to_dict") else vars(item)
+    return {name: value for name, value in fields.items() if name != key}
+
+
+def as_list(value: Any) -> Sequence[Any]:
+    return value if isinstance(value, (list, tuple)) else ()
 
 
 def encoded(media: Media) -> str:
@@ -56,7 +76,7 @@ class Codec(ABC):
     user_first = False
     """Whether a history has to open with the user."""
     split_replies = False
-    """Whether one reply of the model spans several messages."""
+    """Whether one reply of the model may span several messages."""
 
     @abstractmethod
     def tools(self, specs: Sequence[ToolSpec]) -> list[Any]: ...
@@ -70,15 +90,15 @@ class Codec(ABC):
         """The block that answers a call. `result.parts` holds only what models can view."""
 
     @abstractmethod
-    def results(self, message: Message) -> list[tuple[str | None, Any]]:
-        """The result blocks in a message, each with the `call_key` that it answers."""
+    def results(self, message: Message) -> list[ResultBlock]: ...
 
-    def reply_messages(self, reply: Any) -> list[Message]:
+    @abstractmethod
+    def mend(self, before: Sequence[Message], after: list[Message]) -> list[Message]:
+        """Meet the provider's rules, other than the pairing of calls, for a history that was rewritten."""
+
+    def reply_messages(self, reply: Any) -> Sequence[Message]:
         """The messages of a reply, which may also be a whole response."""
         return as_list(reply) or [reply]
-
-    def call_key(self, call: ToolCall) -> str | None:
-        return call.id
 
     def answer(self, answers: Sequence[Answer]) -> list[Message]:
         return self.join([self.result(call, result) for call, result in answers])
@@ -88,39 +108,35 @@ class Codec(ABC):
         return blocks
 
     def without_results(self, message: Message) -> Message | None:
-        """What else a message with results says, if anything."""
-        return None
+        """What else a message says, if anything."""
+        return None if self.results(message) else message
 
     def user(self, text: str) -> Message:
         return {"role": "user", "content": text}
+
+    def blocks(self, message: Message) -> Sequence[Any]:
+        return as_list(get(message, "content"))
 
     def role(self, message: Message) -> Role:
         role = _ROLES.get(get(message, "role"), "user")
         return "tool" if role == "user" and self.results(message) else role
 
-    def ends_context(self, message: Message) -> bool:
-        """Whether this is the provider's own compaction, before which the model sees nothing."""
+    def last_compaction(self, messages: Sequence[Message]) -> int | None:
+        """The index of the provider's own latest compaction, before which the model sees nothing."""
+        return None
+
+    def is_paused(self, message: Message) -> bool:
+        """Whether the provider broke off this reply, and wants it back with nothing after it."""
         return False
 
-    def mend(self, before: Sequence[Message], after: list[Message]) -> list[Message]:
-        """Meet the provider's rules, other than the pairing of calls, for a history that was rewritten."""
-        return after
+    def stays_last(self, message: Message) -> bool:
+        """Whether the provider refuses a user's message after this one."""
+        return False
 
-    def texts(self, node: Any, found: list[str]) -> list[str]:
-        """Add each text within a message, or a list of them, to `found`. The hot path of `prepare`."""
-        keys = self.text_keys
-        for item in node if type(node) is list or type(node) is tuple else (node,):
-            if isinstance(item, str):
-                found.append(item)
-                continue
-            fields = item if isinstance(item, dict) else getattr(item, "__dict__", ())
-            for key in keys:
-                if key in fields:
-                    value = fields[key]  # type: ignore[call-overload]
-                    if type(value) is str:
-                        found.append(value)
-                    elif value:
-                        self.texts(value, found)
+    def texts(self, messages: Iterable[Message]) -> list[str]:
+        """Each text that the messages hold, in order."""
+        found: list[str] = []
+        _collect(messages, self.text_keys, found)
         return found
 
     def map_texts(self, node: Any, rewrite: Callable[[str], str]) -> Any:
@@ -134,3 +150,21 @@ class Codec(ABC):
         values = {key: self.map_texts(fields[key], rewrite) for key in self.text_keys if fields.get(key)}
         updates = {key: value for key, value in values.items() if value is not fields[key]}
         return changed(node, **updates) if updates else node
+
+
+def _collect(nodes: Iterable[Any], keys: tuple[str, ...], found: list[str]) -> None:
+    """The hot path of `prepare`. It reads `__dict__`, since pydantic is slow to say that a field is absent."""
+    for node in nodes:
+        fields = node if isinstance(node, dict) else getattr(node, "__dict__", None)
+        if not fields:
+            if isinstance(node, str):
+                found.append(node)
+            elif isinstance(node, (list, tuple)):
+                _collect(node, keys, found)
+            continue
+        for key in keys:
+            if key in fields and (value := fields[key]):
+                if isinstance(value, str):
+                    found.append(value)
+                else:
+                    _collect(value if type(value) is list else (value,), keys, found)

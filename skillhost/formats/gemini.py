@@ -1,11 +1,14 @@
 """Gemini's generateContent. We read the SDK's snake_case and the wire's camelCase, and write the former."""
 
+import base64
 import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from skillhost.formats.codec import Codec, Message, as_list, changed, encoded, get
+from skillhost.formats.codec import Codec, Message, ResultBlock, Role, as_list, changed, encoded, get
 from skillhost.tools import Result, ToolCall, ToolSpec
+
+_UNSIGNED = "skip_thought_signature_validator"
 
 
 class Gemini(Codec):
@@ -19,52 +22,85 @@ class Gemini(Codec):
         ]
         return [{"function_declarations": declarations}] if declarations else []
 
-    def reply_messages(self, reply: Any) -> list[Message]:
-        candidate = (get(reply, "candidates") or [reply])[0]
-        return super().reply_messages(get(candidate, "content") or reply)
+    def reply_messages(self, reply: Any) -> Sequence[Message]:
+        candidates = ((get(chunk, "candidates") or [chunk])[0] for chunk in super().reply_messages(reply))
+        return [get(candidate, "content") or candidate for candidate in candidates]
 
     def calls(self, message: Message) -> list[ToolCall]:
-        found = (get(part, "function_call") or get(part, "functionCall") for part in as_list(get(message, "parts")))
-        return [ToolCall(id=get(c, "id"), name=get(c, "name"), arguments=get(c, "args")) for c in found if c]
-
-    def call_key(self, call: ToolCall) -> str | None:
-        return call.name  # ids are optional, and the API pairs by order
+        calls = filter(None, map(_call, self.blocks(message)))
+        return [ToolCall(id=get(call, "id"), name=get(call, "name"), arguments=get(call, "args")) for call in calls]
 
     def result(self, call: ToolCall, result: Result) -> Any:
-        response: dict[str, Any] = {
-            "name": call.name,
-            "response": {"error" if result.is_error else "output": result.text},
-        }
+        shown = [media for media in result.parts if media.media_type != "image/gif"]
+        text = result.text if len(shown) == len(result.parts) else f"{result.text}\n[This model cannot view a GIF.]"
+        response: dict[str, Any] = {"name": call.name, "response": {"error" if result.is_error else "output": text}}
         if call.id:
             response["id"] = call.id
-        if result.parts:
-            response["parts"] = [{"inline_data": {"mime_type": m.media_type, "data": encoded(m)}} for m in result.parts]
+        if shown:
+            response["parts"] = [{"inline_data": {"mime_type": m.media_type, "data": encoded(m)}} for m in shown]
         return {"function_response": response}
 
-    def results(self, message: Message) -> list[tuple[str | None, Any]]:
-        return [(get(_response(part), "name"), part) for part in as_list(get(message, "parts")) if _response(part)]
+    def results(self, message: Message) -> list[ResultBlock]:
+        responses = ((part, _response(part)) for part in self.blocks(message))
+        return [ResultBlock(part, get(found, "id"), get(found, "name")) for part, found in responses if found]
 
     def join(self, blocks: list[Any]) -> list[Message]:
         return [{"role": "user", "parts": blocks}] if blocks else []
 
     def without_results(self, message: Message) -> Message | None:
-        rest = [part for part in as_list(get(message, "parts")) if not _response(part)]
-        return changed(message, parts=rest) if rest else None
+        rest = [part for part in self.blocks(message) if not _response(part)]
+        return _with_parts(message, "user", rest) if rest else None
 
     def user(self, text: str) -> Message:
         return {"role": "user", "parts": [{"text": text}]}
 
+    def blocks(self, message: Message) -> Sequence[Any]:
+        """The SDK takes a bare part, or a string, in place of a message."""
+        return as_list(get(message, "parts")) if _is_content(message) else as_list(message) or [message]
+
+    def role(self, message: Message) -> Role:
+        return "assistant" if _call(message) else super().role(message)
+
     def mend(self, before: Sequence[Message], after: list[Message]) -> list[Message]:
-        """A call has to follow the user or a result, so replies that compaction made neighbours are parted."""
-        follows = {id(message): id(previous) for previous, message in itertools.pairwise(before)}
+        """A call has to follow the user or a result, so replies that compaction made neighbours become one."""
+        intact = {tuple(map(id, run)) for _, run in itertools.groupby(before, self.role)}
+        signs = any(_signature(part) for message in before for part in self.blocks(message))
         mended: list[Message] = []
-        for message in after:
-            new_neighbour = mended and self.calls(message) and follows.get(id(message)) != id(mended[-1])
-            if new_neighbour and self.role(mended[-1]) == "assistant" and not self.calls(mended[-1]):
-                mended.append(self.user("Continue."))
-            mended.append(message)
+        for role, group in itertools.groupby(filter(self.blocks, after), self.role):
+            run = list(group)
+            if role == "assistant" and tuple(map(id, run)) not in intact and any(map(self.calls, run)):
+                parts = [part for message in run for part in self.blocks(message)]
+                signed = _with_first_call_signed(parts) if signs else parts
+                if len(run) > 1 or signed is not parts:
+                    run = [_with_parts(run[0], "model", signed)]
+            mended += run
         return mended
+
+
+def _with_first_call_signed(parts: list[Any]) -> list[Any]:
+    """Only the first of parallel calls has a signature. If it is gone, the next takes the placeholder."""
+    index, first = next((index, part) for index, part in enumerate(parts) if _call(part))
+    if _signature(first):
+        return parts
+    value = _UNSIGNED if isinstance(first, dict) else base64.urlsafe_b64decode(_UNSIGNED)  # the SDK encodes bytes
+    return [*parts[:index], changed(first, thought_signature=value), *parts[index + 1 :]]
+
+
+def _is_content(message: Message) -> bool:
+    return get(message, "role") is not None or get(message, "parts") is not None
+
+
+def _with_parts(message: Message, role: str, parts: list[Any]) -> Message:
+    return changed(message, parts=parts) if _is_content(message) else {"role": role, "parts": parts}
+
+
+def _call(part: Any) -> Any:
+    return get(part, "function_call") or get(part, "functionCall")
 
 
 def _response(part: Any) -> Any:
     return get(part, "function_response") or get(part, "functionResponse")
+
+
+def _signature(part: Any) -> Any:
+    return get(part, "thought_signature") or get(part, "thoughtSignature")

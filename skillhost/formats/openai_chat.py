@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from skillhost.formats.codec import Answer, Codec, Message, Role, as_list, data_url, get
+from skillhost.formats.codec import Answer, Codec, FreeText, Message, ResultBlock, Role, data_url, get, without
 from skillhost.tools import Media, Result, ToolCall, ToolSpec
 
 _ATTACHED = "Attached from the tool results above:"
+_SUBSTANCE = ("content", "tool_calls", "tool_call_id", "refusal", "audio", "function_call")
 
 
 class OpenAIChat(Codec):
@@ -18,23 +19,18 @@ class OpenAIChat(Codec):
             for s in specs
         ]
 
-    def reply_messages(self, reply: Any) -> list[Message]:
+    def reply_messages(self, reply: Any) -> Sequence[Message]:
         choice = (get(reply, "choices") or [reply])[0]
         return super().reply_messages(get(choice, "message") or reply)
 
     def calls(self, message: Message) -> list[ToolCall]:
-        calls = []
-        for call in get(message, "tool_calls") or ():
-            target = get(call, "function") or get(call, "custom")
-            arguments = get(target, "arguments") or get(target, "input")
-            calls.append(ToolCall(id=get(call, "id"), name=get(target, "name") or "", arguments=arguments))
-        return calls
+        return [_call(call) for call in get(message, "tool_calls") or ()]
 
     def result(self, call: ToolCall, result: Result) -> Any:
         return {"role": "tool", "tool_call_id": call.id, "content": result.text}
 
-    def results(self, message: Message) -> list[tuple[str | None, Any]]:
-        return [(get(message, "tool_call_id"), message)] if get(message, "role") == "tool" else []
+    def results(self, message: Message) -> list[ResultBlock]:
+        return [ResultBlock(message, get(message, "tool_call_id"))] if get(message, "role") == "tool" else []
 
     def answer(self, answers: Sequence[Answer]) -> list[Message]:
         # A tool message takes only text, so media follows in a user message.
@@ -43,11 +39,20 @@ class OpenAIChat(Codec):
         return super().answer(answers) + attached
 
     def role(self, message: Message) -> Role:
-        first = next(iter(as_list(get(message, "content"))), None)
+        first = next(iter(self.blocks(message)), None)
         return "tool" if get(first, "text") == _ATTACHED else super().role(message)
 
-    def without_results(self, message: Message) -> Message | None:
-        return None if self.results(message) else message
+    def mend(self, before: Sequence[Message], after: list[Message]) -> list[Message]:
+        """A compactor that takes the calls out of a reply may leave an empty list of them, or an empty reply."""
+        after = [without(message, "tool_calls") if get(message, "tool_calls") == [] else message for message in after]
+        return [message for message in after if any(get(message, key) is not None for key in _SUBSTANCE)]
+
+
+def _call(call: Any) -> ToolCall:
+    if custom := get(call, "custom"):
+        return ToolCall(id=get(call, "id"), name=get(custom, "name"), arguments=FreeText(get(custom, "input")))
+    function = get(call, "function")
+    return ToolCall(id=get(call, "id"), name=get(function, "name") or "", arguments=get(function, "arguments"))
 
 
 def _part(media: Media) -> dict[str, Any]:
