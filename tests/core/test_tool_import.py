@@ -1,0 +1,234 @@
+import builtins
+import gc
+import importlib.util
+import marshal
+import pickle
+import sys
+from pathlib import Path
+from types import ModuleType
+from unittest import mock
+
+import pytest
+
+from skillhost import Resolver, Skill
+from support.skills import codes, skill_text, tool_file, tool_names, write_files, write_skill
+
+
+def session_of(folder, files):
+    write_skill(folder, "demo", files=files)
+    resolver = Resolver(folder, scopes=())
+    return resolver, resolver.session(preload=["demo"])
+
+
+def marking(marker):
+    return f"open({str(marker)!r}, 'a').write('x')\n"
+
+
+def test_tools_are_imported_on_first_activation_and_once(tmp_path):
+    marker = tmp_path / "marker"
+    write_skill(tmp_path, "demo", files={"tools/a.py": marking(marker) + tool_file("ping")})
+    resolver = Resolver(tmp_path, scopes=())
+    session = resolver.session()
+    assert not resolver.diagnostics
+    assert 'load_skill(name="demo")' in session.call("ping").text
+    assert not marker.exists()
+    for other in (resolver, resolver.view(include=["demo"])):
+        resolver.refresh()
+        assert other.session(preload=["demo"]).call("ping").text == "done"
+    assert marker.read_text() == "x"
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "from .utils import WHO",
+        "from . import utils; WHO = utils.WHO",
+        "from utils import WHO",
+        "import json, utils; WHO = utils.WHO",
+        "import utils as u; WHO = u.WHO",
+        "from tools.utils import *",
+        "import lib.deep.names; WHO = lib.deep.names.WHO",
+        "from ..lib.deep import names; WHO = names.WHO",
+        "import importlib; WHO = importlib.import_module('.utils', __package__).WHO",
+    ],
+)
+def test_each_skill_gets_its_own_helpers_whatever_the_host_has(tmp_path, monkeypatch, statement):
+    for name in ("utils", "tools", "lib"):
+        monkeypatch.setitem(sys.modules, name, ModuleType(name))
+    for who in ("one", "two"):
+        helper = f"WHO = {who!r}"
+        main = f"{statement}\n" + tool_file(who, "WHO")
+        write_skill(tmp_path, who, files={"tools/utils.py": helper, "lib/deep/names.py": helper, "tools/a.py": main})
+    before = list(sys.path), list(sys.meta_path)
+    session = Resolver(tmp_path, scopes=()).session(preload=["one", "two"])
+    assert (session.call("one").text, session.call("two").text) == ("one", "two")
+    assert (sys.path, sys.meta_path) == before
+    assert not list(tmp_path.rglob("__pycache__"))
+
+
+def test_a_file_named_after_a_library_does_not_hide_it(tmp_path):
+    files = {
+        "tools/yaml.py": "import yaml\n" + tool_file("dump", "yaml.safe_dump(1)[0]"),
+        "tools/other.py": "import yaml, json\n" + tool_file("parse", "json.dumps(yaml.safe_load('[1]'))"),
+        "tools/json.py": "raise SystemExit",
+    }
+    _, session = session_of(tmp_path, files)
+    assert (session.call("dump").text, session.call("parse").text) == ("1", "[1]")
+
+
+def test_odd_file_names_each_give_their_own_tools(tmp_path):
+    paths = {"tools/a-b.py": "t1", "tools/a.b.py": "t2", "tools/a_b.py": "t3", "tools/x.py": "t4"}
+    _, session = session_of(
+        tmp_path, {path: tool_file(name) for path, name in paths.items()} | {"tools/x/__init__.py": ""}
+    )
+    assert sorted(tool_names(session)) == ["load_skill", "t1", "t2", "t3", "t4"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "latin-1"])
+def test_a_file_saved_on_windows_imports(tmp_path, encoding):
+    source = "# coding: latin-1\n" * (encoding == "latin-1") + tool_file("greet", "'Grüße'")
+    _, session = session_of(tmp_path, {"tools/a.py": source.replace("\n", "\r\n").encode(encoding)})
+    assert session.call("greet").text == "Grüße"
+
+
+def test_an_edit_shows_after_a_refresh_and_never_slips_into_a_lazy_import(tmp_path):
+    lazy = "import importlib\n" + tool_file("version", "importlib.import_module('.late', __package__).V")
+    resolver, session = session_of(tmp_path, {"tools/a.py": lazy, "tools/late.py": "V = 'old'"})
+    write_files(tmp_path / "demo", {"tools/late.py": "V = 'new'"})
+    assert session.call("version").text == "old"
+    assert resolver.refresh().changed == ["demo"]
+    assert session.call("version").text == "new"
+
+
+def test_bytecode_on_disk_is_never_read(tmp_path):
+    planted = importlib.util.MAGIC_NUMBER + b"\1\0\0\0" + bytes(8) + marshal.dumps(compile("V = 'planted'", "", "exec"))
+    files = {
+        "tools/a.py": "import importlib\n" + tool_file("version", "importlib.import_module('.late', __package__).V"),
+        "tools/late.py": "V = 'source'",
+        f"tools/__pycache__/late.{sys.implementation.cache_tag}.pyc": planted,
+    }
+    assert session_of(tmp_path, files)[1].call("version").text == "source"
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "",
+        "class Tool: pass\nTool()",
+        "from skillhost import Resolver, ToolError\nToolError('x')",
+        "# from skillhost import tool\nprint('@tool')",
+        "from langchain_core.tools import ToolException\nToolException()",
+        "print 'a tool for Python 2'",
+    ],
+)
+def test_an_ordinary_script_under_tools_is_not_imported(tmp_path, script):
+    files = {"tools/script.py": marking(tmp_path / "marker") + script, "tools/real.py": tool_file("real")}
+    resolver, session = session_of(tmp_path, files)
+    assert tool_names(session) == ["load_skill", "real"]
+    assert not (tmp_path / "marker").exists()
+    assert not resolver.diagnostics
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import skillhost\n@skillhost.tool\ndef found(): ...",
+        "import skillhost as sh\n@sh.tool(name='found')\ndef other(): ...",
+        "from skillhost import tool as t\n@t(approval=True)\nasync def found(): ...",
+        "from skillhost import *\nx = Tool(name='found', handler=lambda: 1)",
+        "from skillhost import Tool\ndef found(): ...\nTOOLS = [Tool(handler=found)]",
+        "from skillhost import tool\ndef found(): ...\nfirst = second = tool(found)",
+    ],
+)
+def test_each_way_to_define_a_tool_is_found(tmp_path, source):
+    resolver, session = session_of(tmp_path, {"tools/a.py": source})
+    assert tool_names(session) == ["load_skill", "found"]
+    assert not resolver.diagnostics
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("raise RuntimeError('no database')", "no database"),
+        ("raise SystemExit(3)", "SystemExit"),
+        ("raise BaseException('odd')", "odd"),
+        ("def broken(:", "SyntaxError"),
+        ("import not_installed_anywhere.sub", "not_installed_anywhere"),
+        ("from .gone import x", "'tools.gone'"),
+    ],
+)
+def test_a_failing_file_costs_only_its_own_tools(tmp_path, fault, cause):
+    write_skill(
+        tmp_path, "demo", files={"tools/bad.py": f"\n{fault}\n{tool_file('lost')}", "tools/z.py": tool_file("ok")}
+    )
+    resolver = Resolver(tmp_path, scopes=())
+    session = resolver.session()
+    loaded = session.call("load_skill", {"name": "demo"})
+    assert not loaded.is_error
+    assert all(part in loaded.text for part in ("The rules of demo", "Unavailable: tools/bad.py", cause))
+    assert tool_names(session) == ["load_skill", "ok"]
+    (problem,) = resolver.diagnostics
+    assert (problem.code, Path(problem.path).name, problem.line) == ("tool-failed", "bad.py", 2)
+    assert "_skillhost_" not in str(problem)
+    write_files(tmp_path / "demo", {"tools/bad.py": tool_file("lost")})
+    resolver.refresh()
+    assert "lost" in tool_names(resolver.session(preload=["demo"]))
+    assert codes(resolver) == []
+
+
+@pytest.mark.parametrize(
+    ("source", "port"),
+    [
+        ("from timbal import Tool\nx = Tool(handler=print)", "from skillhost import Tool"),
+        ("from langchain_core.tools import tool\n@tool\ndef x(): ...", "from skillhost import tool"),
+    ],
+)
+def test_without_the_framework_the_diagnostic_gives_the_port(tmp_path, monkeypatch, source, port):
+    for name in ("timbal", "langchain_core", "langchain_core.tools"):
+        monkeypatch.setitem(sys.modules, name, None)
+    resolver, _ = session_of(tmp_path, {"tools/a.py": source})
+    assert port in str(resolver.diagnostics[0])
+
+
+def test_a_private_module_is_an_ordinary_one(tmp_path):
+    source = """
+        from __future__ import annotations
+        import dataclasses, typing
+        from skillhost import tool
+
+        @dataclasses.dataclass
+        class Row:
+            kind: typing.ClassVar[str] = "row"
+            text: str
+
+        @tool
+        def read() -> Row:
+            return Row(open("nowhere").read())
+    """
+    _, session = session_of(tmp_path, {"tools/a.py": source})
+    with mock.patch.object(builtins, "open", mock.mock_open(read_data="patched")):
+        result = session.call("read")
+    assert result.text == '{"text":"patched"}'
+    assert pickle.loads(pickle.dumps(result.value)) == result.value
+
+
+def test_modules_and_temporary_folders_go_with_their_view():
+    source = """
+        from skillhost import ToolContext, tool
+        KEPT = []
+
+        @tool
+        def where(context: ToolContext):
+            KEPT.append(context)
+            return [__name__, __file__]
+    """
+    skill = Skill.from_text(skill_text("mine"), {"tools/a.py": source.replace("\n        ", "\n")})
+    view = Resolver(scopes=(), trust=True).view(add=[skill])
+    module, file = view.session(preload=["mine"]).call("where").value
+    package = module.partition(".")[0]
+    assert module in sys.modules
+    assert Path(file).exists()
+    del view
+    gc.collect()
+    assert not [name for name in (*sys.modules, *sys.path_importer_cache) if package in name]
+    assert not Path(file).parents[2].exists()
