@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from functools import cached_property
 from typing import Literal
 from urllib.parse import quote, unquote, urlsplit
 
@@ -28,7 +29,7 @@ class Address:
     only: tuple[str, ...] = ()
     excluded: tuple[str, ...] = ()
 
-    @property
+    @cached_property
     def label(self) -> str:
         return self.url if self.kind == "file" else public(self.url)
 
@@ -56,6 +57,10 @@ class Address:
     @property
     def selection(self) -> tuple[set[str], set[str]]:
         return set(self.only), set(self.excluded)
+
+    def locate(self, path: str) -> str:
+        """A place within the source, for messages."""
+        return f"{self.label}/{path}" if path else self.label
 
     def wants(self, *names: str) -> bool:
         """Whether the skill that goes by these names is chosen."""

@@ -34,7 +34,7 @@ def remove(names: tuple[str, ...]) -> None:
 @click.option("--dry-run", is_flag=True, help="Show the changes, but leave the lock as it is.")
 @json_option
 def update(names: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
-    """Move locked skills to their latest versions, and show what changed."""
+    """Lock the latest versions, and show what changed."""
     from skillhost_remote import actions
 
     actions.update(names, dry_run=dry_run, as_json=as_json)

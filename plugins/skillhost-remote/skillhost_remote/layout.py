@@ -3,15 +3,19 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TypeVar
 
 import attrs
 
 from skillhost import SourceError, write_atomically
 from skillhost_remote import limits
 from skillhost_remote.pins import Pin, is_plain_name
-from skillhost_remote.store import Store, lock_for, put_in_place, scratch_folder, write_skill
+from skillhost_remote.store import Store, fingerprint, lock_for, put_in_place, scratch_folder, write_skill
+
+T = TypeVar("T")
 
 RECORD = ".skillhost.json"
 _VERSION = 1
@@ -34,7 +38,7 @@ class Outcome:
 
 def lay_out(folder: Path, project: Path, skills: Mapping[str, tuple[Store, Pin]]) -> Outcome:
     with scratch_folder(folder / ".skillhost-scratch", lock_for(folder), limits.LOCK_WAIT_SECONDS) as scratch:
-        record, outcome = _Record(folder, project), Outcome()
+        record, outcome, skills = _Record(folder, project), Outcome(), _by_folder_name(skills)
         ours = {name: prints for name, prints in record.copies.items() if not _is_foreign(folder / name, prints)}
         kept: Copies = {}
         for name, (store, pin) in sorted(skills.items()):
@@ -61,6 +65,16 @@ def lay_out(folder: Path, project: Path, skills: Mapping[str, tuple[Store, Pin]]
             put_in_place(scratch / name / "new", folder / name)
         record.save(kept)
         return outcome
+
+
+def _by_folder_name(skills: Mapping[str, T]) -> dict[str, T]:
+    """Some skills have names such as "Word / DOCX", and some systems ignore letter case."""
+    placed, taken = {}, set()
+    for name in sorted(skills):
+        fits = is_plain_name(name) and name.casefold() not in taken
+        placed[name if fits else "-".join([*re.findall(r"\w+", name[:50]), fingerprint(name)[:8]])] = skills[name]
+        taken.add(name.casefold())
+    return placed
 
 
 class _Record:

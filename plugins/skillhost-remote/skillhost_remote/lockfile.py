@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from skillhost import SourceError
 from skillhost_remote import limits, spellings
 from skillhost_remote.address import Address
-from skillhost_remote.pins import COMMIT, DIGEST, Pin, is_plain_name
+from skillhost_remote.pins import COMMIT, DIGEST, Pin
 
 NAME = "skillhost.lock"
 VERSION = 1
@@ -59,12 +59,10 @@ def _source(spelling: str, skills: dict[str, Any], folder: Path) -> LockedSource
 def _pin(name: str, fields: dict[str, Any]) -> Pin:
     pin = Pin(name, **fields)
     "".join(pin)  # raises unless every field is text
-    if not is_plain_name(name):
-        raise ValueError(f"{name!r} cannot be a skill's name")
     if not DIGEST.fullmatch(pin.digest) or (pin.commit and not COMMIT.fullmatch(pin.commit)):
-        raise ValueError(f"the digest or the commit of {name} is malformed")
+        raise ValueError(f"the digest or the commit of {name!r} is malformed")
     if _ESCAPES.search(pin.path) or pin.manifest.lower() not in ("skill.md", "skill.json"):
-        raise ValueError(f"the path of {name} leads outside its source")
+        raise ValueError(f"the path of {name!r} leads outside its source")
     return pin
 
 

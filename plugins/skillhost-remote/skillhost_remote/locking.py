@@ -5,7 +5,7 @@ from collections.abc import Callable
 from skillhost import SourceError
 from skillhost_remote.fetcher import Fetcher
 from skillhost_remote.lockfile import LockedSource
-from skillhost_remote.pins import Pin, is_plain_name
+from skillhost_remote.pins import Pin
 from skillhost_remote.sources import diagnostics
 
 
@@ -25,12 +25,13 @@ def lock(
 
     pins: dict[str, Pin] = {}
     for pin in sorted(listing.pins, key=_precedence):
-        where = f"{address.label}/{pin.path}".removesuffix("/")
-        if problem := pin.problem or (not is_plain_name(pin.name) and "Its name cannot be a folder's."):
+        where = address.locate(pin.path)
+        if pin.problem:
             last_good = [old for old in earlier if old.path == pin.path]
             if address.only and not last_good:
-                raise SourceError(f"{pin.name} does not load: {problem}")
-            warn(f"{where} does not load, and {'keeps its locked version' if last_good else 'is left out'}: {problem}")
+                raise SourceError(f"{pin.name} does not load: {pin.problem}")
+            fate = "keeps its locked version" if last_good else "is left out"
+            warn(f"{where} does not load, and {fate}: {pin.problem}")
             pins |= {old.name: old for old in last_good}
         elif pins.setdefault(pin.name, pin).digest != pin.digest:
             warn(f"{where} is left out, as {pins[pin.name].path} is also called {pin.name}.")

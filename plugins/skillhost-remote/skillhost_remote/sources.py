@@ -70,7 +70,7 @@ class _Live:
 
 def diagnostics(address: Address, listing: Listing) -> Iterator[Diagnostic]:
     for path, message, is_error in listing.notes:
-        where = f"{address.label}/{path}".removesuffix("/")
+        where = address.locate(path)
         if is_error:
             remedy = "Tell its publisher. The last good version, if any, stays in service."
             yield Diagnostic(code="fetch-failed", path=where, message=message, remedy=remedy, skill=path.split("/")[-1])

@@ -21,7 +21,7 @@ class Store:
     """The part of the cache for one URL. No source can fill another's, so projects can share the cache."""
 
     def __init__(self, address: Address) -> None:
-        self._label = address.label
+        self._address = address
         self._writing = threading.Lock()
         self.folder = Path(os.path.realpath(cache_folder()), _LAYOUT, fingerprint(address.label))
         self._prefix = os.path.join(self.folder, "")
@@ -33,7 +33,7 @@ class Store:
         return self._prefix + fingerprint(pin.digest, pin.name, pin.manifest)
 
     def entry(self, pin: Pin) -> "CachedEntry":
-        return CachedEntry(pin, self.folder_of(pin), f"{self._label}/{pin.path}".removesuffix("/"))
+        return CachedEntry(pin, self.folder_of(pin), self._address.locate(pin.path))
 
     def has(self, pin: Pin) -> bool:
         """A quick look; `verify` reads every file."""

@@ -205,7 +205,6 @@ def test_a_running_process_keeps_its_version_until_the_new_lock_is_synced(reposi
     [
         ('"version": 1', '"version": 2', "reads version 1"),
         ('  "sources"', '<<<<<<< HEAD\n  "sources"', "merge conflict"),
-        ('"alpha": {', '"../alpha": {', "cannot be a skill's name"),
         ('"skills/alpha"', '"../alpha"', "leads outside"),
         ('"skills/alpha"', "7", "shape of a lock file"),
         ('"path"', '"manifest": "../x", "path"', "leads outside"),

@@ -43,6 +43,17 @@ def test_scripts_stay_executable(repository, project):
     assert [os.access(project / "out/alpha" / name, os.X_OK) for name in ("run.sh", "SKILL.md")] == [True, False]
 
 
+def test_any_name_stays_inside_the_folder(repository, project):
+    awkward = ["../../out", "Word / DOCX", "Alpha", "alpha", ".git"]
+    for number, name in enumerate(awkward):
+        write_skill(repository.folder, f'"{name}"', "Any.", "Any.", folder=f"skill-{number}")
+    repository.commit()
+    assert cli("add", repository.url).exit_code == cli("sync", "--into", "a/b").exit_code == 0
+    assert len(Resolver(scopes="project").skills()) == len(awkward)
+    assert [path.parents[1] for path in project.rglob("SKILL.md")] == [project / "a" / "b"] * len(awkward)
+    assert len({name.lower() for name in present(project / "a" / "b")} - {".git"}) == len(awkward)
+
+
 def test_what_was_there_is_never_touched(folder, tmp_path):
     write_skill(folder, "alpha", body="Mine.")
     write_skill(folder, "own")
