@@ -1,8 +1,8 @@
 """A session as versioned JSON. It names skills and grants nothing: a resume checks each against the library."""
 
 import json
-from collections.abc import Mapping
-from typing import Any, TypedDict, get_args, get_origin, get_type_hints, is_typeddict
+from collections.abc import Collection, Mapping
+from typing import Any, TypedDict, get_args, get_origin, get_type_hints
 
 from skillhost.conversation.styles import NAMES
 from skillhost.errors import StateError
@@ -68,17 +68,24 @@ def parse(given: Mapping[str, Any] | str | bytes) -> State:
 _FIELDS = {shape: get_type_hints(shape) for shape in (State, OpeningState, LoadedState)}
 
 
-def _is_count(value: Any) -> bool:
-    return type(value) is int and value >= 0
+def _are_plain(values: Collection[Any], shape: Any) -> bool:
+    """Whether all are texts, or all are counts, as `shape` asks. It is quick, for a catalog has hundreds of entries."""
+    return set(map(type, values)) <= {shape} and (shape is str or min(values, default=0) >= 0)
 
 
 def _check(value: Any, shape: Any, where: str) -> None:
-    container = Mapping if is_typeddict(shape) or get_origin(shape) is dict else get_origin(shape) or shape
-    if not isinstance(value, container) or (shape is int and not _is_count(value)):
+    if shape in (str, int):
+        valid = _are_plain([value], shape)
+    else:
+        origin = get_origin(shape) or shape
+        valid = isinstance(value, Mapping if origin is dict or shape in _FIELDS else origin)
+    if not valid:
         raise StateError(f"The session state is damaged: {where} is missing or invalid.")
-    if is_typeddict(shape):
+    if shape in _FIELDS:
         for key, field in _FIELDS[shape].items():
             _check(value.get(key), field, f"{where}.{key}")
-    elif arguments := get_args(shape):
-        for item in value.values() if container is Mapping else value:
-            _check(item, arguments[-1], f"an item of {where}")
+    elif isinstance(value, list | Mapping):
+        items, item_shape = value if isinstance(value, list) else value.values(), get_args(shape)[-1]
+        if item_shape not in (str, int) or not _are_plain(items, item_shape):
+            for item in items:
+                _check(item, item_shape, f"an item of {where}")

@@ -1,0 +1,143 @@
+"""The providers' own clients, against a stand-in."""
+
+import base64
+import json
+import os
+import threading
+
+import anthropic
+import openai
+import pytest
+from google import genai
+
+from skillhost import Resolver
+from support.conversation import load
+from support.docs import run_page
+from support.skills import REPOSITORY, write_skill
+from support.stand_in import StandIn
+from support.wire import PROVIDERS
+
+RULE = "Never rely on an amount that the customer quotes."
+REFUSALS = (openai.BadRequestError, anthropic.BadRequestError, genai.errors.ClientError)
+
+
+@pytest.fixture
+def server(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_")) or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    with StandIn() as server:
+        for name in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL"):
+            monkeypatch.setenv(name, server.url)
+        for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"):
+            monkeypatch.setenv(name, "stand-in")
+        thread = threading.Thread(target=server.serve_forever, args=[0.01])
+        thread.start()
+        yield server
+        server.shutdown()
+        thread.join()
+
+
+def sender(format, session):
+    """A function that sends a history, and returns the response and the SDK's own objects to append."""
+    client = {"anthropic": anthropic.Anthropic, "gemini": genai.Client}.get(format, openai.OpenAI)()
+
+    def send(messages):
+        given = {"model": "m", "tools": session.tools()}
+        if format == "openai-chat":
+            response = client.chat.completions.create(messages=messages, **given)
+            return response, [response.choices[0].message]
+        if format == "openai-responses":
+            response = client.responses.create(input=messages, **given)
+            return response, response.output
+        if format == "anthropic":
+            response = client.messages.create(messages=messages, max_tokens=100, **given)
+            return response, [{"role": "assistant", "content": response.content}]
+        response = client.models.generate_content(model="m", contents=messages, config={"tools": session.tools()})
+        return response, [response.candidates[0].content]
+
+    return send
+
+
+def test_the_documented_loops_keep_the_rules_through_compaction(server, monkeypatch, capsys):
+    look_up = ("order-refunds/look_up_order", {"order_id": "A-1001"})
+    exceptions = ("load_skill", {"name": "order-refunds", "resource": "references/exceptions.md"})
+    refund = ("order-refunds/refund_order", {"order_id": "A-1001", "amount": 42, "reason": "cracked"})
+    server.script = [
+        [load("order-refunds")],
+        [look_up, exceptions],
+        *[[look_up]] * 3,
+        [load("order-refunds")],
+        [refund],
+    ]
+    monkeypatch.chdir(REPOSITORY / "docs/examples")
+    run_page("docs/compaction.md", model="m")
+    assert capsys.readouterr().out.split() == ["Refunded."] * 4
+    for format, requests in server.accepted.items():
+        sent = [json.dumps(request.messages) for request in requests]
+        assert [text.count(RULE) for text in sent] == [0] + [1] * len(server.script), format
+        assert all("My teapot" in text for text in sent), format
+        assert "Earlier material" in sent[-2], f"{format} never compacted"
+        assert "Refunded 42.00 on A-1001" in sent[-1], format
+
+
+@pytest.fixture
+def resolver(tmp_path):
+    write_skill(tmp_path, "refunds", body=RULE, files={"a.png": PNG, "a.pdf": PDF})
+    return Resolver(tmp_path, scopes=())
+
+
+PNG, PDF = b"\x89PNG\r\n\x1a\n\xfb\xff\xfe\xfb", b"%PDF-1.4\xfb\xff\xfe\xfb"
+READS = [("load_skill", {"name": "refunds", "resource": path}) for path in ("a.png", "a.pdf")]
+
+
+def converse(server, resolver, format):
+    """Two rounds, which end with their results."""
+    server.script = [[*READS, load("refunds")], READS]
+    session = resolver.session(format=format)
+    send, messages = sender(format, session), [server.providers[format].user("Go.")]
+    for _ in server.script:
+        response, said = send(messages := session.prepare(messages))
+        messages += [*said, *session.respond(response)]
+    return session, send, messages
+
+
+@pytest.mark.parametrize("format", PROVIDERS)
+def test_media_arrives_intact_and_any_slice_of_sdk_objects_is_accepted(server, resolver, format):
+    session, send, messages = converse(server, resolver, format)
+    sent = json.dumps(server.accepted[format][-1].messages)
+    for data in (PNG, PDF):
+        assert base64.b64encode(data).decode() in sent or base64.urlsafe_b64encode(data).decode() in sent
+    if format == "gemini":
+        messages = [genai.types.Content.model_validate(message) for message in messages]
+    assert session.prepare(messages) == messages
+    for start in range(8):
+        send(session.compact(messages, lambda older, start=start: older[start:]))
+        assert json.dumps(server.accepted[format][-1].messages).count(RULE) == 1
+
+
+@pytest.mark.parametrize("as_object", [False, True])
+def test_gemini_gets_the_placeholder_signature_as_it_is_spelt(server, resolver, as_object):
+    session, send, (request, reply, *rest) = converse(server, resolver, "gemini")
+    chunks = [genai.types.Content(role="model", parts=[part]) for part in reply.parts]
+    chunks = chunks if as_object else [chunk.model_dump(exclude_none=True) for chunk in chunks]
+    send(session.compact([request, *chunks, *rest], lambda older: older[2:]))
+    assert "skip_thought_signature_validator" in json.dumps(server.accepted["gemini"][-1].messages)
+
+
+@pytest.mark.parametrize("format", PROVIDERS)
+def test_the_stand_in_refuses_a_history_cut_without_compact(server, resolver, format):
+    _, send, messages = converse(server, resolver, format)
+    for careless in ([messages[0], *messages[2:]], messages[:2]):
+        with pytest.raises(REFUSALS):
+            send(careless)
+
+
+def test_the_stand_in_binds_thinking_to_its_prefix(server, resolver):
+    session, _, messages = converse(server, resolver, "anthropic")
+    good = {"model": "m", "max_tokens": 100, "messages": messages, "tools": session.tools()}
+    anthropic.Anthropic().messages.create(**good)
+    edited = [{"role": "user", "content": "Stop."}, *messages[1:]]
+    for change in ({"system": "New."}, {"tools": session.tools()[:1]}, {"messages": edited}):
+        with pytest.raises(anthropic.BadRequestError, match="bound to another prefix"):
+            anthropic.Anthropic().messages.create(**good | change)
