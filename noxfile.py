@@ -1,23 +1,124 @@
+"""`nox` runs what needs only Python and pip. `.ci/run` installs the programs for the rest and runs `nox -t ci`."""
+
+import tempfile
+from pathlib import Path
+
 import nox
 
 nox.options.default_venv_backend = "uv|virtualenv"
 nox.options.sessions = ["lint", "types", "tests"]
 
+PYTHONS = nox.project.python_versions(nox.project.load_toml("pyproject.toml"))
+PLUGINS = sorted(path.name for path in Path("plugins").iterdir())
+FRAMEWORKS = ["pydantic-ai", "langchain", "openai-agents", "google-adk", "strands"]
+MYPY = ("mypy", "types-PyYAML")
 
-@nox.session
+
+def module(name: str) -> str:
+    return name.replace("-", "_")
+
+
+def editable(*plugins: str) -> list[str]:
+    return [argument for plugin in plugins for argument in ("-e", f"plugins/{plugin}")]
+
+
+def run_suite(session: nox.Session, suite: str) -> None:
+    session.install("-e", ".[test]", "-r", f"tests/{suite}/requirements.txt")
+    session.run("pytest", f"tests/{suite}", *session.posargs)
+
+
+@nox.session(tags=["ci"])
 def lint(session: nox.Session) -> None:
-    session.install("ruff")
+    """Style, the direction of imports, and the generated parts of the docs (mend those with `-- -r`)."""
+    session.install("ruff", "import-linter", "cogapp", "-e", ".", *editable(*PLUGINS))
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
+    session.run("lint-imports")
+    pages = [*Path("docs").glob("*.md"), *Path("plugins").glob("*/README.md")]
+    session.run("cog", "-P", "--verbosity=1", *(session.posargs or ["--check"]), *map(str, pages))
 
 
-@nox.session
+@nox.session(tags=["ci"])
 def types(session: nox.Session) -> None:
-    session.install("-e", ".", "mypy", "types-PyYAML")
-    session.run("mypy", "skillhost")
+    """mypy on the core and the plugins. Each adapter is checked in its framework's session."""
+    session.install(*MYPY, "-e", ".[test]", *editable(*PLUGINS))
+    adapters = rf"adapters/({'|'.join(map(module, FRAMEWORKS))})\.py"
+    session.run("mypy", "--exclude", adapters, "skillhost", *(f"plugins/{name}/{module(name)}" for name in PLUGINS))
 
 
 @nox.session
 def tests(session: nox.Session) -> None:
+    """The core's tests."""
     session.install("-e", ".[test]")
     session.run("pytest", *session.posargs)
+
+
+@nox.session(python=PYTHONS[1:], tags=["ci"])
+def newer(session: nox.Session) -> None:
+    """The core's tests on each later Python."""
+    tests(session)
+
+
+@nox.session(venv_backend="uv", python=PYTHONS[0], tags=["ci"])
+def oldest(session: nox.Session) -> None:
+    """The core's tests on the lowest versions of our dependencies that we declare."""
+    session.install("--resolution=lowest-direct", "-e", ".[test]")
+    session.run("pytest", *session.posargs)
+
+
+@nox.session(tags=["ci"])
+@nox.parametrize("name", [nox.param(name, id=name) for name in PLUGINS])
+def plugin(session: nox.Session, name: str) -> None:
+    """One plugin's tests. skillhost-mcp needs Node 22 and nginx on PATH, and skillhost-remote needs SeaweedFS."""
+    session.install("-e", ".[test]", *editable(f"{name}[test]"))
+    session.run("pytest", f"plugins/{name}/tests", *session.posargs)
+
+
+@nox.session(tags=["ci"])
+@nox.parametrize("name", [nox.param(name, id=name) for name in FRAMEWORKS])
+def adapter(session: nox.Session, name: str) -> None:
+    """The adapters' contract on one real framework."""
+    session.install(*MYPY, "-e", f".[test,{name}]", *(["deepagents"] if name == "langchain" else []))
+    session.run("pytest", f"tests/adapters/test_{module(name)}.py", *session.posargs)
+    session.run("mypy", f"skillhost/adapters/{module(name)}.py")
+
+
+@nox.session(tags=["ci"])
+def providers(session: nox.Session) -> None:
+    """The providers' own clients against stand-ins on loopback."""
+    run_suite(session, "providers")
+
+
+@nox.session(tags=["ci"])
+def foreign(session: nox.Session) -> None:
+    """Tools written for Timbal and LangChain, and scripts with inline dependencies."""
+    run_suite(session, "foreign")
+
+
+@nox.session(tags=["ci"])
+def install(session: nox.Session) -> None:
+    """Built wheels in empty environments."""
+    run_suite(session, "install")
+
+
+@nox.session(tags=["ci"])
+def corpus(session: nox.Session) -> None:
+    """Public skills, from the folder that SKILLHOST_DATA names."""
+    run_suite(session, "corpus")
+
+
+@nox.session
+def fuzz(session: nox.Session) -> None:
+    """A coverage-guided run on the frontmatter parser."""
+    session.install("-e", ".", "-r", "tests/fuzz/requirements.txt")
+    crashes = f"-artifact_prefix={tempfile.gettempdir()}/"
+    session.run("python", "tests/fuzz/fuzz_frontmatter.py", crashes, *(session.posargs or ["-max_total_time=60"]))
+
+
+@nox.session
+def bench(session: nox.Session) -> None:
+    """The figures of docs/performance.md: all of them, or those named, as in `-- scale call`."""
+    session.install(".", "-r", "tests/benchmarks/requirements.txt")
+    for script in sorted(Path("tests/benchmarks").glob("bench_*.py")):
+        if not session.posargs or script.stem.removeprefix("bench_") in session.posargs:
+            session.run("python", str(script))

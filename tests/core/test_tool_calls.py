@@ -106,7 +106,7 @@ def test_arguments_are_converted_and_the_context_arrives():
     assert result.value["to"] == Address(title="Home", since=date(2020, 2, 3))
     assert json.loads(result.text) == {
         "to": {"title": "Home", "since": "2020-02-03"},
-        **{"speed": "slow", "boxes": 2, "deps": {"user": 7}, "id": "c1"},
+        "speed": "slow", "boxes": 2, "deps": {"user": 7}, "id": "c1",
     }
 
 
