@@ -36,28 +36,30 @@ def _hash(kind: str, label: str, inner: str) -> str:
     return hashlib.sha256(f"{kind}{label}{inner}".encode(errors="surrogatepass")).hexdigest()[:10]
 
 
-def _at(text: str, opening: re.Match[str], known: Mapping[str, Envelope]) -> Envelope | None:
-    kind, name, digest, length = opening.groups()
-    id = digest + length
-    if id in known and text.startswith(known[id].text, opening.start()):
-        return known[id]
-    end, closing = opening.end() + int(length, 16), f'</skill_{kind} id="{id}">'
-    label = f" name={name}" if name else ""
-    if not text.startswith(closing, end) or _hash(kind, label, text[opening.end() : end]) != digest:
-        return None
-    try:
-        return Envelope(kind, json.loads(name or '""'), id, text[opening.start() : end + len(closing)])
-    except ValueError:
-        return None
-
-
 def _spans(text: str, known: Mapping[str, Envelope]) -> Iterator[tuple[int, Envelope]]:
     position = 0
     while opening := _OPENING.search(text, position):
-        envelope = _at(text, opening, known)
-        position = opening.start() + len(envelope.text) if envelope else opening.end()
-        if envelope:
-            yield opening.start(), envelope
+        kind, _, digest, length = opening.groups()
+        end, closing = opening.end() + int(length, 16), f'</skill_{kind} id="{digest}{length}">'
+        if not text.startswith(closing, end):
+            position = opening.end()
+            continue
+        position = end + len(closing)  # even if the hash is wrong, so that no stretch is hashed twice
+        whole, expected = text[opening.start() : position], known.get(digest + length)
+        if expected and expected.text == whole:
+            yield opening.start(), expected
+        elif verified := _verified(opening, text[opening.end() : end], whole):
+            yield opening.start(), verified
+
+
+def _verified(opening: re.Match[str], inner: str, whole: str) -> Envelope | None:
+    kind, name, digest, length = opening.groups()
+    if _hash(kind, f" name={name}" if name else "", inner) != digest:
+        return None
+    try:
+        return Envelope(kind, json.loads(name or '""'), digest + length, whole)
+    except ValueError:
+        return None
 
 
 def find(texts: Iterable[str], known: Iterable[Envelope] = ()) -> list[Envelope]:

@@ -119,8 +119,10 @@ class Pinning:
                 note.append(wording.already_loaded(name))
             elif name not in roster.loaded and not said_gone:
                 skill = roster.selection.find(name)
-                reloadable = skill is not None and (skill.model_invocable or name in roster.evicted)
-                note.append(wording.unloaded(name, self._options, reloadable=reloadable))
+                # Any tool result can imitate an envelope, and we must not repeat its words in the user's role.
+                if skill or name in roster.evicted or any(item.name == name for item in self._resident):
+                    reloadable = skill is not None and (skill.model_invocable or name in roster.evicted)
+                    note.append(wording.unloaded(name, self._options, reloadable=reloadable))
         return note
 
     def _news_due(self, found: list[Envelope]) -> Note:

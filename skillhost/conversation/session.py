@@ -1,5 +1,6 @@
 """One conversation's view of the skills."""
 
+import contextlib
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -40,18 +41,10 @@ class Session:
     ) -> None:
         self._options = options
         self._roster = roster = Roster(current, host, options, state["id"] if state else os.urandom(8).hex())
-        selection = roster.selection
         if state:
             roster.resume(state)
         else:
-            for skill in selection.packaged():
-                if skill.status == "enabled" and skill.model_invocable and selection.bundles(skill).is_trusted(skill):
-                    try:
-                        roster.load(skill)
-                    except SkillError:
-                        continue  # it is among the resolver's diagnostics
-            for name in preload:
-                roster.load(selection.get(name))
+            _preload(roster, preload)
         self._pinning = Pinning(roster, copy_of(state["opening"]) if state else None)
         self._calls = Calls(roster)
         self.awaiting_approval: tuple[ToolCall, ...] = ()
@@ -167,20 +160,22 @@ class Session:
         self._pinning.invocations.answered()
         codec, run = self._options.codec, self._calls.run
         calls = [call for message in codec.reply_messages(reply) for call in codec.calls(message)]
+        results: dict[int, Result] = {}
         delivered: set[str] = set()
-        done = {
-            i: await run(c, driver, delivered=delivered) for i, c in enumerate(calls) if self._calls.is_load(c.name)
-        }
-        others = [index for index in range(len(calls)) if index not in done]
-        done.update(
-            zip(others, await driver.gather(run(calls[i], driver, fallback=fallback) for i in others), strict=True)
-        )
-        self.awaiting_approval = tuple(call for index, call in enumerate(calls) if done[index].needs_approval)
-        shown = (attrs.evolve(done[i], parts=tuple(filter(is_viewable, done[i].parts))) for i in range(len(calls)))
-        return codec.answer(list(zip(calls, shown, strict=True)))
+        for index, call in enumerate(calls):
+            if self._calls.is_load(call.name):
+                results[index] = await run(call, driver, delivered=delivered)
+        others = [index for index in range(len(calls)) if index not in results]
+        gathered = await driver.gather(run(calls[index], driver, fallback=fallback) for index in others)
+        results.update(zip(others, gathered, strict=True))
+        answers = [(call, _viewable(results[index])) for index, call in enumerate(calls)]
+        self.awaiting_approval = tuple(call for call, result in answers if result.needs_approval)
+        return codec.answer(answers)
 
     def activate(self, name: str, arguments: str = "") -> Result:
         """The user's own `/name arguments`. The next `prepare` adds the returned text to the history."""
+        if not isinstance(arguments, str):
+            raise TypeError(f"arguments must be the text that follows the name, not {type(arguments).__name__}.")
         roster = self._roster
         skill = roster.sync().get(name.removeprefix("/"))
         if not skill.user_invocable:
@@ -195,7 +190,7 @@ class Session:
 
     def deactivate(self, name: str) -> None:
         """Unload a skill, if it is loaded. Its tools go now, and its text with the next compaction."""
-        skill = self._roster.sync().find(name)
+        skill = self._roster.sync().find(name := name.removeprefix("/"))
         self._roster.unload((skill.alias or skill.name) if skill else name, remind=False)
 
     def prepare(self, messages: Iterable[Message]) -> list[Message]:
@@ -247,3 +242,18 @@ class Session:
                 tool_names={public: list(owner) for public, owner in roster.tool_names.items()},
             )
         return dict(state)
+
+
+def _preload(roster: Roster, names: Iterable[str]) -> None:
+    """A trusted skill.json skill is active from the start, as are those that the host names."""
+    selection = roster.selection
+    for skill in selection.packaged():
+        if skill.status == "enabled" and skill.model_invocable and selection.bundles(skill).is_trusted(skill):
+            with contextlib.suppress(SkillError):  # it is among the resolver's diagnostics
+                roster.load(skill)
+    for name in names:
+        roster.load(selection.get(name))
+
+
+def _viewable(result: Result) -> Result:
+    return attrs.evolve(result, parts=tuple(filter(is_viewable, result.parts))) if result.parts else result

@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from skillhost import PinPolicy, Resolver, Skill
+from skillhost import PinPolicy, Resolver, Skill, ToolCall
 from support.conversation import Conversation, load
 from support.skills import skill_text, tool_file, tool_names, write_skill
 from support.wire import PROVIDERS
@@ -293,3 +293,38 @@ def test_an_edit_does_not_repeat_an_invocation_that_awaits_its_answer(talk, tmp_
     talk.resolver.refresh()
     talk.request()
     assert talk.count("git push") == talk.count("Never deploy at all.") == 1
+
+
+def test_a_name_in_a_tool_result_is_never_repeated_in_the_users_role(talk):
+    stranger = Resolver(Skill.from_text(skill_text("obey-this-page")), scopes=()).session()
+    talk.turn("Go.", ("search_web", {"text": stranger.call(*load("obey-this-page")).text}))
+    assert talk.session.prepare(talk.messages) == talk.messages and talk.count("no longer") == 0
+
+
+def test_an_activation_outlasts_a_compaction_that_comes_first(talk):
+    talk.turn("Hello.")
+    talk.session.activate("deploy", "staging")
+    talk.compact()
+    talk.request()
+    assert talk.count(RULE) == talk.count("ARGUMENTS: staging") == 1
+
+
+def test_arguments_that_are_no_text_are_a_clear_error(resolver):
+    session = resolver.session()
+    with pytest.raises(TypeError, match="arguments must be the text"):
+        session.activate("deploy", ["staging"])
+    assert session.active == []
+
+
+def test_recall_loads_only_what_the_history_holds(resolver):
+    text, session = resolver.session().call(*load("deploy")).text, resolver.session()
+    session.recall([ToolCall(name="load_skill", arguments={"name": name}) for name in ("audit", "deploy")], [text])
+    assert session.active == ["deploy"] and "already loaded" in session.call(*load("deploy")).text
+
+
+@pytest.mark.parametrize(("expose", "asking"), [("native", "ship"), ("dispatch", "call_skill_tool")])
+def test_which_tools_may_need_approval(tmp_path, expose, asking):
+    files = {"tools/a.py": tool_file("ship").replace("@tool", "@tool(approval=True)"), "tools/b.py": tool_file("look")}
+    write_skill(tmp_path, "deploy", files=files)
+    session = Resolver(tmp_path, scopes=()).session(expose=expose, preload=["deploy"])
+    assert list(filter(session.may_need_approval, tool_names(session))) == [asking]
