@@ -189,11 +189,9 @@ def _read(store: Store) -> Mapping[str, Any]:
         return {}
     try:
         saved: dict[str, Any] = json.loads(text)
-        if saved["version"] != VERSION:
-            raise StateError(f"The stored skills have version {saved['version']!r}; this release reads {VERSION}.")
-        saved["session"]["opening"] = json.loads(store.get(OPENING))
-    except SkillhostError:
-        raise
+        if (version := saved["version"]) == VERSION:
+            saved["session"]["opening"] = json.loads(store.get(OPENING))
+            return saved
     except (ValueError, TypeError, KeyError) as error:
         raise StateError(f"The conversation's {SESSION} or {OPENING} is damaged: {error!r}.") from None
-    return saved
+    raise StateError(f"The conversation's {SESSION} has version {version!r}, and this release reads {VERSION}.")

@@ -32,17 +32,17 @@ def with_skills(agent: A, resolver: Resolvers, **options: Unpack[Options]) -> A:
 
 
 class _AgentState:
-    """The agents of a session share its state, so each has keys of its own."""
+    """The agents of a session share its state, so each has keys of its own. The colon exempts them from a schema."""
 
     def __init__(self, context: ReadonlyContext) -> None:
         self._state: Any = context.state
         self._agent = context.agent_name
 
     def get(self, key: str) -> Any:
-        return self._state.get(f"{key}_{self._agent}")
+        return self._state.get(f"{key}:{self._agent}")
 
     def __setitem__(self, key: str, value: Any) -> None:
-        self._state[f"{key}_{self._agent}"] = value
+        self._state[f"{key}:{self._agent}"] = value
 
 
 class _Toolset(BaseToolset):

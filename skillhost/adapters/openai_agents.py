@@ -24,13 +24,11 @@ from agents.tool_context import ToolContext
 
 from skillhost.adapters.conversation import Conversation, Skills, Step, Store, after
 from skillhost.adapters.transcript import Dialect
-from skillhost.formats import CODECS
 from skillhost.formats.codec import data_url, get
 from skillhost.tools import Media, Result, ToolCall, ToolSpec
 
 __all__ = ["Skills", "SkillsAgent"]
 
-_RESPONSES = CODECS["openai-responses"]
 _BEGUN = "skillhost_begun"
 
 
@@ -92,7 +90,7 @@ class SkillsAgent(Agent[TContext]):
     def _complete(self, context: RunContextWrapper[TContext], items: list[Any]) -> list[Any]:
         run = self._runs[context]
         # When OpenAI keeps the conversation, a step's input is only what is new, and so begins with a tool's result.
-        if items and _RESPONSES.role(items[0]) == "tool":
+        if items and _is_result(items[0]):
             run.items += items
         else:
             run.items, run.shown = list(items), 0
@@ -128,12 +126,14 @@ class _SkillTool:
         self._checked: dict[str, Result | None] = {}
 
     def definition(self) -> FunctionTool:
+        # With a callback, the SDK also pauses the run for arguments that it cannot parse.
+        gated = self._run.step.session.may_need_approval(self._spec.name)
         return FunctionTool(
             name=self._spec.name,
             description=self._spec.description,
             params_json_schema=dict(self._spec.parameters),
             strict_json_schema=False,  # strict would make every optional parameter required
-            needs_approval=self._needs_approval,
+            needs_approval=self._needs_approval if gated else False,
             on_invoke_tool=self._invoke,
         )
 
@@ -175,25 +175,37 @@ class _Hooks(AgentHooks[Any]):
 
 class _Items(Dialect[Any]):
     def texts(self, message: Any) -> list[str]:
-        role = _RESPONSES.role(message)
-        if role == "assistant":
+        if _is_result(message):
+            return [str(get(message, "call_id")), *_strings(get(message, "output"))]
+        if get(message, "role") in (None, "assistant"):
             return []
-        return _RESPONSES.texts(message, [str(get(message, "call_id"))] if role == "tool" else []) or [""]
+        return _strings(get(message, "content")) or [""]
 
     def typed(self, message: Any) -> str:
-        return "\n".join(_RESPONSES.texts(message, [])) if get(message, "role") == "user" else ""
+        return "\n".join(self.texts(message)) if get(message, "role") == "user" else ""
 
     def calls(self, message: Any) -> Iterable[ToolCall]:
-        return _RESPONSES.calls(message)
+        is_call = get(message, "type") == "function_call"
+        return [ToolCall(name=get(message, "name"), arguments=get(message, "arguments"))] if is_call else []
 
     def append(self, messages: list[Any], text: str) -> None:
-        messages.append(_RESPONSES.user(text))
+        messages.append({"role": "user", "content": text})
 
     def ends_context(self, message: Any) -> bool:
-        return _RESPONSES.ends_context(message)
+        return bool(get(message, "type") == "compaction")
 
 
 _DIALECT = _Items()
+
+
+def _is_result(item: Any) -> bool:
+    return str(get(item, "type")).endswith("_output")
+
+
+def _strings(content: Any) -> list[str]:
+    if isinstance(content, list):
+        return [part["text"] for part in content if "text" in part]
+    return [content] if isinstance(content, str) else []
 
 
 def _output(media: Media) -> ToolOutputImage | ToolOutputFileContent:
