@@ -1,0 +1,383 @@
+"""What every adapter does. Each suite subclasses `Contract` and gives a `Host`: an application on its framework.
+
+    Host(resolver, storage, *, model="gpt", tools=(), trimming=None, stream=False, **options)
+
+`storage` is a folder, `tools` are plain functions, and `options` go to the adapter. A host has the coroutines
+`say(user, text)`, which passes the user's name in the framework's context, and `decide(user, approve)`, and holds in
+`paused` the names of the calls that await a decision.
+"""
+
+import asyncio
+import base64
+import itertools
+import re
+
+import pytest
+from adapters.script import HOST_PROMPT, call, load, play, played
+
+from skillhost import ConfigError, Observer, Resolver, hookimpl
+from support.docs import blocks
+from support.skills import REPOSITORY, skill_text, tool_file, write_files, write_skill
+
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
+PDF = b"%PDF-1.4\n%%EOF\n"
+BILLING = "Refund only what was paid."
+SHIPPING = "Ship on weekdays."
+BILLING_TOOLS = '''
+from pathlib import Path
+from skillhost import ToolContext, ToolError, tool
+
+@tool
+def invoice(number: int, currency: str = "EUR"):
+    """Find an invoice."""
+    if number < 0:
+        raise ToolError("Invoices start at zero.")
+    return f"Invoice {number} in {currency}"
+
+@tool
+async def whoami(context: ToolContext):
+    """Name the caller."""
+    deps = context.deps
+    return f"You are {getattr(deps, 'user_id', None) or deps['user']}, in a call with an id: {bool(context.call_id)}"
+
+@tool(approval=True)
+def refund(ledger: str):
+    """Pay money back."""
+    with Path(ledger).open("a") as file:
+        file.write("paid ")
+    return "Refunded"
+'''
+
+
+def weather():
+    """The host's own tool."""
+    return "Sunny"
+
+
+def invoice():
+    """The host's tool, with the name of a skill's."""
+    return "The host's invoice"
+
+
+def load_skill():
+    """The host's tool, with the name of ours."""
+    return "The host's loader"
+
+
+def assert_append_only(requests):
+    for before, after in itertools.pairwise(requests):
+        assert after.system == before.system
+        assert after.texts[: len(before.texts)] == before.texts
+
+
+def run_example(heading, **given):
+    """Run the Python blocks of the manual's page that stand before any section, and those under one heading."""
+    page = (REPOSITORY / "docs/frameworks.md").read_text(encoding="utf-8")
+    namespace, ran = {"__name__": "example", **given}, []
+    for block in blocks("docs/frameworks.md"):
+        above = "\n".join(page.splitlines()[: len(block) - len(block.lstrip("\n"))])
+        section = ["", *re.findall(r"^## (.*)", above, re.MULTILINE)][-1]
+        if section in ("", "Options", heading):
+            exec(compile(block, "docs/frameworks.md", "exec"), namespace)
+            ran.append(section)
+    assert heading in ran
+    return namespace
+
+
+class Contract:
+    Host = None
+    trimmings = ()
+    """The framework's ways to trim or summarise, each of which drops a load within six turns."""
+
+    def pytest_generate_tests(self, metafunc):
+        if "trimming" in metafunc.fixturenames:
+            metafunc.parametrize("trimming", self.trimmings)
+
+    @pytest.fixture
+    def skills(self, tmp_path):
+        root = tmp_path / "skills"
+        files = {"tools/billing.py": BILLING_TOOLS, "stamp.png": PNG, "terms.pdf": PDF, "rates.bin": b"\0\1\2\xff"}
+        write_skill(root, "billing", "Handles invoices {and} refunds.", BILLING + " Be kind." * 80, files=files)
+        write_skill(root, "shipping", body=SHIPPING, files={"tools/shipping.py": tool_file("track", '"In transit"')})
+        write_skill(
+            root,
+            "deploy",
+            body="Deploy to $ARGUMENTS with care.",
+            extra="disable-model-invocation: true\n",
+            files={"tools/deploy.py": tool_file("release", '"Released"')},
+        )
+        return root
+
+    @pytest.fixture
+    def start(self, skills, tmp_path):
+        """Each call stands for a new process: a new resolver and agent over the same storage."""
+
+        def start(resolver=None, **options):
+            return self.Host(resolver or Resolver(skills, scopes=()), tmp_path, **options)
+
+        return start
+
+    def test_the_catalog_follows_the_hosts_prompt(self, start):
+        (request,) = played(start(tools=[weather]).say("ann", "Hello"))
+        assert request.system.startswith(HOST_PROMPT)
+        assert request.system.count("Handles invoices {and} refunds.") == 1
+        assert BILLING not in request.system and "deploy" not in request.system
+        assert {"weather", "load_skill"} <= set(request.tools)
+        assert request.texts == ["Hello"]
+
+    def test_no_skills_change_nothing(self, start):
+        (request,) = played(start(Resolver(scopes=())).say("ann", "Hello"))
+        assert "skill" not in request.system.lower() and "load_skill" not in request.tools
+        assert request.texts == ["Hello"]
+
+    @pytest.mark.parametrize("stream", [False, True])
+    def test_a_tool_is_callable_on_the_step_after_its_load(self, start, stream):
+        host = start(stream=stream, tools=[weather])
+        requests = played(host.say("ann", "Bill"), load("billing"), call("invoice", number=7) + call("weather"))
+        first, loaded, called = requests
+        assert "invoice" not in first.tools
+        assert loaded.tools["invoice"]["required"] == ["number"] and "track" not in loaded.tools
+        assert sorted(called.results[-2:]) == ["Invoice 7 in EUR", "Sunny"]
+        assert called.count(BILLING) == 1
+        assert_append_only(requests)
+
+    def test_a_tool_does_not_run_before_its_load(self, start):
+        last = played(start().say("ann", "Ship"), call("track"), load("shipping"), call("track"))[-1]
+        assert last.count("In transit") == 1 and last.results[-1] == "In transit"
+
+    def test_parallel_loads_all_count(self, start):
+        replies = load("billing") + load("shipping"), call("track"), call("invoice", number=1)
+        last = played(start().say("ann", "Both"), *replies)[-1]
+        assert last.results[-2:] == ["In transit", "Invoice 1 in EUR"]
+        assert (last.count(BILLING), last.count(SHIPPING), last.count("<skill_")) == (1, 1, 2)
+
+    def test_parallel_loads_of_one_tool_name_get_two_names(self, start, skills):
+        write_skill(skills, "post", files={"tools/post.py": tool_file("track", '"In the post"')})
+
+        def track(skill):
+            told = rf'<skill_content name="{skill}".*?Tools now available: (\w+)'
+            return lambda request: call(re.findall(told, "\n".join(request.texts), re.DOTALL)[-1])
+
+        last = played(start().say("ann", "Both"), load("shipping") + load("post"), track("shipping"), track("post"))[-1]
+        assert last.results[-2:] == ["In transit", "In the post"]
+
+    def test_arguments_may_have_names_that_a_framework_uses(self, start, skills):
+        names = ["config", "callbacks", "run_manager", "runtime", "state", "ctx", "tool_context", "agent", "type"]
+        parameters, joined = ", ".join(f"{name}: str" for name in names), " + ".join(names)
+        code = tool_file("join", joined).replace("join()", f"join({parameters})")
+        write_skill(skills, "words", files={"tools/words.py": code})
+        last = played(start().say("ann", "Join"), load("words"), call("join", **{name: name for name in names}))[-1]
+        assert last.results[-1] == "".join(names) and list(last.tools["join"]["properties"]) == names
+
+    def test_a_second_load_does_not_repeat_the_text(self, start):
+        last = played(start().say("ann", "Bill"), load("billing"), load("billing"))[-1]
+        assert last.count(BILLING) == 1 and "already loaded" in last.results[-1]
+
+    def test_mistakes_and_failures_reach_the_model(self, start):
+        replies = (
+            load("biling"),
+            load("billing"),
+            call("invoice", number="x"),
+            *(call("invoice", number=-n) for n in (1, 2)),
+        )
+        results = played(start().say("ann", "Bill"), *replies)[-1].results
+        assert "billing" in results[0] and "number" in results[2]
+        assert all("Invoices start at zero." in result for result in results[3:]) and len(results) == 5
+
+    @pytest.mark.parametrize(
+        ("file", "media"),
+        [("stamp.png", [("image/png", PNG)]), ("terms.pdf", [("application/pdf", PDF)]), ("rates.bin", [])],
+    )
+    def test_a_resource_arrives_as_what_it_is(self, start, file, media):
+        played(start().say("ann", "Look"), call("load_skill", name="billing", resource=file))
+        (request,) = played(start().say("ann", "And again"))
+        assert request.media == media and request.count(file) >= 1
+        assert "invoice" not in request.tools
+
+    def test_the_text_survives_trimming(self, start, trimming):
+        host = start(trimming=trimming)
+        requests = played(host.say("ann", "Bill"), load("billing"))[1:]
+        for turn in range(6):
+            requests += played(host.say("ann", f"Turn {turn}"), call("invoice", number=turn))
+            assert requests[-1].results[-1] == f"Invoice {turn} in EUR"
+        assert not any(BILLING + " Be kind." * 80 in result for result in requests[-1].results), "nothing was trimmed"
+        for request in requests:
+            assert request.count(BILLING + " Be kind." * 80) == 1 and "invoice" in request.tools
+
+    @pytest.mark.parametrize("stream", [False, True])
+    def test_a_resumed_conversation_keeps_its_skills(self, start, stream):
+        requests = played(start(stream=stream).say("ann", "Bill"), load("billing"))
+        requests += played(start(stream=stream).say("ann", "More"), call("invoice", number=2))
+        assert requests[-1].results[-1] == "Invoice 2 in EUR" and requests[-1].count(BILLING) == 1
+        assert_append_only(requests)
+
+    def test_a_resume_rechecks_the_library(self, start, skills):
+        played(start().say("ann", "Both"), load("billing"), load("shipping"))
+        write_files(skills / "billing", {"SKILL.md": skill_text("billing", body="Refund nothing.")})
+        host = start(Resolver(skills, scopes=(), exclude=["shipping"]))
+        requests = played(host.say("ann", "More"), call("invoice", number=3))
+        assert "track" not in requests[0].tools and "invoice" in requests[0].tools
+        assert requests[-1].count("Refund nothing.") == 1 and requests[-1].results[-1] == "Invoice 3 in EUR"
+        assert_append_only(requests)
+
+    def test_an_edit_reaches_a_running_conversation(self, start, skills):
+        resolver = Resolver(skills, scopes=())
+
+        def edit(request):
+            write_files(skills / "shipping", {"SKILL.md": skill_text("shipping", body="Ship on every single day.")})
+            resolver.refresh()
+            return call("weather")
+
+        host = start(resolver, tools=[weather])
+        requests = played(host.say("ann", "Ship"), load("shipping"), edit, call("track"))
+        assert requests[2].count("Ship on every single day.") == 1 and "track" in requests[2].tools
+        assert requests[-1].results[-1] == "In transit"
+        assert_append_only(requests)
+
+    def test_concurrent_conversations_do_not_mix(self, start):
+        host = start()
+
+        async def together():
+            billing = [play(host.say(f"ann{n}", "Bill"), load("billing"), call("whoami")) for n in range(3)]
+            shipping = [play(host.say(f"bob{n}", "Ship"), load("shipping"), call("track")) for n in range(3)]
+            return await asyncio.gather(*billing, *shipping)
+
+        conversations = asyncio.run(together())
+        for n, requests in enumerate(conversations[:3]):
+            assert requests[-1].results[-1] == f"You are ann{n}, in a call with an id: True"
+            assert not any("track" in request.tools or request.count(SHIPPING) for request in requests)
+        for requests in conversations[3:]:
+            assert requests[-1].results[-1] == "In transit"
+            assert not any("invoice" in request.tools or request.count(BILLING) for request in requests)
+        assert "invoice" not in played(host.say("cat", "Hello"))[0].tools
+
+    def test_each_user_may_have_a_resolver(self, start, skills):
+        library = Resolver(skills, scopes=())
+        views = {"ann": library.view(include=["billing"]), "bob": library.view(include=["shipping"])}
+        host = start(lambda deps: views[getattr(deps, "user_id", None) or deps["user"]])
+        assert played(host.say("ann", "Bill"), load("billing"))[-1].count(BILLING) == 1
+        refused = played(host.say("bob", "Bill"), load("billing"))[-1]
+        assert "billing" not in refused.system and not refused.count(BILLING) and "invoice" not in refused.tools
+
+    @pytest.mark.parametrize("approve", [True, False])
+    @pytest.mark.parametrize("model", ["gpt", "claude"])
+    def test_approval_pauses_the_run_and_survives_a_restart(self, start, tmp_path, approve, model):
+        ledger = write_files(tmp_path, {"ledger": ""}) / "ledger"
+        refund = call("refund", ledger=str(ledger))
+        if model == "claude":
+            refund = call("call_skill_tool", skill="billing", tool="refund", arguments={"ledger": str(ledger)})
+        host = start(model=model)
+        before = played(host.say("ann", "Refund"), load("billing"), refund + load("shipping"))
+        assert (len(before), host.paused, ledger.read_text()) == (2, [refund[0].name], "")
+
+        host = start(model=model)
+        (after,) = played(host.decide("ann", approve))
+        assert ledger.read_text() == ("paid " if approve else "") and not host.paused
+        assert ("Refunded" in after.results) is approve
+        assert after.count(SHIPPING) == 1 and not after.count("unloaded")
+        assert_append_only([*before, after])
+
+    @pytest.mark.parametrize("verdict", [True, False])
+    def test_the_hosts_callback_decides_once_without_a_pause(self, start, tmp_path, verdict):
+        ledger, asked = write_files(tmp_path, {"ledger": ""}) / "ledger", []
+
+        def approve(skill, tool, arguments):
+            asked.append((skill.name, tool.name, arguments))
+            return verdict
+
+        host = start(approve=approve)
+        played(host.say("ann", "Refund"), load("billing"), call("refund", ledger=str(ledger)))
+        assert asked == [("billing", "refund", {"ledger": str(ledger)})] and not host.paused
+        assert ledger.read_text() == ("paid " if verdict else "")
+
+    @pytest.mark.parametrize("options", [{"model": "us.anthropic.claude-sonnet-5-5"}, {"expose": "dispatch"}])
+    def test_dispatch_keeps_the_tool_list_fixed(self, start, options):
+        dispatch = call("call_skill_tool", skill="billing", tool="invoice", arguments={"number": 4})
+        requests = played(start(**options).say("ann", "Bill"), load("billing"), dispatch)
+        requests += played(start(**options).say("ann", "Ship"), load("shipping"))
+        assert requests[2].results[-1] == "Invoice 4 in EUR"
+        assert all(list(request.tools.items()) == list(requests[0].tools.items()) for request in requests)
+        assert_append_only(requests)
+
+    def test_an_explicit_expose_wins_over_the_model(self, start):
+        assert "invoice" in played(start(model="claude", expose="native").say("ann", "Bill"), load("billing"))[-1].tools
+
+    def test_a_conversation_may_move_to_claude(self, start):
+        played(start().say("ann", "Ship"), load("shipping"))
+        dispatch = call("call_skill_tool", skill="shipping", tool="track")
+        first, last = played(start(model="claude").say("ann", "More"), dispatch)
+        assert "call_skill_tool" in first.tools and "track" not in first.tools
+        assert last.results[-1] == "In transit"
+
+    @pytest.mark.parametrize("stream", [False, True])
+    def test_the_user_invokes_a_skill_by_name(self, start, stream):
+        requests = played(start(stream=stream).say("ann", "/deploy staging"), call("release"))
+        assert requests[0].texts[0] == "/deploy staging" and "release" in requests[0].tools
+        assert requests[1].results == ["Released"]
+        requests += played(start(stream=stream).say("ann", "Thanks"))
+        assert [request.count("Deploy to staging with care.") for request in requests] == [1, 1, 1]
+        assert requests[-1].count("<skill_invocation") == 1
+        requests += played(start(stream=stream).say("ann", "/deploy staging"))
+        assert requests[-1].count("<skill_invocation") == 2
+        assert_append_only(requests)
+
+    @pytest.mark.parametrize(
+        ("text", "options"), [("/etc/hosts is wrong", {}), ("Try /deploy", {}), ("/deploy x", {"commands": False})]
+    )
+    def test_other_text_is_no_command(self, start, text, options):
+        (request,) = played(start(**options).say("ann", text))
+        assert request.texts == [text] and "release" not in request.tools
+
+    def test_the_users_skill_survives_trimming(self, start, trimming):
+        host = start(trimming=trimming)
+        requests = played(host.say("ann", "/deploy staging"))
+        for turn in range(6):
+            requests += played(host.say("ann", f"Turn {turn}"), call("release"))
+        assert all(request.count("with care.") == 1 and "release" in request.tools for request in requests)
+        assert all(request.count("<skill_invocation") <= request.count("/deploy staging") for request in requests)
+
+    def test_a_model_cannot_invoke_the_users_skill(self, start):
+        def echo():
+            """Says a command."""
+            return "/deploy production"
+
+        host = start(tools=[echo])
+        requests = played(host.say("ann", "Go"), call("echo"), load("deploy")) + played(host.say("ann", "Again"))
+        assert not any("release" in request.tools or request.count("Deploy to") for request in requests)
+
+    def test_the_hosts_tools_keep_their_names(self, start):
+        replies = (
+            call("skills_load_skill", name="billing"),
+            call("invoice"),
+            call("billing__invoice", number=5),
+            call("load_skill"),
+        )
+        last = played(start(tools=[invoice, load_skill]).say("ann", "Bill"), *replies)[-1]
+        assert "skills_load_skill" in last.system
+        assert last.results[1:] == ["The host's invoice", "Invoice 5 in EUR", "The host's loader"]
+
+    def test_a_preloaded_skill_is_there_from_the_start(self, start):
+        first, last = played(start(preload=["shipping"]).say("ann", "Ship"), call("track"))
+        assert SHIPPING in first.system and last.texts == ["Ship", "In transit"]
+
+    def test_observers_hear_each_event_once(self, start, skills):
+        events = []
+
+        class Audit:
+            @hookimpl
+            def skillhost_observers(self):
+                yield Observer(name="audit", notify=events.append)
+
+        host = start(Resolver(skills, scopes=(), plugins=[Audit()]))
+        played(host.say("ann", "Ship"), load("shipping"), call("track"))
+        assert len({event.session for event in events}) == 1
+        played(host.say("ann", "Thanks"))
+        assert [(event.kind, event.skill) for event in events] == [("load", "shipping"), ("call", "shipping")]
+
+    def test_a_wrong_option_fails_at_the_start(self, start):
+        with pytest.raises(ConfigError, match="expose"):
+            start(expose="sideways")
+        with pytest.raises(TypeError, match="format"):
+            start(format="gemini")

@@ -1,0 +1,180 @@
+import asyncio
+import base64
+import gc
+import json
+
+import pytest
+from adapters.contract import BILLING, Contract, run_example
+from adapters.script import HOST_PROMPT, Call, Request, answer_later, call, load, played
+from agents import AgentHooks, RunConfig, Runner, RunState, SessionSettings, SQLiteSession, function_tool
+from agents.extensions.tool_output_trimmer import ToolOutputTrimmer
+from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
+
+from skillhost import Resolver, StateError
+from skillhost.adapters.openai_agents import Skills, SkillsAgent
+from support.skills import REPOSITORY
+
+
+async def respond(given):
+    request = Request(given.system_instructions or "", {tool.name: tool.params_json_schema for tool in given.tools})
+    for item in map(dict, given.input):
+        if item.get("role") == "user":
+            request.texts.append(item["content"])
+        elif item.get("type") == "function_call_output":
+            for part in [{"text": item["output"]}] if isinstance(item["output"], str) else item["output"]:
+                if url := part.get("image_url") or part.get("file_data"):
+                    kind, data = url.removeprefix("data:").split(";base64,")
+                    request.media.append((kind, base64.b64decode(data)))
+                else:
+                    request.add_result(part["text"])
+    calls = [function_call(c.name, c.arguments, call_id=c.id) for c in await answer_later(request)]
+    return calls or [assistant_message("Done.", item_id=f"msg_{call('')[0].id}")]
+
+
+def scripted(name="gpt", steps=40):
+    model = ScriptedModel([ModelStep.respond(respond)] * steps)
+    model.model = name
+    return model
+
+
+class Host:
+    def __init__(self, resolver, storage, *, model="gpt", tools=(), trimming=None, stream=False, **options):
+        self.storage, self.stream, stores = storage, stream, {}
+        self.config = RunConfig(
+            tool_not_found_behavior="return_error_to_model",
+            call_model_input_filter=ToolOutputTrimmer() if trimming == "tool-output-trimmer" else None,
+            session_settings=SessionSettings(limit=4) if trimming == "session-limit" else None,
+        )
+        self.agent = SkillsAgent(
+            name="Assistant",
+            model=scripted(model),
+            instructions=HOST_PROMPT,
+            tools=[function_tool(tool) for tool in tools],
+            skills=Skills(resolver, **options),
+            skills_store=(lambda context: stores.setdefault(context["user"], {}))
+            if trimming == "session-limit"
+            else None,
+        )
+
+    async def say(self, user, text):
+        await self.run(user, text, context={"user": user})
+
+    async def decide(self, user, approve):
+        state = await RunState.from_string(self.agent, (self.storage / f"{user}.json").read_text())
+        for item in state.get_interruptions():
+            (state.approve if approve else state.reject)(item)
+        await self.run(user, state)
+
+    async def run(self, user, given, **settings):
+        session = SQLiteSession(user, self.storage / "sessions.db")
+        settings |= {"session": session, "run_config": self.config}
+        if self.stream:
+            result = Runner.run_streamed(self.agent, given, **settings)
+            async for _ in result.stream_events():
+                pass
+        else:
+            result = await Runner.run(self.agent, given, **settings)
+        session.close()
+        self.paused = [item.name for item in result.interruptions]
+        if self.paused:
+            (self.storage / f"{user}.json").write_text(result.to_state().to_string())
+
+
+class TestOpenAIAgents(Contract):
+    Host = Host
+    trimmings = ("tool-output-trimmer", "session-limit")
+
+    def test_the_hosts_hooks_still_run_and_a_clone_keeps_its_skills(self, start):
+        heard = []
+
+        class Hooks(AgentHooks):
+            async def on_llm_start(self, context, agent, system_prompt, input_items):
+                heard.append(len(input_items))
+
+            async def on_tool_start(self, context, agent, tool):
+                heard.append(tool.name)
+
+        agent = start().agent.clone(hooks=Hooks()).clone(instructions=lambda context, agent: "Be brief.")
+        last = played(Runner.run(agent, "/deploy x"), call("release"))[-1]
+        assert heard == [2, "release", 4] and last.system.startswith("Be brief.\n\n")
+
+    def test_a_paused_run_resumes_from_memory_with_the_new_context(self, start, tmp_path):
+        agent = start().agent
+
+        async def talk():
+            state = (await Runner.run(agent, "Refund", context={"user": "ann"})).to_state()
+            state.approve(state.get_interruptions()[0])
+            await Runner.run(agent, state, context={"user": "bob"})
+
+        replies = load("billing"), call("refund", ledger=str(tmp_path / "ledger")), call("whoami")
+        refunded, caller = played(talk(), *replies)[-1].results[-2:]
+        assert refunded == "Refunded" and "You are bob" in caller
+
+    def test_a_conversation_on_the_server_gets_each_text_once(self, start):
+        run = Runner.run(start().agent, "/deploy x", auto_previous_response_id=True)
+        requests = played(run, load("billing"), call("invoice", number=1), call("release"))
+        assert [request.count("Deploy to x") for request in requests] == [1, 0, 0, 0]
+        assert [request.count(BILLING) for request in requests] == [0, 1, 0, 0]
+        assert [request.texts for request in requests[2:]] == [["Invoice 1 in EUR"], ["Released"]]
+
+    def test_an_agent_used_as_a_tool_has_skills_of_its_own(self, start, skills):
+        inner = SkillsAgent(name="Assistant", model=scripted(), skills=Skills(Resolver(skills)))
+        outer = start().agent.clone(tools=[inner.as_tool("ask", "Ask a colleague.")])
+        requests = played(Runner.run(outer, "Go"), load("billing"), call("ask", input="Ship"), load("shipping"))
+        offered = [("invoice" in request.tools, "track" in request.tools) for request in requests]
+        assert offered == [(False, False), (True, False), (False, False), (False, True), (True, False)]
+
+    @pytest.mark.parametrize(("arguments", "result"), [("", "In transit"), ("{", "not valid JSON")])
+    def test_arguments_that_are_no_object_need_no_approval(self, start, arguments, result):
+        host = start()
+        last = played(host.say("ann", "Ship"), load("shipping"), [Call("track", arguments)])[-1]
+        assert not host.paused and result in last.results[-1]
+
+    def test_the_text_follows_the_providers_compaction(self, start):
+        agent = start().agent
+
+        async def talk():
+            items = (await Runner.run(agent, "Bill")).to_input_list()
+            compaction = {"type": "compaction", "encrypted_content": "opaque"}
+            await Runner.run(agent, [*items, compaction, {"role": "user", "content": "More"}])
+
+        assert BILLING in played(talk(), load("billing"))[-1].texts[-1]
+
+    @pytest.mark.parametrize("stream", [False, True])
+    def test_the_session_gets_none_of_our_notes(self, start, tmp_path, stream):
+        played(start(stream=stream).say("ann", "/deploy x"), call("release"))
+        session = SQLiteSession("ann", tmp_path / "sessions.db")
+        items = asyncio.run(session.get_items())
+        session.close()
+        assert len(items) == 4 and "<skill_" not in json.dumps(items)
+
+    @pytest.mark.parametrize(
+        ("stored", "message"),
+        [('{"version": 2}', "has version 2"), ("[", "is damaged"), ('{"version": 1}', "is damaged")],
+    )
+    def test_a_store_that_cannot_be_read_is_refused_and_kept(self, start, stored, message):
+        store = {"skillhost_session": stored}
+        with pytest.raises(StateError, match=message):
+            played(Runner.run(start().agent.clone(skills_store=lambda context: store), "Hello"))
+        assert store == {"skillhost_session": stored}
+
+    def test_the_input_may_hold_the_sdks_own_objects(self, start):
+        said = [
+            {"role": "user", "content": "Hi"},
+            assistant_message("Hello."),
+            {"role": "user", "content": "/deploy x"},
+        ]
+        assert played(Runner.run(start().agent, said))[0].count("Deploy to x") == 1
+
+    def test_a_finished_run_leaves_nothing_on_the_agent(self, start):
+        host = start()
+        played(host.say("ann", "Bill"), load("billing"))
+        gc.collect()
+        assert not host.agent._runs
+
+
+def test_the_manual(monkeypatch):
+    monkeypatch.chdir(REPOSITORY)
+    example = asyncio.to_thread(run_example, "OpenAI Agents SDK", model=scripted())
+    last = played(example, load("order-refunds"), call("look_up_order", order_id="A-1001"))[1:3][-1]
+    assert "Ceramic teapot" in last.results[-1]
