@@ -1,5 +1,6 @@
 """Logic is written once, as coroutines, and a driver says how they wait: by blocking, or on the event loop."""
 
+import contextlib
 import inspect
 import os
 import threading
@@ -18,13 +19,28 @@ class Blocking:
 
     async def run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         result = function(*args, **kwargs)
-        return _wait(result, self._runner()) if hasattr(result, "__await__") else result
+        return self._wait(result) if hasattr(result, "__await__") else result
 
     async def gather(self, steps: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
         return [await step for step in steps]
 
-    def _runner(self) -> "asyncio.Runner | None":
-        return None
+    def _wait(self, awaitable: Awaitable[T]) -> T:
+        import asyncio
+
+        if asyncio._get_running_loop() is None:
+            return self._on_loop(_awaited(awaitable))
+        import concurrent.futures
+        import contextvars
+
+        with concurrent.futures.ThreadPoolExecutor(1) as pool:  # this thread's loop cannot be entered twice
+            return pool.submit(contextvars.copy_context().run, BLOCKING._on_loop, _awaited(awaitable)).result()
+
+    def _on_loop(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        import asyncio
+
+        # With a factory, the runner leaves this thread's current event loop as the host set it.
+        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+            return runner.run(coroutine)
 
 
 class KeepingLoops(Blocking):
@@ -36,12 +52,31 @@ class KeepingLoops(Blocking):
     def __init__(self) -> None:
         self._local = threading.local()
 
-    def _runner(self) -> "asyncio.Runner":
-        runners: dict[int, asyncio.Runner] = vars(self._local).setdefault("runners", {})
-        if (pid := os.getpid()) not in runners:  # a forked worker must not use its parent's
-            runners[pid] = _new_runner()
-            weakref.finalize(runners[pid], _close_loop, runners[pid].get_loop(), pid)
-        return runners[pid]
+    def _on_loop(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        kept: dict[int, _KeptLoop] = vars(self._local).setdefault("by_process", {})
+        if (pid := os.getpid()) not in kept:  # a forked worker must not use its parent's
+            kept[pid] = _KeptLoop()
+        return kept[pid].run(coroutine)
+
+
+class _KeptLoop:
+    def __init__(self) -> None:
+        import asyncio
+        import selectors
+
+        # A forked worker shares its parent's epoll, and would break the parent's loop by closing its own copy.
+        poll = getattr(selectors, "PollSelector", None)
+        self._loop = asyncio.SelectorEventLoop(poll()) if poll else asyncio.new_event_loop()
+        weakref.finalize(self, _close_loop, self._loop)
+
+    def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        task = self._loop.create_task(coroutine)
+        try:
+            return self._loop.run_until_complete(task)
+        finally:
+            if task.cancel():  # it was interrupted, and must not go on during the next call
+                with contextlib.suppress(BaseException):
+                    self._loop.run_until_complete(task)
 
 
 class Awaiting(Blocking):
@@ -74,8 +109,8 @@ def finish(coroutine: Coroutine[Any, Any, T]) -> T:
     raise RuntimeError("a blocking call was suspended")
 
 
-def _close_loop(loop: "asyncio.AbstractEventLoop", owner: int) -> None:
-    if os.getpid() == owner and not loop.is_running():
+def _close_loop(loop: "asyncio.AbstractEventLoop") -> None:
+    if not loop.is_running():  # at exit, a daemon thread may be in a call
         loop.close()
 
 
@@ -87,26 +122,5 @@ def _without_stop(function: Callable[..., Any], args: tuple[Any, ...], kwargs: d
         raise RuntimeError("the function raised StopIteration") from error
 
 
-def _wait(awaitable: Awaitable[T], runner: "asyncio.Runner | None") -> T:
-    import asyncio
-    import concurrent.futures
-    import contextvars
-
-    async def awaited() -> T:
-        return await awaitable
-
-    def on_own_loop() -> T:
-        with _new_runner() as own:
-            return own.run(awaited())
-
-    if asyncio._get_running_loop() is None:
-        return runner.run(awaited(), context=contextvars.copy_context()) if runner else on_own_loop()
-    with concurrent.futures.ThreadPoolExecutor(1) as pool:
-        return pool.submit(contextvars.copy_context().run, on_own_loop).result()
-
-
-def _new_runner() -> "asyncio.Runner":
-    import asyncio
-
-    # With a factory, the runner leaves this thread's current event loop as the host set it.
-    return asyncio.Runner(loop_factory=asyncio.new_event_loop)
+async def _awaited(awaitable: Awaitable[T]) -> T:
+    return await awaitable

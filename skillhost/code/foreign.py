@@ -34,7 +34,9 @@ def _from_timbal(tool: Any) -> Tool:
     approval = bool(tool.requires_approval)  # a policy that Timbal would work out call by call counts as yes
     if not _needs_timbal(tool):
         return Tool(name=tool.name, description=tool.description, handler=tool.handler, approval=approval)
-    settings = {"requires_approval": False, "offload_blocking": True, "background_mode": "never"}
+    settings: dict[str, Any] = {"requires_approval": False, "offload_blocking": True, "background_mode": "never"}
+    if not isinstance(tool.tracing_provider, type):
+        settings["tracing_provider"] = None  # the default would keep each call in memory, or send it to a platform
     runnable = tool.model_copy(update=settings)
     schema = runnable.anthropic_schema["input_schema"]
 

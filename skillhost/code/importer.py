@@ -6,6 +6,7 @@ and compiled from memory: bytecode on disk is neither read nor written, and a la
 """
 
 import ast
+import contextlib
 import importlib
 import importlib.util
 import os
@@ -14,16 +15,27 @@ import re
 import sys
 import weakref
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from skillhost.skill import Skill
 
+# A finalizer runs at any allocation, perhaps while the host iterates `sys.modules`, so it only notes the package here.
+_dropped: list["PrivatePackage"] = []
+
+
+def remove_dropped_packages() -> None:
+    with contextlib.suppress(IndexError):
+        while True:
+            _dropped.pop().unregister()
+
 
 class PrivatePackage:
-    """The finder and loader of a skill's modules. They leave `sys.modules` when the `Skill` object is dropped."""
+    """The finder and loader of a skill's modules. They stay for as long as the `Skill` object does."""
 
     def __init__(self, skill: Skill) -> None:
+        remove_dropped_packages()
         self.name = f"_skillhost_{os.urandom(8).hex()}"
         self._folder = str(skill.path)
         self._sources = {path: skill.entry.read(path, sys.maxsize) for path in skill.files() if path.endswith(".py")}
@@ -38,7 +50,7 @@ class PrivatePackage:
         self._search_paths = {
             name: os.path.join(self._folder, f"<{name}>") for name, path in self._files.items() if _is_package(path)
         }
-        weakref.finalize(skill, self._unregister)
+        weakref.finalize(skill, _dropped.append, self)
 
     def import_file(self, path: str) -> ModuleType:
         if self.name not in sys.modules:
@@ -61,6 +73,14 @@ class PrivatePackage:
         tree = ast.parse(self._sources.get(self._files[module.__name__], b""), file)
         tree = _SiblingImports(self, str(module.__package__)).visit(tree)
         exec(compile(tree, file, "exec", dont_inherit=True), vars(module))
+
+    def get_data(self, path: str) -> bytes:
+        """For `pkgutil.get_data`."""
+        return Path(path).read_bytes()
+
+    def get_resource_reader(self, name: str) -> object:
+        """For `importlib.resources.files`."""
+        return SimpleNamespace(files=lambda: Path(self._folder, self._files[name]).parent)
 
     def holder_of(self, module: str, package: str) -> str | None:
         """The private package in which a plain `import module`, made from `package`, finds a file of the skill."""
@@ -89,7 +109,7 @@ class PrivatePackage:
             sys.path_importer_cache[search_path] = self
         return spec
 
-    def _unregister(self) -> None:
+    def unregister(self) -> None:
         for name in self._files:
             sys.modules.pop(name, None)
         for search_path in self._search_paths.values():

@@ -4,8 +4,10 @@ import os
 import posixpath
 import re
 import sys
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import attrs
 
@@ -13,6 +15,9 @@ from skillhost.errors import ToolError
 from skillhost.skill import Skill
 from skillhost.text import quoted
 from skillhost.tools import Result
+
+if TYPE_CHECKING:
+    from skillhost.code.process import Outcome
 
 _INTERPRETERS = {
     ".py": (sys.executable,),
@@ -80,36 +85,56 @@ class ScriptRunner:
     """The bytes kept of stdout and of stderr, half from the start and half from the end."""
 
     async def __call__(self, skill: Skill, script: str, args: Sequence[str]) -> Result:
+        import asyncio
+
         from skillhost.code.process import run_process
 
         assert skill.path
+        file, env = skill.path / script, self._environment(skill)
+        deadline = time.monotonic() + self.timeout
+
+        async def run(command: Sequence[str], cwd: str | os.PathLike[str] | None) -> "Outcome":
+            return await run_process(command, cwd, env, deadline - time.monotonic(), self.max_output)
+
+        interpreter, uv = await asyncio.to_thread(self._programs, file, env.get("PATH"))
+        if uv:
+            # Not `uv run`, nor in the workspace: uv would start any `.venv/bin/python` that it finds there.
+            for step in (("sync", "--quiet"), ("python", "find")):
+                outcome = await run([uv, *step, "--no-config", "--script", str(file)], sys.prefix)
+                if outcome.exit_code != 0:
+                    return self._result(outcome)
+            interpreter = [outcome.stdout.strip()]
+        return self._result(await run([*interpreter, str(file), *args], self.cwd))
+
+    def _environment(self, skill: Skill) -> dict[str, str]:
         env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         env |= {"PYTHONUTF8": "1", "PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1"}
-        env |= {"SKILL_DIR": str(skill.path), "CLAUDE_SKILL_DIR": str(skill.path), **self.env}
-        command = [*self._interpreter(skill.path / script, env.get("PATH")), str(skill.path / script), *args]
-        outcome = await run_process(command, self.cwd, env, self.timeout, self.max_output)
+        return env | {"SKILL_DIR": str(skill.path), "CLAUDE_SKILL_DIR": str(skill.path), **self.env}
+
+    def _programs(self, script: Path, search_path: str | None) -> tuple[list[str], str | None]:
+        """The script's interpreter, and uv if that is to make an environment for it instead."""
+        import shutil
+
+        def find(program: str) -> str | None:
+            found = shutil.which(program, path=search_path)
+            return found and os.path.abspath(found)
+
+        source = script.read_bytes()
+        command = self.interpreters.get(script.suffix) or _INTERPRETERS.get(script.suffix)
+        if not command and source.startswith(b"#!"):
+            command = source[2:].partition(b"\n")[0].decode(errors="replace").split()
+        if not command:
+            raise ToolError(f"There is no interpreter for {quoted(script.name)}.")
+        program, *options = [command] if isinstance(command, str) else command
+        if not (interpreter := find(program)):
+            raise ToolError(f"{quoted(script.name)} needs {program}, which is not installed.")
+        wants_uv = script.suffix == ".py" and ".py" not in self.interpreters and _INLINE_METADATA.search(source)
+        return [interpreter, *options], find("uv") if wants_uv else None
+
+    def _result(self, outcome: "Outcome") -> Result:
         text = outcome.stdout + (f"\n[stderr]\n{outcome.stderr}" if outcome.stderr else "")
         if outcome.exit_code is None:
             text += f"\n[timed out after {self.timeout:g} seconds and was stopped]"
         elif outcome.exit_code:
             text += f"\n[exit code {outcome.exit_code}]"
         return Result(text=text.lstrip("\n") or "[no output]", value=outcome, is_error=outcome.exit_code != 0)
-
-    def _interpreter(self, script: Path, search_path: str | None) -> list[str]:
-        import shutil
-
-        source = script.read_bytes()
-        command = self.interpreters.get(script.suffix)
-        if not command and script.suffix == ".py" and _INLINE_METADATA.search(source):
-            uv = shutil.which("uv", path=search_path)
-            # --no-config: the workspace's own uv settings must not redirect the install.
-            command = uv and (uv, "run", "--quiet", "--no-project", "--no-config", "--script")
-        command = command or _INTERPRETERS.get(script.suffix)
-        if not command and source.startswith(b"#!"):
-            command = source[2:].partition(b"\n")[0].decode(errors="replace").split()
-        if not command:
-            raise ToolError(f"There is no interpreter for {quoted(script.name)}.")
-        program, *options = [command] if isinstance(command, str) else command
-        if not (found := shutil.which(program, path=search_path)):
-            raise ToolError(f"{quoted(script.name)} needs {program}, which is not installed.")
-        return [os.path.abspath(found), *options]

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import attrs
 
 from skillhost.bridge import KeepingLoops
+from skillhost.code.importer import remove_dropped_packages
 from skillhost.code.loading import ToolLoading
 from skillhost.diagnostics import Diagnostic, report
 from skillhost.errors import SkillError
@@ -74,6 +75,7 @@ class Bundles:
                     changed.append(made.bundle.skill.name)
                 if skill is None:
                     self._locks.pop(key, None)
+        remove_dropped_packages()
         return changed
 
     def problems(self) -> list[Diagnostic]:
@@ -82,6 +84,7 @@ class Bundles:
 
     def clear(self) -> None:
         self._made.clear()
+        remove_dropped_packages()
         self._blocking = KeepingLoops()
 
     def is_trusted(self, skill: Skill) -> bool:

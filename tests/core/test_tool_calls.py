@@ -106,7 +106,10 @@ def test_arguments_are_converted_and_the_context_arrives():
     assert result.value["to"] == Address(title="Home", since=date(2020, 2, 3))
     assert json.loads(result.text) == {
         "to": {"title": "Home", "since": "2020-02-03"},
-        "speed": "slow", "boxes": 2, "deps": {"user": 7}, "id": "c1",
+        "speed": "slow",
+        "boxes": 2,
+        "deps": {"user": 7},
+        "id": "c1",
     }
 
 
@@ -278,3 +281,37 @@ def test_a_tool_that_is_not_on_offer_comes_with_directions():
     unloaded = resolver.session(expose="dispatch").call("call_skill_tool", {"skill": "demo", "tool": "a.b"})
     assert 'load_skill(name="demo")' in unloaded.text
     assert "no tool" in Resolver(scopes=()).session().call("a.b").text
+
+
+def test_tools_that_would_overfill_the_list_go_through_dispatch():
+    tools = {skill: [Tool(name=f"{skill}{n}", handler=lambda: "ran") for n in range(70)] for skill in "ab"}
+    session = resolver_with(**tools).session(preload=["a"], reserved=["shell"])
+    before = tool_names(session)
+    assert '"tool": "b69"' in session.call("load_skill", {"name": "b"}).text
+    assert tool_names(session) == [*before, "call_skill_tool"]
+    assert session.call("call_skill_tool", {"skill": "b", "tool": "b69"}).text == "ran"
+    assert session.call("a69").text == "ran"
+
+
+def test_an_interrupted_or_exiting_async_tool_leaves_the_next_call_alone():
+    ended = []
+
+    def interrupt():
+        raise KeyboardInterrupt
+
+    async def act(how: str):
+        if how == "exit":
+            raise SystemExit
+        if how == "interrupt":
+            asyncio.get_running_loop().call_soon(interrupt)
+        try:
+            await asyncio.sleep(0.01)
+        finally:
+            ended.append(how)
+
+    session = session_with(act)
+    with pytest.raises(KeyboardInterrupt):
+        session.call("act", {"how": "interrupt"})
+    assert ended == ["interrupt"]
+    assert session.call("act", {"how": "exit"}).is_error
+    assert not session.call("act", {"how": "finish"}).is_error

@@ -2,7 +2,9 @@ import builtins
 import gc
 import importlib.util
 import marshal
+import os
 import pickle
+import subprocess
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -223,12 +225,49 @@ def test_modules_and_temporary_folders_go_with_their_view():
             return [__name__, __file__]
     """
     skill = Skill.from_text(skill_text("mine"), {"tools/a.py": source.replace("\n        ", "\n")})
-    view = Resolver(scopes=(), trust=True).view(add=[skill])
+    root = Resolver(scopes=(), trust=True)
+    view = root.view(add=[skill])
     module, file = view.session(preload=["mine"]).call("where").value
     package = module.partition(".")[0]
     assert module in sys.modules
     assert Path(file).exists()
     del view
     gc.collect()
+    assert module in sys.modules  # the collector must not change it under the host's feet
+    root.refresh()
     assert not [name for name in (*sys.modules, *sys.path_importer_cache) if package in name]
     assert not Path(file).parents[2].exists()
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_worker_leaves_its_parents_copy_and_loop_alone():
+    program = f"""
+import gc, os, sys
+from skillhost import Resolver, Skill
+tools = "import asyncio, os, time, skillhost\\n@skillhost.tool\\nasync def there(): "
+tools += "return await asyncio.to_thread(lambda: time.sleep(0.05) or os.path.exists(__file__))"
+skill = Skill.from_text({skill_text("demo")!r}, {{"tools/a.py": tools}})
+session = Resolver(skill, scopes=()).session(preload=["demo"])
+assert session.call("there").value
+if os.fork() == 0:
+    assert session.call("there").value
+    del session
+    gc.collect()
+    sys.exit()
+assert os.wait()[1] == 0
+assert session.call("there").value
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=10)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        "importlib.resources.files(__package__).joinpath('data.txt').read_text()",
+        "pkgutil.get_data(__package__, 'data.txt').decode()",
+        "pathlib.Path(__file__).with_name('data.txt').read_text()",
+    ],
+)
+def test_a_tool_finds_its_data_files(tmp_path, read):
+    source = "import importlib.resources, pathlib, pkgutil\n" + tool_file("data", read)
+    assert session_of(tmp_path, {"tools/a.py": source, "tools/data.txt": "found"})[1].call("data").text == "found"
