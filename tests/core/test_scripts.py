@@ -1,0 +1,168 @@
+import asyncio
+import json
+import os
+import socket
+import sys
+
+import pytest
+
+from skillhost import Resolver, ScriptRunner, Skill
+from support.skills import skill_text, tool_file, tool_names, write_skill
+
+posix_only = pytest.mark.skipif(os.name == "nt", reason="needs a POSIX shell")
+
+REPORT = """
+    import json, os, sys
+    from helpers.names import NAME
+    print(json.dumps({"args": sys.argv[1:], "cwd": os.getcwd(), "stdin": sys.stdin.read(), "env": dict(os.environ),
+                      "name": NAME}))
+"""
+FILES = {"scripts/report.py": REPORT, "scripts/helpers/__init__.py": "", "scripts/helpers/names.py": "NAME = 'Grüße'"}
+
+# The grandchild holds a connection to the test, which closes only when it dies.
+SPAWNS = """
+    import subprocess, sys, time
+    code = "import socket, sys, time; s = socket.create_connection(('127.0.0.1', int(sys.argv[1])))"
+    code += "; print(); time.sleep(60)"
+    subprocess.Popen([sys.executable, "-S", "-c", code, sys.argv[1]], stdout=subprocess.PIPE).stdout.readline()
+    print("started")
+    time.sleep(float(sys.argv[2]))
+"""
+
+
+def session_of(folder, files, scripts=True, **options):
+    write_skill(folder, "demo", files=files)
+    return Resolver(folder, scopes=()).session(preload=["demo"], scripts=scripts, **options)
+
+
+def request(script, *args):
+    return "run_skill_script", {"skill": "demo", "script": script, "args": list(args)}
+
+
+def test_the_tool_is_offered_only_when_asked_for_and_some_skill_has_scripts(tmp_path):
+    assert "run_skill_script" in tool_names(session_of(tmp_path / "a", FILES))
+    only_tools = {"tools/a.py": tool_file("ping"), "tools/utils.py": "X = 1", "scripts/README.md": "x"}
+    assert "run_skill_script" not in tool_names(session_of(tmp_path / "b", only_tools))
+    off = session_of(tmp_path / "c", FILES, scripts=False)
+    assert "run_skill_script" not in tool_names(off)
+    assert "no tool" in off.call(*request("scripts/report.py")).text
+
+
+def test_a_script_runs_in_the_workspace_with_plain_arguments_and_no_secrets(tmp_path, project, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "secret")
+    args = ["in file.txt", "--out", "$(touch x); *", ""]
+    seen = json.loads(session_of(tmp_path, FILES).call(*request("scripts/report.py", *args)).text)
+    assert (seen["args"], seen["stdin"], seen["name"]) == (args, "", "Grüße")
+    assert os.path.samefile(seen["cwd"], project)
+    assert "secret" not in seen["env"].values()
+    assert not list(tmp_path.rglob("__pycache__"))
+
+
+def test_a_runner_sets_folder_and_environment_for_its_own_calls_alone(tmp_path):
+    runner = ScriptRunner(cwd=tmp_path, env={"SHOP_KEY": "k"}, interpreters={".py": [sys.executable, "-O"]})
+    seen = json.loads(session_of(tmp_path, FILES, runner).call(*request("scripts/report.py")).text)
+    assert (seen["env"]["SHOP_KEY"], os.path.samefile(seen["cwd"], tmp_path)) == ("k", True)
+    assert "SHOP_KEY" not in os.environ
+    assert "SHOP_KEY" not in session_of(tmp_path, FILES).call(*request("scripts/report.py")).text
+
+
+def test_a_runner_adds_an_interpreter(tmp_path):
+    files = {"scripts/a.R": "print('ran')"}
+    assert "no interpreter" in session_of(tmp_path, files).call(*request("scripts/a.R")).text
+    runner = ScriptRunner(interpreters={".R": [sys.executable]})
+    assert session_of(tmp_path, files, runner).call(*request("scripts/a.R")).text.strip() == "ran"
+
+
+@posix_only
+@pytest.mark.parametrize("path", ["scripts/a.sh", "scripts/bare"])
+def test_no_run_bit_is_needed(tmp_path, path):
+    assert session_of(tmp_path, {path: '#!/bin/sh\necho "$1"'}).call(*request(path, "a b")).text == "a b\n"
+
+
+def test_a_script_among_tools_runs_but_a_tool_file_does_not(tmp_path):
+    main = "\nif __name__ == '__main__':\n    print(refund())"
+    session = session_of(tmp_path, {"tools/plain.py": "print('ran')", "tools/shop.py": tool_file("refund") + main})
+    assert session.call(*request("tools/plain.py")).text.strip() == "ran"
+    assert "not a script" in session.call(*request("tools/shop.py")).text
+
+
+@pytest.mark.parametrize("script", ["../outside.py", "scripts/../../outside.py", "SKILL.md", "scripts/gone.py", ""])
+def test_only_the_skills_own_scripts_run(tmp_path, script):
+    (tmp_path / "outside.py").write_text("print('ran')")
+    result = session_of(tmp_path, FILES).call(*request(script))
+    assert result.is_error
+    assert result.value is None
+
+
+def test_args_must_be_a_list(tmp_path):
+    arguments = {"skill": "demo", "script": "scripts/report.py", "args": "a b"}
+    assert "list" in session_of(tmp_path, FILES).call("run_skill_script", arguments).text
+
+
+def test_a_failure_shows_its_output_and_exit_code(tmp_path):
+    result = session_of(tmp_path, {"scripts/a.py": "print('so far')\nimport absent_one"}).call(*request("scripts/a.py"))
+    assert result.is_error
+    assert all(part in result.text for part in ("so far", "absent_one", "[exit code 1]"))
+
+
+def test_output_is_capped_and_keeps_both_ends(tmp_path):
+    text = (
+        session_of(tmp_path, {"scripts/a.py": "print('first', 'x' * 5_000_000, 'last')"})
+        .call(*request("scripts/a.py"))
+        .text
+    )
+    assert len(text) < 31_000
+    assert all(part in text for part in ("first", "left out", "last"))
+
+
+@pytest.mark.parametrize("ending", ["timeout", "cancellation", "exit"])
+def test_no_descendant_outlives_a_script(tmp_path, ending):
+    session = session_of(tmp_path, {"scripts/a.py": SPAWNS}, ScriptRunner(timeout=2 if ending == "timeout" else 30))
+
+    async def main(server):
+        seconds = 0 if ending == "exit" else 60
+        call = asyncio.create_task(session.acall(*request("scripts/a.py", server.getsockname()[1], seconds)))
+        connection, _ = await asyncio.to_thread(server.accept)
+        if ending == "cancellation":
+            call.cancel()
+            with pytest.raises(asyncio.CancelledError):
+                await call
+        else:
+            assert ("timed out" in (await call).text) is (ending == "timeout")
+        return connection
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(20)
+        with asyncio.run(main(server)) as connection:
+            connection.settimeout(10)
+            assert connection.recv(1) == b""
+
+
+def test_the_hosts_own_runner_and_approval_see_the_script(tmp_path):
+    asked = []
+
+    async def sandbox(skill, script, args):
+        return f"{skill.name} {script} {args}"
+
+    def approve(skill, tool, arguments):
+        asked.append((tool.name, arguments))
+        return arguments["args"] != ["--force"]
+
+    session = session_of(tmp_path, FILES, sandbox, approve=approve)
+    assert session.call(*request("./scripts/report.py", 3)).text == "demo scripts/report.py ['3']"
+    assert "declined" in session.call(*request("scripts/report.py", "--force")).text
+    assert asked[0] == ("run_skill_script", {"script": "scripts/report.py", "args": ["3"]})
+
+
+def test_a_skill_from_text_has_scripts_too():
+    skill = Skill.from_text(skill_text("demo"), {"scripts/a.py": "import b", "scripts/b.py": "print('ran')"})
+    session = Resolver(skill, scopes=()).session(preload=["demo"], scripts=True)
+    assert session.call(*request("scripts/a.py")).text.strip() == "ran"
+
+
+def test_a_host_with_its_own_shell_is_told_the_folder(tmp_path):
+    resolver = Resolver(write_skill(tmp_path, "demo", files=FILES), scopes=())
+    assert str(resolver.get("demo").path) in resolver.session().activate("demo").text
+    mapped = resolver.session(locate=lambda skill: f"/mnt/{skill.name}").activate("demo").text
+    assert "/mnt/demo" in mapped
+    assert str(tmp_path) not in mapped
