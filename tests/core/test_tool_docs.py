@@ -1,0 +1,14 @@
+from support.docs import blocks, run_page
+from support.skills import write_skill
+
+
+def test_the_page_on_tools(project):
+    report = "import os, sys; print(sys.argv[1], 'in', os.environ['SHOP_REGION'])"
+    files = {"tools/refunds.py": blocks("docs/tools.md")[0], "scripts/report.py": report}
+    write_skill(project / "skills", "shop", files=files)
+    assert run_page("docs/tools.md")["events"]
+
+
+def test_the_page_on_security():
+    page = run_page("docs/security.md")
+    assert page["reviewed"].digest() != page["edited"].digest()
