@@ -78,6 +78,17 @@ def s3_port():
         yield port
 
 
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: "bucket" in item.fixturenames)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def s3_head_start(request):
+    """A new SeaweedFS takes no writes for its first 15 seconds, so it starts first and its tests run last."""
+    if any("bucket" in item.fixturenames for item in request.session.items):
+        request.getfixturevalue("s3_port")
+
+
 @pytest.fixture
 def bucket(s3_port, new_site, monkeypatch):
     """Sources reach it through a gateway that records their requests."""
