@@ -315,3 +315,13 @@ def test_an_interrupted_or_exiting_async_tool_leaves_the_next_call_alone():
     assert ended == ["interrupt"]
     assert session.call("act", {"how": "exit"}).is_error
     assert not session.call("act", {"how": "finish"}).is_error
+
+
+def test_tools_join_at_once_in_the_order_of_loading_and_leave_on_unload():
+    session = resolver_with(**{name: [Tool(name=f"{name}_tool", handler=lambda: 1)] for name in "az"}).session()
+    for name in "za":
+        session.call("load_skill", {"name": name})
+    assert tool_names(session) == ["load_skill", "z_tool", "a_tool"]
+    session.deactivate("z")
+    assert tool_names(session) == ["load_skill", "a_tool"]
+    assert session.call("z_tool").is_error
