@@ -85,32 +85,52 @@ async def plain_listing(http, url):
         cursor = {"cursor": page["nextCursor"]}
 
 
-async def measure(arguments, home, options):
+async def compare(commands, home, options):
+    """For each row, the seconds of each server. They take turns, so that noise hits both."""
+
     async def timed(listing):
         started = time.perf_counter()
         skills = await listing
         assert len(skills) == options.skills
         return time.perf_counter() - started
 
+    async def plain(url):
+        return await timed(plain_listing(http, url))
+
+    async def after_pause(url):
+        await asyncio.sleep(2.5)  # long enough that skillhost checks every file again
+        return await plain(url)
+
     async def official_listing(client):
         return (await client.extension(SkillsClientExtension).list_skills()).skills
 
-    figures, rounds, started = {}, range(options.rounds), time.perf_counter()
-    with running(arguments, home) as url:
-        async with httpx2.AsyncClient(headers=HEADERS, timeout=DEADLINE_SECONDS) as http:
-            await timed(plain_listing(http, url))
-            figures["launch to first listing"] = time.perf_counter() - started
-            # Means, so that skillhost's occasional look at the disk counts.
-            figures["plain HTTP, back to back"] = statistics.mean(
-                [await timed(plain_listing(http, url)) for _ in rounds]
-            )
-            await asyncio.sleep(3)
-            figures["plain HTTP, after a pause"] = await timed(plain_listing(http, url))
-            async with Client(url, extensions=[SkillsClientExtension()], cache=None) as client:
-                figures["official client"] = statistics.mean([await timed(official_listing(client)) for _ in rounds])
-            together = await asyncio.gather(*(timed(plain_listing(http, url)) for _ in range(options.clients)))
-            figures[f"{options.clients} clients at once"] = max(together)
-    return figures
+    async def together(url):
+        return max(await asyncio.gather(*(plain(url) for _ in range(options.clients))))
+
+    async def in_turns(measure, servers, rounds):
+        # Means, so that skillhost's occasional look at the disk counts.
+        samples = [[await measure(server) for server in servers] for _ in range(rounds)]
+        return [statistics.mean(column) for column in zip(*samples, strict=True)]
+
+    async with contextlib.AsyncExitStack() as stack:
+        urls, launches = [], []
+        http = await stack.enter_async_context(httpx2.AsyncClient(headers=HEADERS, timeout=DEADLINE_SECONDS))
+        for command in commands:
+            started = time.perf_counter()
+            urls.append(stack.enter_context(running(command, home)))
+            await plain(urls[-1])
+            launches.append(time.perf_counter() - started)
+        clients = [
+            await stack.enter_async_context(Client(url, extensions=[SkillsClientExtension()], cache=None))
+            for url in urls
+        ]
+        return {
+            "launch to first listing": launches,
+            "plain HTTP": await in_turns(plain, urls, options.rounds),
+            "plain HTTP, after a pause": await in_turns(after_pause, urls, 3),
+            "official client": await in_turns(lambda client: timed(official_listing(client)), clients, options.rounds),
+            f"{options.clients} clients at once": await in_turns(together, urls, 1),
+        }
 
 
 async def main():
@@ -123,12 +143,15 @@ async def main():
     with tempfile.TemporaryDirectory() as home:
         root = Path(home, "skills")
         write_library(root, options.skills)
+        commands = [
+            ["-m", "skillhost", "serve", "--scope", "none", "-s", root, "--port"],
+            ["-c", FASTMCP, "reload" if options.reload else "fixed", root],
+        ]
         async with asyncio.timeout(DEADLINE_SECONDS):
-            ours = await measure(["-m", "skillhost", "serve", "--scope", "none", "-s", root, "--port"], home, options)
-            theirs = await measure(["-c", FASTMCP, "reload" if options.reload else "fixed", root], home, options)
+            rows = await compare(commands, home, options)
     print(f"{f'skills/list, {options.skills:,} skills':<30}{'skillhost':>12}{'FastMCP':>12}{'ratio':>8}")
-    for name, seconds in ours.items():
-        print(f"{name:<30}{seconds * 1000:>9.0f} ms{theirs[name] * 1000:>9.0f} ms{theirs[name] / seconds:>7.1f}x")
+    for name, (ours, theirs) in rows.items():
+        print(f"{name:<30}{ours * 1000:>9.0f} ms{theirs * 1000:>9.0f} ms{theirs / ours:>7.1f}x")
 
 
 if __name__ == "__main__":
