@@ -9,13 +9,13 @@ from anyio import to_thread
 
 T = TypeVar("T")
 
-_REST_FACTOR = 10
+_REST_FACTOR = 20
 
 
 class Recent(Generic[T]):
-    """A value that is computed again once ten times its cost has passed.
+    """A value that is computed again once twenty times its cost has passed.
 
-    A small library is thus read for practically every request, and a large one takes a tenth of the server's time.
+    A small library is thus read for practically every request, and a large one costs a bounded share of the time.
     """
 
     def __init__(self, compute: Callable[[], T], *, longest: float) -> None:
