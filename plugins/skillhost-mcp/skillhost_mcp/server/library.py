@@ -8,7 +8,7 @@ from typing import Any
 
 from mcp.extensions.skills.types import is_skill_name
 
-from skillhost import Resolver, Session, Skill, SkillhostError
+from skillhost import Resolver, Session, Skill, SkillhostError, ToolSpec
 from skillhost_mcp.server.recent import Recent
 
 logger = logging.getLogger("skillhost.mcp")
@@ -35,6 +35,10 @@ class Library:
     def session(self, **options: Any) -> Session:
         """It knows nothing of earlier requests, so any replica can serve any call."""
         return self.resolver.session(state=self._blank_state, locate=lambda skill: None, **{**self._options, **options})
+
+    def tool_specs(self) -> list[ToolSpec]:
+        """Those of a conversation that begins now. With no room for a catalog, search is always among them."""
+        return self.resolver.session(expose="dispatch", **{**self._options, "catalog_chars": 0}).tool_specs()
 
     def _refresh(self) -> list[Skill]:
         try:

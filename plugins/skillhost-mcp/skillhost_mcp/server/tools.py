@@ -41,7 +41,7 @@ class Tools:
     def _list(self) -> types.ListToolsResult:
         catalog = privacy.public_listing(self._library.session().catalog().text, self._library.remote_labels)
         tools = []
-        for spec in self._library.session(catalog_chars=0).tool_specs():  # with no room, search is always on offer
+        for spec in self._library.tool_specs():
             more = f" {SEARCH} finds a skill that is not listed here.\n\n{catalog}" if spec.name == LOAD else ""
             tools.append(
                 types.Tool(
