@@ -78,7 +78,12 @@ def plugin(session: nox.Session, name: str) -> None:
 @nox.parametrize("name", [nox.param(name, id=name) for name in FRAMEWORKS])
 def adapter(session: nox.Session, name: str) -> None:
     """The adapters' contract on one real framework."""
-    session.install(*MYPY, "-e", f".[test,{name}]", *(["deepagents"] if name == "langchain" else []))
+    session.install(
+        *MYPY,
+        "-e",
+        f".[test,{name}]",
+        *(["-r", "tests/adapters/requirements-langchain.txt"] if name == "langchain" else []),
+    )
     session.run("pytest", f"tests/adapters/test_{module(name)}.py", *session.posargs)
     session.run("mypy", f"skillhost/adapters/{module(name)}.py")
 

@@ -5,8 +5,9 @@ import json
 import math
 import os
 import sqlite3
+import weakref
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from skillhost.library.search import terms
@@ -28,7 +29,7 @@ class Shard:
 
     def __init__(self, path: Path | None) -> None:
         self._path = path
-        self._memory: sqlite3.Connection | None = None
+        self._close_memory: Callable[[], object] | None = None
         self._holds: tuple[object, int] | None = None
         self.skills: dict[int, Skill] = {}
         """By row, while the shard is open."""
@@ -38,10 +39,10 @@ class Shard:
         """`wanted` maps a number that changes with a skill's content to that skill."""
         if self._path:
             self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._db = self._memory or sqlite3.connect(
-            self._path or ":memory:", timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
-        )
-        self._memory = None if self._path else self._db
+            self._db = sqlite3.connect(self._path, timeout=_WAIT_SECONDS, isolation_level=None)
+        elif not self._close_memory:
+            self._db = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+            self._close_memory = weakref.finalize(self, self._db.close)
         try:
             self._db.execute("pragma synchronous = off")
             self._db.execute("begin")
@@ -74,9 +75,9 @@ class Shard:
                 self._path = path
 
     def close(self) -> None:
-        if self._memory:
-            self._memory.close()
-        self._memory = None
+        if self._close_memory:
+            self._close_memory()
+        self._close_memory = None
 
     def count(self, table: str, phrase: str) -> int:
         number: int = self._db.execute(f"select count(*) from {table}(?)", [phrase]).fetchone()[0]
