@@ -123,7 +123,9 @@ def fuzz(session: nox.Session) -> None:
 @nox.session
 def bench(session: nox.Session) -> None:
     """The figures of docs/performance.md: all of them, or those named, as in `-- scale call`."""
-    session.install(".", "-r", "tests/benchmarks/requirements.txt")
+    session.env["UV_COMPILE_BYTECODE"] = "1"  # as pip does, so that start-up times are a user's
+    own = (f".[{','.join(FRAMEWORKS)}]", "./plugins/skillhost-mcp", "./plugins/skillhost-remote")
+    session.install(*own, "-r", "tests/benchmarks/requirements.txt")
     for script in sorted(Path("tests/benchmarks").glob("bench_*.py")):
         if not session.posargs or script.stem.removeprefix("bench_") in session.posargs:
             session.run("python", str(script))

@@ -1,0 +1,76 @@
+import json
+import re
+import subprocess
+import sys
+import tomllib
+from types import SimpleNamespace as Object
+
+import pytest
+
+import skillhost
+from support.docs import blocks, run_page
+from support.skills import REPOSITORY, codes, write_skill
+
+PAGES = [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md"), *REPOSITORY.glob("plugins/*/README.md")]
+
+
+@pytest.fixture(autouse=True)
+def _in_repository(monkeypatch):
+    monkeypatch.chdir(REPOSITORY)
+
+
+def scripted_client(*calls):
+    """Makes each call, which must be on offer, then answers with the whole history."""
+    script = list(enumerate(calls))
+
+    def create(model, messages, tools):
+        message = Object(role="assistant", content=str(messages), tool_calls=None)
+        if script:
+            number, (name, arguments) = script.pop(0)
+            assert name in [tool["function"]["name"] for tool in tools]
+            call = Object(id=str(number), function=Object(name=name, arguments=json.dumps(arguments)))
+            message = Object(role="assistant", content=None, tool_calls=[call])
+        return Object(choices=[Object(message=message)])
+
+    return Object(chat=Object(completions=Object(create=create)))
+
+
+@pytest.mark.parametrize(("page", "last"), [("README.md", "Ceramic teapot"), ("docs/embedding.md", "2027-03-01")])
+def test_the_documented_loop_loads_a_skill_and_keeps_it_through_compaction(page, last):
+    calls = [("load_skill", {"name": "order-refunds"}), *[("look_up_order", {"order_id": "A-1001"})] * 25]
+    calls += [] if page == "README.md" else [("today", {})]
+    history = run_page(page)["answer"](scripted_client(*calls), "scripted", "Refund A-1001")
+    assert history.count("Never rely on an amount") == 1
+    assert history.count("Ceramic teapot") < 25
+    assert last in history
+
+
+def test_the_migration_example():
+    assert len(run_page("docs/migrating.md")["listing"]) == 4
+
+
+def test_the_config_example_uses_only_known_keys(tmp_path):
+    config = tomllib.loads(blocks("docs/configuration.md", "toml")[0])
+    config["skills"]["sources"] = [str(write_skill(tmp_path, "sql-review"))]
+    config["plugins"]["required"] = ["spec"]
+    del config["plugins"]["budget"]
+    resolver = skillhost.Resolver(config=config)
+    assert (resolver.skills(), codes(resolver)) == ([], [])
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(REPOSITORY)))
+def test_links_between_pages_lead_somewhere(page):
+    prose = re.sub(r"(?ms)^(`{3,}).*?^\1$|`[^`\n]*`", "", page.read_text(encoding="utf-8"))
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_public_name_is_in_the_manual():
+    manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    assert [name for name in skillhost.__all__ if not re.search(rf"\b{name}\b", manual)] == []
+
+
+def test_type_checkers_see_the_same_public_names_as_python():
+    source = (REPOSITORY / "skillhost/__init__.py").read_text()
+    assert sorted(re.findall(r" as (\w+)$", source, re.MULTILINE)) == skillhost.__all__
+    subprocess.run([sys.executable, "-c", "from skillhost import *"], check=True)
