@@ -19,7 +19,8 @@ def repair(codec: Codec, messages: Sequence[Message]) -> list[Message]:
 
 def _answers(codec: Codec, step: Step, strays: dict[str, ResultBlock]) -> Sequence[Message]:
     """`strays` gathers the results that follow no call of theirs, in case the call stands further back."""
-    spare = step.results(codec)
+    results = step.results(codec)
+    spare = list(results)
     # From the last call, since results without ids are likeliest to belong to the calls nearest to them.
     paired = [(call, _take(spare, call)) for call in reversed(step.calls(codec))][::-1]
     strays.update({result.id: result for result in spare if result.id})
@@ -29,7 +30,9 @@ def _answers(codec: Codec, step: Step, strays: dict[str, ResultBlock]) -> Sequen
         blocks.append(result.block if result else codec.result(call, _LOST))
     joined = codec.join(blocks)
     carriers = [index for index, message in enumerate(step.answers) if codec.results(message)]
-    if not spare and all(own for _, own in paired) and carriers == list(range(len(joined))):
+    # Without ids, a provider pairs by order.
+    in_order = all(result.id for result in results) or results == [own for _, own in paired]
+    if not spare and all(own for _, own in paired) and in_order and carriers == list(range(len(joined))):
         return step.answers
     return [*joined, *filter(None, map(codec.without_results, step.answers))]
 

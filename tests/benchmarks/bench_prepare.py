@@ -6,6 +6,7 @@ plain history, which is much less than it takes an SDK to serialise them.
 
 import json
 import sys
+import time
 import timeit
 from pathlib import Path
 
@@ -60,7 +61,7 @@ def as_sdk_object(format, message):
 
 
 def fastest(function, *arguments):
-    return min(timeit.repeat(lambda: function(*arguments), number=1, repeat=25))
+    return min(timeit.repeat(lambda: function(*arguments), timer=time.process_time, number=1, repeat=25))
 
 
 def measure(format, as_objects, length):

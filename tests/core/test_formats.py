@@ -224,3 +224,13 @@ def test_gemini_takes_camel_case_ids_strings_and_bare_parts(resolver):
     assert session.prepare(messages) == messages
     compacted = session.compact(messages, list)
     assert len(compacted) == 5 and compacted[1:3] == messages[:2] and json.dumps(compacted).count(RULE) == 1
+
+
+def test_gemini_results_follow_the_order_of_their_calls(resolver):
+    talk = Conversation(resolver, "gemini")
+    talk.say("Go.")
+    talk.round(load("deploy"), search("page"), text="Looking.")
+    talk.say("More.")
+    talk.compact(lambda older: [older[0], older[3], older[2], older[4]])
+    results = talk.request().messages[-2]["parts"]
+    assert [part["function_response"]["name"] for part in results] == ["search_web", "load_skill"]
