@@ -84,13 +84,13 @@ class Checker:
             if refusal := wheels.unpack(wheel, root):
                 return self.add([refusal])
             items = targets.under(root)
+            folders = [Path(item.location) for item in items if isinstance(item, SkillEntry)]
+            self.add(empty := list(wheels.empty_packs(root, folders)))
             sys.path.insert(0, str(root))  # a pack's tools may import the package that they ship in
             try:
-                skills = self._check_all(items, Origin(wheel), str(root), fix=False)
+                skills = self._check_all(items, Origin(wheel), str(root), fix=False) if folders or not empty else []
             finally:
                 sys.path.remove(str(root))
-            if folders := [Path(item.location) for item in items if isinstance(item, SkillEntry)]:
-                self.add(wheels.empty_packs(root, folders))
             for skill in skills:
                 self.add(wheels.missing_files(skill, root))
         for index, (found, excerpt) in enumerate(self.findings[before:], start=before):

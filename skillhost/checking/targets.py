@@ -1,16 +1,29 @@
 """From the paths that an author gives to the skills that they mean."""
 
 import os
+import re
 from pathlib import Path
 
 from skillhost.diagnostics import Diagnostic
 from skillhost.discovery import FolderScanner
 from skillhost.entries import FolderEntry, SkillEntry, find_manifest
 
+_BUILD_FOLDER = re.compile(r"[/\\]build[/\\]lib(\.[^/\\]+)?[/\\]")
+
 
 def under(folder: str | Path) -> list[SkillEntry | Diagnostic]:
     """What a resolver would find in the folder, and a note for each SKILL.md that it would pass over."""
-    return [*FolderScanner(folder, nested=True)()]
+    root = Path(os.path.realpath(folder))
+    return [item for item in FolderScanner(folder, nested=True)() if not _is_build_copy(item, root)]
+
+
+def _is_build_copy(item: SkillEntry | Diagnostic, root: Path) -> bool:
+    """Setuptools leaves a copy of the package in build/lib, which is stale after the next edit."""
+    place = (item.path if isinstance(item, Diagnostic) else item.location) or ""
+    if not (found := _BUILD_FOLDER.search(place)):
+        return False
+    project = Path(os.path.realpath(place[: found.start()]))
+    return project.is_relative_to(root) and any((project / name).is_file() for name in ("pyproject.toml", "setup.py"))
 
 
 def passed_over(note: Diagnostic) -> FolderEntry | None:

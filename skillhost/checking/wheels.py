@@ -5,6 +5,8 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import attrs
+
 from skillhost import installed, limits
 from skillhost.diagnostics import Diagnostic, describe, report
 from skillhost.errors import ResourceError
@@ -43,7 +45,15 @@ def empty_packs(root: Path, folders: list[Path]) -> Iterator[Diagnostic]:
         for name, module in packs.items():
             if not any(folder.is_relative_to(root.joinpath(*module.split("."))) for folder in folders):
                 message = f"The pack {quoted(name)} names the package {quoted(module)}, which has no skill here."
-                yield report("no-skills", message, path=str(root))
+                yield _advised(report("no-skills", message, path=str(root)), info, module)
+
+
+def _advised(problem: Diagnostic, info: Path, package: str) -> Diagnostic:
+    """With the very lines that setuptools needs, if it built the wheel."""
+    if not ((info / "WHEEL").is_file() and b"Generator: setuptools" in (info / "WHEEL").read_bytes()):
+        return problem
+    line = f'{quoted(package)} = ["skills/**/*", ".agents/skills/**/*"]'
+    return attrs.evolve(problem, remedy=f"In pyproject.toml, under [tool.setuptools.package-data], add {line}")
 
 
 def missing_files(skill: Skill, root: Path) -> Iterator[Diagnostic]:

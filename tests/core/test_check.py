@@ -152,3 +152,12 @@ def test_a_bad_wheel_is_refused_and_writes_nowhere_else(project, monkeypatch):
 def test_the_manuals_example():
     skill = run_page("docs/writing-skills.md")["skill"]
     assert skill.description == "Use when: a customer wants money back for order #12"
+
+
+def test_the_copy_that_setuptools_leaves_in_build_is_passed_over(tmp_path):
+    write_skill(tmp_path / "acme/skills", "refunds")
+    write_files(tmp_path, {"build/lib/acme/skills/refunds/SKILL.md": "Stale and broken."})
+    assert cli("check", tmp_path).exit_code == 1
+    write_files(tmp_path, {"pyproject.toml": ""})
+    assert "Checked 1 skill: 0 errors" in cli("check", tmp_path).stderr
+    assert cli("check", tmp_path / "build").exit_code == 1
