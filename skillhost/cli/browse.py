@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from skillhost.cli.options import json_option, pass_resolver, skill_argument
-from skillhost.cli.output import count, echo, echo_json, note, skill_record, table
+from skillhost.cli.options import complete_from_skill, json_option, pass_resolver, skill_argument
+from skillhost.cli.output import count, echo, echo_json, note, say, signature, skill_record, some, table
 from skillhost.text import estimate_tokens, one_line, quoted
 
 if TYPE_CHECKING:
+    from skillhost.diagnostics import Diagnostic
     from skillhost.resolver import Resolver
     from skillhost.skill import Skill
 
@@ -30,17 +31,26 @@ def list_skills(resolver: "Resolver", as_json: bool) -> None:
         table(("NAME", "STATUS", "SOURCE", "DESCRIPTION"), rows)
     if not skills:
         note(_NO_SKILLS)
-    diagnostics = resolver.diagnostics
+    _summarise(resolver.diagnostics)
+
+
+def _summarise(diagnostics: list["Diagnostic"]) -> None:
+    """What is missing from the list is spelt out; of the skills that are in it, the names will do."""
     pressing = [d for d in diagnostics if d.severity == "error" or (d.severity == "warning" and d.skill is None)]
     for problem in pressing[:_PROBLEMS_SHOWN]:
-        echo(f"{problem.severity}: {problem}", err=True)
-    if more := len(diagnostics) - len(pressing[:_PROBLEMS_SHOWN]):
-        note(f"{count(more, 'other diagnostic')}; see skillhost why NAME, or skillhost check.")
+        say(f"{problem.severity}: {problem}", err=True)
+    if pressing[_PROBLEMS_SHOWN:]:
+        note(f"And {len(pressing) - _PROBLEMS_SHOWN:,} more; see skillhost check.")
+    warnings = [(d.skill, d.code) for d in diagnostics if d.severity == "warning" and d.skill]
+    if faulty := sorted({skill for skill, code in warnings if code != "code-withheld"}):
+        note(f"Warnings for {some(faulty)}; see skillhost why NAME.")
+    if withheld := sorted({skill for skill, code in warnings if code == "code-withheld"}):
+        note(f"Code is withheld for {some(withheld)}; see skillhost trust NAME.")
 
 
 @click.command()
 @skill_argument()
-@click.argument("file", required=False)
+@click.argument("file", required=False, shell_complete=complete_from_skill(lambda _, skill: skill.files()))
 @json_option
 @pass_resolver
 def show(resolver: "Resolver", name: str, file: str | None, as_json: bool) -> None:
@@ -61,7 +71,7 @@ def show(resolver: "Resolver", name: str, file: str | None, as_json: bool) -> No
     for key, value in record.items():
         if value and key not in ("qualified_name", "scope"):
             items = [f"{k}={v}" for k, v in value.items()] if isinstance(value, dict) else value
-            echo(f"{key + ':':15}{one_line(', '.join(items) if isinstance(items, list) else str(items))}")
+            say(one_line(", ".join(items) if isinstance(items, list) else str(items)), label=f"{key + ':':15}")
     return echo("\n" + skill.body.strip("\n"))
 
 
@@ -74,7 +84,9 @@ def _show_file(data: bytes) -> None:
 
 @click.command()
 @click.argument("query", nargs=-1, required=True)
-@click.option("-n", "--limit", default=5, type=click.IntRange(min=1), show_default=True, help="How many to show.")
+@click.option(
+    "-n", "--limit", default=5, type=click.IntRange(1), metavar="N", show_default=True, help="How many to show."
+)
 @json_option
 @pass_resolver
 def search(resolver: "Resolver", query: tuple[str, ...], limit: int, as_json: bool) -> None:
@@ -93,7 +105,9 @@ def _no_match(resolver: "Resolver", query: tuple[str, ...]) -> click.ClickExcept
 
 
 @click.command()
-@click.option("--chars", type=click.IntRange(min=0), default=20_000, show_default=True, help="The catalog's budget.")
+@click.option(
+    "--chars", type=click.IntRange(0), metavar="N", default=20_000, show_default=True, help="The catalog's budget."
+)
 @click.option("--style", type=click.Choice(["default", "timbal", "agentium"]), help="The model's set of tools.")
 @json_option
 @pass_resolver
@@ -143,9 +157,11 @@ def resolve(resolver: "Resolver", task: tuple[str, ...], as_json: bool) -> None:
     if tools:
         echo("\nTools unlocked", bold=True)
     for spec in tools:
-        echo(f"  {spec.name}({', '.join(spec.parameters['properties'])}): {one_line(spec.description)}")
-    echo(
-        f"\nAbout {tokens['spent']:,} tokens (catalog {tokens['catalog']:,}, skill {tokens['skill']:,}), "
+        say(signature(spec), label="  ", fg="cyan")
+        say(one_line(spec.description), label="    ")
+    echo()
+    say(
+        f"About {tokens['spent']:,} tokens (catalog {tokens['catalog']:,}, skill {tokens['skill']:,}), "
         f"against {tokens['everything']:,} for loading everything.",
         bold=True,
     )

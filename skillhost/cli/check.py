@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from skillhost.cli.options import chosen, json_option, source_options
-from skillhost.cli.output import count, diagnostic_record, echo, echo_json, note
+from skillhost.cli.output import count, diagnostic_record, echo, echo_json, note, say
 from skillhost.text import one_line, printable, shorten
 
 if TYPE_CHECKING:
@@ -94,11 +94,11 @@ def _show(finding: "Finding") -> None:
     found, excerpt = finding
     place = ":".join(str(part) for part in (_relative(found.path), found.line) if part)
     heading = f"{place}{': ' if place else ''}{found.severity} {found.code} {found.message}"
-    echo(one_line(heading), fg=_COLOURS[found.severity])
+    say(one_line(heading), fg=_COLOURS[found.severity])
     if excerpt and excerpt.strip():
         echo(f"{found.line:>6} | {shorten(printable(excerpt.rstrip()), 160)}")
     if found.remedy:
-        echo(f"       = help: {one_line(found.remedy)}", dim=True)
+        say(one_line(found.remedy), label="       = help: ", dim=True)
     echo()
 
 

@@ -1,11 +1,12 @@
 """Commands that say what became of a skill or a plugin."""
 
+import re
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from skillhost.cli.options import json_option, pass_resolver, skill_argument
-from skillhost.cli.output import echo, echo_json, table
+from skillhost.cli.output import count, echo_json, say, table
 
 if TYPE_CHECKING:
     from skillhost.host import Plugin
@@ -22,7 +23,8 @@ def why(resolver: "Resolver", name: str, as_json: bool) -> None:
     if as_json:
         echo_json({"name": name, "reasons": reasons})
     else:
-        echo("\n".join(reasons))
+        for reason in reasons:
+            say(reason)
     if reasons[0].startswith("No source has"):
         raise click.exceptions.Exit(1)
 
@@ -48,15 +50,20 @@ def plugins(resolver: "Resolver", as_json: bool) -> None:
     table(("PLUGIN", "DISTRIBUTION", "STATUS", "LOAD", "GIVES"), rows)
     for record in records:
         if record["failure"]:
-            echo(f"error: {record['failure']}", err=True)
+            say(f"error: {record['failure']}", err=True)
     return None
 
 
 def _summary(record: dict[str, Any]) -> str:
+    """Such as "source opener pkg; 4 sources". A source's name may be a long path, so several are only counted."""
     by_kind: dict[str, list[str]] = {}
     for item in record["contributions"]:
-        by_kind.setdefault(item["kind"], []).append(item["name"])
-    return "skills" if record["kind"] == "pack" else "; ".join(f"{kind} {', '.join(n)}" for kind, n in by_kind.items())
+        by_kind.setdefault(re.sub("(?<=.)(?=[A-Z])", " ", item["kind"]).lower(), []).append(item["name"])
+    parts = [
+        count(len(names), kind) if kind == "source" and len(names) > 1 else f"{kind} {', '.join(names)}"
+        for kind, names in by_kind.items()
+    ]
+    return "skills" if record["kind"] == "pack" else "; ".join(parts)
 
 
 def _record(plugin: "Plugin") -> dict[str, Any]:

@@ -8,6 +8,8 @@ from typing import Any
 import click
 
 from skillhost.cli.options import source_options
+from skillhost.cli.output import failure
+from skillhost.text import one_line, suggestion
 
 COMMANDS = {
     "resolve": "browse:resolve",
@@ -24,6 +26,7 @@ COMMANDS = {
     "trust": "trust:trust",
     "new": "new:new",
 }
+_OUR_PLUGINS = {"serve": "skillhost-mcp"} | dict.fromkeys(("add", "remove", "update", "sync"), "skillhost-remote")
 
 
 class _Group(click.Group):
@@ -58,9 +61,26 @@ class _Group(click.Group):
             return _broken(cmd_name, f"The command {cmd_name} of {found.distribution} failed to load: {error!r}")
         return command
 
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        name = args[0]
+        if not (ctx.resilient_parsing or name.startswith("-") or name in COMMANDS or name in self._contributed):
+            plugin = f" It comes with the plugin {_OUR_PLUGINS[name]}." if name in _OUR_PLUGINS else ""
+            ctx.fail(f"No such command {name!r}.{plugin or suggestion(name, self.list_commands(ctx))}")
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Summaries are wrapped where click would cut them, and the plugins' commands stand apart."""
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for name in self.list_commands(ctx):
+            if (command := self.get_command(ctx, name)) and not command.hidden:
+                heading = "Commands" if name in COMMANDS else "Commands from plugins"
+                sections.setdefault(heading, []).append((name, command.get_short_help_str(limit=120)))
+        for heading, rows in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(rows)
+
     def invoke(self, ctx: click.Context) -> Any:
         from skillhost.errors import MissingSourceError, SkillhostError
-        from skillhost.text import one_line
 
         for stream in (sys.stdout, sys.stderr):
             if hasattr(stream, "reconfigure"):
@@ -69,10 +89,12 @@ class _Group(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise
+        except click.ClickException as error:
+            if type(error) is not click.ClickException:  # these print a usage line too, and compose their message
+                raise
+            raise failure(one_line(error.message), error.exit_code) from error
         except (SkillhostError, OSError) as error:
-            failure = click.ClickException(one_line(str(error)))
-            failure.exit_code = 2 if isinstance(error, MissingSourceError) else 1  # type: ignore[misc]
-            raise failure from error
+            raise failure(one_line(str(error)), 2 if isinstance(error, MissingSourceError) else 1) from error
 
 
 def _broken(name: str, message: str) -> click.Command:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from skillhost.cli.output import echo, note
+from skillhost.cli.output import echo, failure, note
 
 if TYPE_CHECKING:
     from skillhost.scaffolds import Plan
@@ -15,9 +15,7 @@ def _checked(ctx: click.Context, _: click.Parameter, name: str) -> str:
     from skillhost.scaffolds.names import fault
 
     if cause := fault(name, ctx.command.name or ""):
-        failure = click.ClickException(cause)
-        failure.exit_code = 2  # type: ignore[misc]
-        raise failure
+        raise failure(cause, 2)
     return name
 
 

@@ -1,19 +1,48 @@
 """The options that say which skills a command sees. They may stand before or after the command's name."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from skillhost.cli.output import failure
+
 if TYPE_CHECKING:
     from skillhost.resolver import Resolver
+    from skillhost.skill import Skill
 
 Command = Callable[..., Any]
+Completer = Callable[[click.Context, click.Parameter, str], list[str]]
+
+
+def _completer(candidates: Callable[["Resolver", click.Context], Iterable[str]]) -> Completer:
+    def complete(ctx: click.Context, _: click.Parameter, begun: str) -> list[str]:
+        try:
+            found = set(candidates(make_resolver(ctx, include=None, exclude=None), ctx))
+        except Exception:
+            return []  # a traceback in the middle of a command line helps nobody
+        return sorted(text for text in found if text.startswith(begun) and text.isprintable())
+
+    return complete
+
+
+def complete_from_skill(of: Callable[["Resolver", "Skill"], Iterable[str]]) -> Completer:
+    """Completes from the skill that the command's `name` argument gives."""
+    return _completer(lambda resolver, ctx: of(resolver, resolver.get(ctx.params["name"])))
+
+
+_complete_names = _completer(lambda resolver, _: (skill.name for skill in resolver.skills(all=True)))
 
 _OPTIONS = {
     "sources": click.option(
-        "-s", "--source", "sources", multiple=True, metavar="SOURCE", help="Add a folder, pkg:NAME or URL of skills."
+        "-s",
+        "--source",
+        "sources",
+        multiple=True,
+        type=click.Path(readable=False),  # so that the shell completes paths
+        metavar="SOURCE",
+        help="Add a folder, pkg:NAME or URL of skills.",
     ),
     "scopes": click.option(
         "--scope",
@@ -23,8 +52,12 @@ _OPTIONS = {
         metavar="SCOPE",
         help="Read only this scope: installed, user, project or none.",
     ),
-    "include": click.option("--include", multiple=True, metavar="NAME", help="Use only this skill."),
-    "exclude": click.option("--exclude", multiple=True, metavar="NAME", help="Leave this skill out."),
+    "include": click.option(
+        "--include", multiple=True, metavar="NAME", shell_complete=_complete_names, help="Use only this skill."
+    ),
+    "exclude": click.option(
+        "--exclude", multiple=True, metavar="NAME", shell_complete=_complete_names, help="Leave this skill out."
+    ),
     "config": click.option("--config", type=click.Path(dir_okay=False), help="A further TOML or JSON config file."),
     "app": click.option("--app", metavar="APP", help="Use ~/.config/APP for the user's skills and config."),
 }
@@ -61,9 +94,7 @@ def make_resolver(ctx: click.Context, **overrides: Any) -> "Resolver":
     except SkillhostError:
         raise
     except ValueError as error:  # include and exclude
-        failure = click.ClickException(str(error))
-        failure.exit_code = 2  # type: ignore[misc]
-        raise failure from error
+        raise failure(str(error), 2) from error
 
 
 def pass_resolver(command: Command) -> Command:
@@ -77,14 +108,6 @@ def pass_resolver(command: Command) -> Command:
     return source_options(with_resolver)
 
 
-def _complete(ctx: click.Context, _: click.Parameter, begun: str) -> list[str]:
-    try:
-        skills = make_resolver(ctx).skills(all=True)
-    except Exception:
-        return []  # a traceback in the middle of a command line helps nobody
-    return sorted({skill.name for skill in skills if skill.name.startswith(begun)})
-
-
 def skill_argument(name: str = "name", **settings: Any) -> Callable[[Command], Command]:
     """An argument that the shell completes with skill names."""
-    return click.argument(name, shell_complete=_complete, **settings)
+    return click.argument(name, shell_complete=_complete_names, **settings)

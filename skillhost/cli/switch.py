@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from skillhost.cli.options import chosen, pass_resolver, skill_argument
-from skillhost.cli.output import echo
+from skillhost.cli.output import say
 from skillhost.text import name_key
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def disable(resolver: "Resolver", names: tuple[str, ...], project: bool) -> None
         disabled = document.setdefault("skills", {}).setdefault("disabled", [])
         disabled.extend([name for name in dict.fromkeys(names) if name not in disabled])
     for name in names:
-        echo(f"Disabled {name} in {path}")
+        say(f"Disabled {name} in {path}")
 
 
 @click.command()
@@ -54,7 +54,7 @@ def enable(resolver: "Resolver", names: tuple[str, ...]) -> None:
         resolver.refresh()
         if any(skill.name == name and skill.status == "disabled" for skill in resolver.skills(all=True)):
             raise click.ClickException(f"{resolver.why(name)[0]}. Only TOML config is edited.")
-        echo(f"Enabled {name} in {', '.join(edited)}" if edited else f"{resolver.get(name).name} is already enabled")
+        say(f"Enabled {name} in {', '.join(edited)}" if edited else f"{resolver.get(name).name} is already enabled")
 
 
 def _files() -> tuple[Path | None, Path, list[Path]]:

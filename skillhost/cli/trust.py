@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from skillhost.cli.options import json_option, pass_resolver, skill_argument
-from skillhost.cli.output import count, echo, echo_json, note, table
+from skillhost.cli.output import count, echo, echo_json, note, say, table, wrapped
 from skillhost.text import one_line
 
 if TYPE_CHECKING:
@@ -39,21 +39,22 @@ def trust(resolver: "Resolver", name: str | None, yes: bool, revoke: bool, listi
     if revoke:
         if not store.revoke(name):
             raise click.ClickException(one_line(f"{name} is not among the trusted skills."))
-        return echo(f"Revoked the trust in {name}")
+        return say(f"Revoked the trust in {name}")
     skill = resolver.get(name)
     contents = skill.contents()  # what is shown is what is hashed
     if not yes:
         _show(skill, contents)
-        if not click.confirm(f"Let this code run with your permissions whenever {skill.name} is used?", err=True):
+        question = wrapped(f"Let this code run with your permissions whenever {skill.name} is used?", err=True)
+        if not click.confirm(f"\n{question}", err=True):
             raise click.ClickException(f"{skill.name} was not trusted.")
     store.add(skill, trusted := digest(contents))
-    return echo(f"Trusted {skill.name} at {trusted}")
+    return say(f"Trusted {skill.name} at {trusted}")
 
 
 def _show(skill: "Skill", contents: dict[str, bytes]) -> None:
-    echo(f"{skill.name} from {skill.source}: {count(len(contents), 'file')} in {skill.entry.location}", bold=True)
+    say(f"{skill.name} from {skill.source}: {count(len(contents), 'file')} in {skill.entry.location}", bold=True)
     if skill.allowed_tools:
-        echo(one_line(f"It asks the host to pre-approve: {', '.join(skill.allowed_tools)}"))
+        say(one_line(f"It asks the host to pre-approve: {', '.join(skill.allowed_tools)}"))
     unseen = 0
     for path, data in contents.items():
         text = _text(path, data)

@@ -1,11 +1,13 @@
+import contextlib
 import json
 import os
+import re
 import subprocess
 import sys
 
 import pytest
 
-from support.skills import REPOSITORY, cli, write_files, write_skill
+from support.skills import REPOSITORY, cli, tool_file, write_files, write_skill
 
 EXAMPLES = REPOSITORY / "docs/examples/skills"
 pytestmark = pytest.mark.usefixtures("project")
@@ -86,7 +88,9 @@ def test_a_broken_config_is_left_as_it_is(project):
         (["disable", "sql-reveiw"], 1, "no skill"),
         (["enable", "sql-reveiw"], 1, "no skill"),
         (["resolve", "zzzz"], 1, "No skill matches"),
-        (["call", "order-refunds", "look_up_order"], 1, "order_id"),
+        (["call", "order-refunds", "look_up_order"], 1, "The tool is look_up_order(order_id)."),
+        (["call", "order-refunds", "zzzz"], 1, "It has look_up_order(order_id), refund_order("),
+        (["call", "sql-review", "scripts/absent.py"], 1, "scripts/absent.py"),
         (["call", "order-refunds", "look_up_order", "{oops"], 1, "not valid JSON"),
         (["list", "--config", "absent.toml"], 1, "no such config file"),
         (["list", "-s", "absent"], 2, "no folder absent"),
@@ -107,8 +111,84 @@ def test_a_skill_cannot_drive_the_terminal(tmp_path, command):
     assert not {"\x1b", "\x07", "\x9b"} & set(output)
 
 
-def test_the_shell_completes_skill_names(project):
-    write_skill(project / ".agents/skills", "sql-review")
-    env = {"_SKILLHOST_COMPLETE": "bash_complete", "COMP_WORDS": "skillhost show sq", "COMP_CWORD": "2"}
+def test_call_runs_a_script_in_the_working_folder_once_it_is_trusted(project):
+    script = "import sys\nopen(sys.argv[2], 'w')\nprint('wrote', sys.argv[2])\nsys.exit(len(sys.argv) - 3)"
+    write_skill(project / ".agents/skills", "maker", files={"scripts/make.py": script})
+    command = ("call", "maker", "scripts/make.py", "--", "--out", "a b.txt")
+    assert "skillhost trust maker" in cli(*command).stderr
+    assert not (project / "a b.txt").exists()
+    cli("trust", "maker", "--yes")
+    assert cli(*command).stdout == "wrote a b.txt\n"
+    assert (project / "a b.txt").exists()
+    failed = cli(*command, "extra")
+    assert (failed.exit_code, failed.stdout, failed.stderr) == (1, "", "wrote a b.txt\n\n[exit code 1]\n")
+
+
+def test_list_names_the_skills_that_need_attention(project):
+    write_skill(project / ".agents/skills", "Odd_Name")
+    write_skill(project / ".agents/skills", "deploy", files={"tools/go.py": tool_file("go")})
+    assert cli("list").stderr.splitlines() == [
+        "Warnings for Odd_Name; see skillhost why NAME.",
+        "Code is withheld for deploy; see skillhost trust NAME.",
+    ]
+
+
+@pytest.mark.parametrize(("name", "hint"), [("lst", 'Did you mean "list"'), ("serve", "skillhost-mcp")])
+def test_an_unknown_command_gets_a_hint(name, hint):
+    result = cli(name)
+    assert (result.exit_code, hint in result.stderr) == (2, True)
+
+
+def in_terminal(columns, *arguments, **variables):
+    leader, follower = os.openpty()
+    env = os.environ | {"COLUMNS": str(columns), "NO_COLOR": "", "PYTHONUTF8": "1"} | variables
+    with subprocess.Popen([sys.executable, "-m", "skillhost", *arguments], stdout=follower, stderr=follower, env=env):
+        os.close(follower)
+        output = b""
+        with open(leader, "rb", buffering=0) as terminal, contextlib.suppress(OSError):  # Linux's end of file
+            while chunk := terminal.read(4096):
+                output += chunk
+    return output.decode()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+@pytest.mark.parametrize(
+    ("command", "readable"),
+    [
+        (["list"], "Look up a customer's order and refund it."),
+        (["--help"], "Load the best skill for a task, and show what the model gets."),
+        (["plugins"], "tool loader python"),
+        (["show", "order-refunds-of-all-kinds"], 'Did you mean "order-refunds"?'),
+    ],
+)
+def test_a_narrow_terminal_loses_nothing_and_breaks_no_word(command, readable):
+    output = in_terminal(52, "-s", EXAMPLES, *command, NO_COLOR="1")
+    assert readable in " ".join(output.split())
+    assert all(len(line) <= 52 or " " not in line.strip() for line in output.splitlines())
+    assert "\x1b" not in output
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+def test_a_wide_terminal_gets_a_table_with_bold_headings():
+    assert re.match(r"\x1b\[1mNAME +STATUS +SOURCE +DESCRIPTION", in_terminal(200, "list", "-s", EXAMPLES))
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ("show sq", "sql-review"),
+        ("list --include sq", "sql-review"),
+        ("show sql-review re", "references/locks.md"),
+        ("call sql-review ex", "explain"),
+        ("call sql-review sc", "scripts/plan.py"),
+    ],
+)
+def test_the_shell_completes_names_and_runs_no_code(project, words, expected):
+    tool = tool_file("explain") + "open('ran', 'w')"
+    files = {"references/locks.md": "", "tools/explain.py": tool, "scripts/plan.py": ""}
+    write_skill(project / "skills", "sql-review", files=files)
+    line = f"skillhost -s skills {words}"
+    env = {"_SKILLHOST_COMPLETE": "bash_complete", "COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
     output = subprocess.check_output([sys.executable, "-m", "skillhost"], env=os.environ | env, text=True)
-    assert output.split() == ["plain,sql-review"]
+    assert output.split() == [f"plain,{expected}"]
+    assert not (project / "ran").exists()

@@ -22,10 +22,27 @@ class _Serve(click.Command):
 
 
 @click.command(cls=_Serve)
-@click.option("--http", is_flag=True, help="Serve streamable HTTP at /mcp in place of stdio. The next five imply it.")
-@click.option("--host", default="127.0.0.1", show_default=True, help="Any address but loopback needs a token.")
-@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 picks a free one.")
-@click.option("--token", envvar="SKILLHOST_MCP_TOKEN", show_envvar=True, help="Require this bearer token.")
+@click.option(
+    "--http", is_flag=True, help="Serve streamable HTTP at /mcp in place of stdio. Any HTTP option implies it."
+)
+@click.option(
+    "--host",
+    default="127.0.0.1",
+    metavar="ADDRESS",
+    show_default=True,
+    help="Where to listen. Any address but loopback needs a token.",
+)
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8000,
+    metavar="PORT",
+    show_default=True,
+    help="The port; 0 picks a free one.",
+)
+@click.option(
+    "--token", metavar="TOKEN", envvar="SKILLHOST_MCP_TOKEN", show_envvar=True, help="Require this bearer token."
+)
 @click.option("--allow-host", "allowed_hosts", multiple=True, metavar="NAME", help="Accept this Host header too.")
 @click.option("--allow-origin", "allowed_origins", multiple=True, metavar="URL", help="Accept this Origin too.")
 @click.option("--scripts", is_flag=True, help="Let clients run the scripts of trusted skills.")
@@ -54,9 +71,13 @@ def serve(
     for problem in resolver.diagnostics:
         if problem.severity == "error" or problem.code == "code-withheld":
             note(str(problem))
+    if not resolver.skills():
+        note("There is no skill to serve yet. Name a folder with -s.")
     if not http:
         from skillhost_mcp.server.stdio import serve_stdio
 
+        if sys.stdin.isatty():
+            note("Waiting for an MCP client on stdin. Have the client start this command, or pass --http.")
         serve_stdio(resolver, **options)
         return
 

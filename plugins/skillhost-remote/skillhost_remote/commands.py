@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from skillhost.cli import json_option
+from skillhost.cli import json_option, skill_argument
 
 
 @click.command()
@@ -21,7 +21,7 @@ def add(source: str, skills: tuple[str, ...]) -> None:
 
 
 @click.command()
-@click.argument("names", nargs=-1, required=True, metavar="SKILL_OR_SOURCE...")
+@skill_argument("names", nargs=-1, required=True, metavar="SKILL_OR_SOURCE...")
 def remove(names: tuple[str, ...]) -> None:
     """Take skills or whole sources out of this project."""
     from skillhost_remote import actions
@@ -30,7 +30,7 @@ def remove(names: tuple[str, ...]) -> None:
 
 
 @click.command()
-@click.argument("names", nargs=-1, metavar="[SKILL_OR_SOURCE]...")
+@skill_argument("names", nargs=-1, metavar="[SKILL_OR_SOURCE]...")
 @click.option("--dry-run", is_flag=True, help="Show the changes, but leave the lock as it is.")
 @json_option
 def update(names: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
