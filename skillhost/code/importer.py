@@ -19,6 +19,7 @@ from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
+from skillhost.code.syntax import parse
 from skillhost.skill import Skill
 
 # A finalizer runs at any allocation, perhaps while the host iterates `sys.modules`, so it only notes the package here.
@@ -70,7 +71,7 @@ class PrivatePackage:
 
     def exec_module(self, module: ModuleType) -> None:
         file = str(module.__file__)
-        tree = ast.parse(self._sources.get(self._files[module.__name__], b""), file)
+        tree = parse(self._sources.get(self._files[module.__name__], b""), file)
         tree = _SiblingImports(self, str(module.__package__)).visit(tree)
         exec(compile(tree, file, "exec", dont_inherit=True), vars(module))
 

@@ -1,6 +1,7 @@
 """Telling from a Python file's syntax, without running it, whether it defines tools."""
 
 import ast
+import contextlib
 import re
 
 _FRAMEWORK = re.compile(r"(skillhost|timbal|langchain\w*)(\.|$)")
@@ -10,6 +11,15 @@ _MAKES_TOOL = re.compile(
     r".*(\.tool|Tool)(\.from_function)?|timbal\.(.*\.)?(Agent|Workflow)|(timbal|langchain\w*)\.tools\.(.*\.)?[A-Z]\w*"
 )
 _NOT_A_TOOL = re.compile(r".*(Exception|Error|Runtime|Arg|Id|State|Store)")
+_PARSE_RETRIES = 50
+
+
+def parse(source: bytes, file: str = "<unknown>") -> ast.Module:
+    """Early releases of Python 3.11 and 3.12 raise SystemError if another thread parses at the same time."""
+    for _ in range(_PARSE_RETRIES):
+        with contextlib.suppress(SystemError):
+            return ast.parse(source, file)
+    return ast.parse(source, file)
 
 
 def defined_tools(source: bytes) -> list[str] | None:
@@ -17,7 +27,7 @@ def defined_tools(source: bytes) -> list[str] | None:
     if b"ool" not in source and b"timbal" not in source:
         return None
     try:
-        nodes = list(ast.walk(ast.parse(source)))
+        nodes = list(ast.walk(parse(source)))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return [] if _IMPORTS_FRAMEWORK.search(source) else None  # importing it reports the error, with its line
     imported = _imported_names(nodes)
