@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_CLEANUP_SECONDS = 1.0
+
 
 class Blocking:
     """Never suspends, so `finish` runs its coroutines without an event loop."""
@@ -46,10 +48,13 @@ class Blocking:
 class KeepingLoops(Blocking):
     """Keeps one event loop for each thread, as an async client that a tool holds on to dies with its loop.
 
-    A loop runs only during a call, and is closed when its thread ends or this object is dropped.
+    A loop runs only during a call, and is closed when its thread ends or this object is closed or dropped.
     """
 
     def __init__(self) -> None:
+        self._local = threading.local()
+
+    def close(self) -> None:
         self._local = threading.local()
 
     def _on_loop(self, coroutine: Coroutine[Any, Any, T]) -> T:
@@ -67,9 +72,13 @@ class _KeptLoop:
         # A forked worker shares its parent's epoll, and would break the parent's loop by closing its own copy.
         poll = getattr(selectors, "PollSelector", None)
         self._loop = asyncio.SelectorEventLoop(poll()) if poll else asyncio.new_event_loop()
-        weakref.finalize(self, _close_loop, self._loop)
+        weakref.finalize(self, _close_loop, self._loop, os.getpid())
 
     def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        from concurrent.futures import ThreadPoolExecutor
+
+        # The loop's own pool, which `to_thread` and every host name lookup use, would keep its threads between calls.
+        self._loop.set_default_executor(workers := ThreadPoolExecutor())
         task = self._loop.create_task(coroutine)
         try:
             return self._loop.run_until_complete(task)
@@ -77,6 +86,7 @@ class _KeptLoop:
             if task.cancel():  # it was interrupted, and must not go on during the next call
                 with contextlib.suppress(BaseException):
                     self._loop.run_until_complete(task)
+            workers.shutdown(wait=False)
 
 
 class Awaiting(Blocking):
@@ -109,9 +119,17 @@ def finish(coroutine: Coroutine[Any, Any, T]) -> T:
     raise RuntimeError("a blocking call was suspended")
 
 
-def _close_loop(loop: "asyncio.AbstractEventLoop") -> None:
-    if not loop.is_running():  # at exit, a daemon thread may be in a call
-        loop.close()
+def _close_loop(loop: "asyncio.AbstractEventLoop", owner: int) -> None:
+    import asyncio
+
+    if loop.is_running():  # at exit, a daemon thread may be in a call
+        return
+    # Tasks that a tool left behind, such as a client's keep-alive, get to clean up. Else asyncio prints about each.
+    if (tasks := asyncio.all_tasks(loop)) and os.getpid() == owner and asyncio._get_running_loop() is None:
+        for task in tasks:
+            task.cancel()
+        loop.run_until_complete(asyncio.wait(tasks, timeout=_CLEANUP_SECONDS))
+    loop.close()
 
 
 def _without_stop(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

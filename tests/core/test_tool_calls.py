@@ -1,6 +1,7 @@
 import asyncio
 import contextvars
 import enum
+import gc
 import json
 import logging
 import re
@@ -229,6 +230,29 @@ def test_an_async_tool_works_from_a_sync_host_and_keeps_its_loop():
     resolver.close()
     session = None
     assert loops[0].is_closed()
+
+
+def test_a_sync_host_is_left_with_no_thread_and_no_task():
+    cleaned, tasks = [], []
+
+    async def keep_alive():
+        try:
+            await asyncio.Event().wait()
+        finally:
+            cleaned.append(True)
+
+    async def connect():
+        tasks.append(asyncio.create_task(keep_alive()))
+        return await asyncio.to_thread(threading.current_thread)
+
+    resolver = resolver_with(demo=[connect])
+    for _ in range(2):
+        worker = resolver.session(preload=["demo"]).call("connect").value
+        worker.join(5)
+        assert not worker.is_alive()
+    resolver.close()
+    gc.collect()
+    assert cleaned == [True, True]
 
 
 def test_a_sync_tool_leaves_the_event_loop_free():
