@@ -20,6 +20,10 @@ from skillhost.tools import Tool, ToolContext
 Validate = Callable[[Any], dict[str, Any]]
 
 _CONTEXT_HINT = re.compile(r"\bToolContext\b")
+_IN_JSON_TERMS = {
+    "missing_keyword_only_argument": "required",
+    "unexpected_keyword_argument": "not a parameter of this tool",
+}
 
 
 class BoundTool:
@@ -48,7 +52,10 @@ class BoundTool:
         try:
             return self._validate(arguments)
         except pydantic.ValidationError as error:
-            problems = [f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors()[:10]]
+            problems = [
+                f"{'.'.join(map(str, item['loc']))}: {_IN_JSON_TERMS.get(item['type'], item['msg'])}"
+                for item in error.errors()[:10]
+            ]
             raise ToolError(shorten(f"Invalid arguments. {'; '.join(problems)}.", 2000)) from error
 
     def arrange(self, arguments: dict[str, Any], context: ToolContext | None) -> tuple[list[Any], dict[str, Any]]:

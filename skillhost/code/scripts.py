@@ -40,6 +40,7 @@ _INHERITED = (
     *("SYSTEMROOT", "PATHEXT", "COMSPEC", "TEMP", "TMP", "USERPROFILE", "APPDATA", "LOCALAPPDATA"),
 )
 _INLINE_METADATA = re.compile(rb"(?m)^(\xef\xbb\xbf)?# /// script\r?$")
+_NO_UV = "\n[The script declares packages, which are installed for it only when uv is installed.]"
 _ACTS_WHEN_RUN = re.compile(rb"(?m)__main__|sys\.argv|argparse|^(print|main)\(|\A#!")
 
 
@@ -96,7 +97,8 @@ class ScriptRunner:
         async def run(command: Sequence[str], cwd: str | os.PathLike[str] | None) -> "Outcome":
             return await run_process(command, cwd, env, deadline - time.monotonic(), self.max_output)
 
-        interpreter, uv = await asyncio.to_thread(self._programs, file, env.get("PATH"))
+        interpreter, wants_uv = await asyncio.to_thread(self._interpreter, file, env.get("PATH"))
+        uv = await asyncio.to_thread(_find_uv, env.get("PATH")) if wants_uv else None
         if uv:
             # Not `uv run`, nor in the workspace: uv would start any `.venv/bin/python` that it finds there.
             for step in (("sync", "--quiet"), ("python", "find")):
@@ -104,32 +106,27 @@ class ScriptRunner:
                 if outcome.exit_code != 0:
                     return self._result(outcome)
             interpreter = [outcome.stdout.strip()]
-        return self._result(await run([*interpreter, str(file), *args], self.cwd))
+        result = self._result(await run([*interpreter, str(file), *args], self.cwd))
+        return attrs.evolve(result, text=result.text + _NO_UV) if result.is_error and wants_uv and not uv else result
 
     def _environment(self, skill: Skill) -> dict[str, str]:
         env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         env |= {"PYTHONUTF8": "1", "PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1"}
         return env | {"SKILL_DIR": str(skill.path), "CLAUDE_SKILL_DIR": str(skill.path), **self.env}
 
-    def _programs(self, script: Path, search_path: str | None) -> tuple[list[str], str | None]:
-        """The script's interpreter, and uv if that is to make an environment for it instead."""
-        import shutil
-
-        def find(program: str) -> str | None:
-            found = shutil.which(program, path=search_path)
-            return found and os.path.abspath(found)
-
+    def _interpreter(self, script: Path, search_path: str | None) -> tuple[list[str], bool]:
+        """The script's command, and whether uv should make an environment for it instead."""
         source = script.read_bytes()
         command = self.interpreters.get(script.suffix) or _INTERPRETERS.get(script.suffix)
         if not command and source.startswith(b"#!"):
-            command = source[2:].partition(b"\n")[0].decode(errors="replace").split()
+            command = _shebang(source)
         if not command:
             raise ToolError(f"There is no interpreter for {quoted(script.name)}.")
         program, *options = [command] if isinstance(command, str) else command
-        if not (interpreter := find(program)):
+        if not (interpreter := _find(program, search_path)):
             raise ToolError(f"{quoted(script.name)} needs {program}, which is not installed.")
         wants_uv = script.suffix == ".py" and ".py" not in self.interpreters and _INLINE_METADATA.search(source)
-        return [interpreter, *options], find("uv") if wants_uv else None
+        return [interpreter, *options], bool(wants_uv)
 
     def _result(self, outcome: "Outcome") -> Result:
         text = outcome.stdout + (f"\n[stderr]\n{outcome.stderr}" if outcome.stderr else "")
@@ -138,3 +135,26 @@ class ScriptRunner:
         elif outcome.exit_code:
             text += f"\n[exit code {outcome.exit_code}]"
         return Result(text=text.lstrip("\n") or "[no output]", value=outcome, is_error=outcome.exit_code != 0)
+
+
+def _shebang(source: bytes) -> list[str]:
+    """Where the path that it names does not exist, as on Windows, the program is looked up by its name."""
+    words = source[2:].partition(b"\n")[0].decode(errors="replace").split()
+    if not words or os.path.exists(words[0]):
+        return words
+    name = posixpath.basename(words[0])
+    return [word for word in words[1:] if word != "-S"] if name == "env" else [name, *words[1:]]
+
+
+def _find(program: str, search_path: str | None) -> str | None:
+    import shutil
+
+    found = shutil.which(program, path=search_path)
+    return found and os.path.abspath(found)
+
+
+def _find_uv(search_path: str | None) -> str | None:
+    """pip puts it beside the host's Python, which is on PATH only in an activated environment."""
+    import sysconfig
+
+    return _find("uv", search_path) or _find("uv", sysconfig.get_path("scripts"))

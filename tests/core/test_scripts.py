@@ -166,3 +166,18 @@ def test_a_host_with_its_own_shell_is_told_the_folder(tmp_path):
     mapped = resolver.session(locate=lambda skill: f"/mnt/{skill.name}").activate("demo").text
     assert "/mnt/demo" in mapped
     assert str(tmp_path) not in mapped
+
+
+@posix_only
+@pytest.mark.parametrize("line", ["#!/not/here/sh", "#!/not/here/env sh", "#!/not/here/env -S sh -e"])
+def test_a_shebang_of_another_system_finds_its_program_by_name(tmp_path, line):
+    assert session_of(tmp_path, {"scripts/bare": f"{line}\necho ran"}).call(*request("scripts/bare")).text == "ran\n"
+
+
+def test_a_script_that_fails_for_want_of_uv_says_so(tmp_path, monkeypatch):
+    source = '# /// script\n# dependencies = ["not-here"]\n# ///\nimport not_here'
+    session = session_of(tmp_path, {"scripts/a.py": source})
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr("sysconfig.get_path", lambda name: str(tmp_path))
+    result = session.call(*request("scripts/a.py"))
+    assert result.is_error and "not_here" in result.text and "only when uv is installed" in result.text
