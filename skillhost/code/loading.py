@@ -1,5 +1,8 @@
 """Asking the tool loaders about one skill. Whatever fails becomes a diagnostic, and the rest goes on."""
 
+import importlib.util
+import sys
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import attrs
@@ -74,3 +77,20 @@ class ToolLoading:
         self.problems.append(
             attrs.evolve(problem, path=problem.path or skill.location, skill=skill.name, provider=provider)
         )
+
+
+def missing_modules(problems: Iterable[Diagnostic]) -> list[str]:
+    """The modules for want of which tools failed to load, and which are still not there."""
+    errors = (problem.exception for problem in problems)
+    names = [error.name for error in errors if isinstance(error, ModuleNotFoundError) and error.name]
+    if names:
+        importlib.invalidate_caches()
+    return [name for name in names if not _can_find(name)]
+
+
+def _can_find(module: str) -> bool:
+    parent = module.rpartition(".")[0]
+    try:  # `find_spec` would run a parent that is not imported
+        return (not parent or parent in sys.modules) and importlib.util.find_spec(module) is not None
+    except (ImportError, ValueError):
+        return False

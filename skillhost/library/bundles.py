@@ -1,5 +1,6 @@
 """A library's bundles: each is made once for each content, and dropped when its files or its trust change."""
 
+import re
 import threading
 from collections.abc import Callable
 
@@ -7,7 +8,7 @@ import attrs
 
 from skillhost.bridge import KeepingLoops
 from skillhost.code.importer import remove_dropped_packages
-from skillhost.code.loading import ToolLoading
+from skillhost.code.loading import ToolLoading, missing_modules
 from skillhost.diagnostics import Diagnostic, report
 from skillhost.errors import SkillError
 from skillhost.host import Host
@@ -28,6 +29,10 @@ class _Made:
     fingerprint: object
     grant: Grant
     stamp: object
+    missing: list[str]
+    """The modules that its tools need, and that were not installed."""
+    retry: bool = False
+    """All its tools failed, so nothing is lost by trying again. A refresh sets this, and the next load acts on it."""
 
 
 class Bundles:
@@ -45,26 +50,27 @@ class Bundles:
         key = _key(skill)
         with self._locks.setdefault(key, threading.RLock()):
             made, grant = self._made.get(key), self._grant(skill)
-            if made and made.grant == grant and made.bundle.skill.entry is skill.entry:
+            if made and not made.retry and made.grant == grant and made.bundle.skill.entry is skill.entry:
                 return made.bundle
             try:
                 stamp, survey = _stamp(skill), Survey(skill, self._host, self._grant)
-                if made and made.fingerprint == survey.fingerprint:
-                    bundle = made.bundle
-                else:
-                    bundle = survey.activate(self._trust, self._blocking)
+                same = made if made and made.fingerprint == survey.fingerprint else None
+                bundle = same.bundle if same and not same.retry else survey.activate(self._trust, self._blocking)
+                if same and same.retry and bundle.problems and not bundle.tools:
+                    bundle = same.bundle  # it failed again, which is no change
             except SkillError as error:
                 self._failures[key] = error.diagnostics
                 raise
             if made and made.bundle is not bundle:
                 self._replaced.add(skill.name)
             bundle.skill = skill
-            self._made[key] = _Made(bundle, survey.fingerprint, grant, stamp)
+            missing = made.missing if made and made.bundle is bundle else missing_modules(bundle.problems)
+            self._made[key] = _Made(bundle, survey.fingerprint, grant, stamp, missing)
             self._failures.pop(key, None)
             return bundle
 
     def recheck(self, current: Callable[[Key], Skill | None]) -> list[str]:
-        """Forget each bundle whose files or trust have changed, and name its skill. Runs no skill code."""
+        """Forget each bundle whose files, trust or needed packages changed, and name its skill. Runs no skill code."""
         changed = [self._replaced.pop() for _ in range(len(self._replaced))]
         self._failures.clear()
         for key, lock in self._locks.copy().items():
@@ -104,7 +110,9 @@ class Bundles:
         except Exception:
             return None  # loading the skill reports it
         message = f"The code of {quoted(skill.name)}, from {skill.source}, is withheld until it is trusted."
-        return report("code-withheld", message + self._trust.why_not(skill), path=skill.location, skill=skill.name)
+        problem = report("code-withheld", message + self._trust.why_not(skill), path=skill.location, skill=skill.name)
+        can_be_pasted = re.fullmatch(r"\w[\w.-]*", skill.name)
+        return attrs.evolve(problem, remedy=problem.remedy.replace("NAME", skill.name)) if can_be_pasted else problem
 
     def declared_tools(self, skill: Skill) -> list[str]:
         """The names of the skill's tools, as far as they are known without running or fetching anything."""
@@ -116,6 +124,8 @@ class Bundles:
         return self._trust.grant(skill, self._is_contested)
 
     def _still_holds(self, made: _Made, skill: Skill) -> bool:
+        if made.missing != missing_modules(made.bundle.problems):
+            return False
         grant, stamp = self._grant(skill), _stamp(skill)
         try:
             untouched = grant == made.grant and stamp is not None and stamp == made.stamp
@@ -124,6 +134,7 @@ class Bundles:
         except SkillError:
             return False
         made.bundle.skill, made.grant, made.stamp = skill, grant, stamp
+        made.retry = bool(made.bundle.problems) and not made.bundle.tools
         return True
 
 

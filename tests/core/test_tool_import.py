@@ -6,6 +6,8 @@ import os
 import pickle
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import ModuleType
 from unittest import mock
@@ -271,3 +273,47 @@ assert session.call("there").value
 def test_a_tool_finds_its_data_files(tmp_path, read):
     source = "import importlib.resources, pathlib, pkgutil\n" + tool_file("data", read)
     assert session_of(tmp_path, {"tools/a.py": source, "tools/data.txt": "found"})[1].call("data").text == "found"
+
+
+def test_a_refresh_notices_that_a_missing_package_was_installed(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(site := write_files(tmp_path / "site", {"other.py": ""}))
+    files = {"tools/a.py": "import late_arrival\n" + tool_file("late"), "tools/b.py": tool_file("early")}
+    resolver, session = session_of(tmp_path / "skills", files)
+    assert not resolver.refresh() and tool_names(session) == ["load_skill", "early"]
+    write_files(site, {"late_arrival.py": ""})
+    assert resolver.refresh().changed == ["demo"]
+    session.prepare([{"role": "user", "content": "Again"}])
+    assert session.call("late").text == "done" and codes(resolver) == []
+    del sys.modules["late_arrival"]
+
+
+def test_a_skill_whose_tools_all_failed_is_tried_again_after_a_refresh(tmp_path, monkeypatch):
+    resolver, _ = session_of(tmp_path, {"tools/a.py": "import os\nos.environ['SHOP_KEY']\n" + tool_file("pay")})
+    for _ in range(2):
+        assert not resolver.refresh() and tool_names(resolver.session(preload=["demo"])) == ["load_skill"]
+        assert codes(resolver) == ["tool-failed"]
+    monkeypatch.setenv("SHOP_KEY", "set")
+    assert tool_names(resolver.session(preload=["demo"])) == ["load_skill"]
+    resolver.refresh()
+    assert resolver.session(preload=["demo"]).call("pay").text == "done" and codes(resolver) == []
+
+
+def test_tools_import_while_other_threads_parse(tmp_path):
+    """A finalizer that runs in the middle of one parse lets another thread begin the next."""
+
+    class Litter:
+        def __init__(self):
+            self.cycle = self
+
+        def __del__(self):
+            time.sleep(0.001)
+
+    def tools_of(skill):
+        resolver = Resolver(skill, scopes=())
+        gc.collect(0)
+        Litter()
+        return tool_names(resolver.session(preload=["demo"]))
+
+    skill = write_skill(tmp_path, "demo", files={"tools/a.py": "x = [1, 2]\n" * 300 + tool_file("ok")})
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(tools_of, [skill] * 24)) == [["load_skill", "ok"]] * 24
