@@ -25,6 +25,8 @@ def test_the_config_examples(tmp_path, monkeypatch):
     for name in ("TEAM_TOKEN", "DATABASE_URL"):
         monkeypatch.setenv(name, "sesame")
     tables = [json.loads(block)["mcpServers"] for block in blocks(PAGE, "json")]
-    tables += [tomllib.loads(block)["plugins"]["mcp"]["servers"] for block in blocks(PAGE, "toml")]
+    tables += [
+        tomllib.loads(block)["plugins"]["mcp"]["servers"] for block in blocks(PAGE, "toml") if "servers" in block
+    ]
     servers = [read_server(server, 30, tmp_path) for table in tables for server in table.values()]
     assert [bool(server.command) for server in servers] == [True, True, False, False, True]
