@@ -1,5 +1,8 @@
 """Activating a skill in two steps: a survey, which runs none of its code, and the bundle made from that."""
 
+import contextlib
+import os
+import posixpath
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -9,6 +12,7 @@ from skillhost.bridge import Driver
 from skillhost.code.loading import ToolLoading
 from skillhost.code.scripts import scripts_of
 from skillhost.diagnostics import Diagnostic
+from skillhost.errors import SkillError
 from skillhost.host import Host
 from skillhost.skill import Skill
 from skillhost.trust import Grant, Trust
@@ -42,6 +46,11 @@ class Bundle:
     def trusted(self) -> bool:
         return self.runnable is not None
 
+    @property
+    def has_failed(self) -> bool:
+        """Whether it was to have tools, and got none."""
+        return bool(self.problems) and not self.tools
+
     def is_revoked(self) -> bool:
         """Whether the user has taken back the trust on which it rests. That needs no refresh."""
         return self.digest is not None and self.digest not in self.trust.digests(self.skill)
@@ -73,10 +82,16 @@ class Survey:
         return self._has_code and (self._grant.present or (self._grant.place and self._skill.path is None))
 
     def _code_in_place(self) -> dict[str, bytes]:
-        """The files whose change calls for loading the tools again."""
+        """The files whose change calls for loading the tools again: the code, and data that it may read on import."""
         if not (self._grant.place and self._loading.loaders):
             return {}
-        return {path: self._skill._read(path) for path in self._files if path.endswith((".py", "mcp.json"))}
+        code = {path: self._skill._read(path) for path in self._files if path.endswith((".py", "mcp.json"))}
+        python = b"".join(source for path, source in code.items() if path.endswith(".py"))
+        for path in self._files:
+            if path not in code and (path.startswith("tools/") or os.fsencode(posixpath.basename(path)) in python):
+                with contextlib.suppress(SkillError):  # one that is too large for us may still serve the tool
+                    code[path] = self._skill._read(path)
+        return code
 
     def activate(self, trust: Trust, blocking: Driver) -> Bundle:
         """Runs the skill's code, if it is trusted."""

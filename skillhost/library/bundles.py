@@ -2,6 +2,7 @@
 
 import re
 import threading
+import time
 from collections.abc import Callable
 
 import attrs
@@ -33,6 +34,7 @@ class _Made:
     """The modules that its tools need, and that were not installed."""
     retry: bool = False
     """All its tools failed, so nothing is lost by trying again. A refresh sets this, and the next load acts on it."""
+    retry_after: float = 0
 
 
 class Bundles:
@@ -53,21 +55,29 @@ class Bundles:
             if made and not made.retry and made.grant == grant and made.bundle.skill.entry is skill.entry:
                 return made.bundle
             try:
-                stamp, survey = _stamp(skill), Survey(skill, self._host, self._grant)
-                same = made if made and made.fingerprint == survey.fingerprint else None
-                bundle = same.bundle if same and not same.retry else survey.activate(self._trust, self._blocking)
-                if same and same.retry and bundle.problems and not bundle.tools:
-                    bundle = same.bundle  # it failed again, which is no change
+                new = self._made[key] = self._make(skill, grant, made)
             except SkillError as error:
                 self._failures[key] = error.diagnostics
                 raise
-            if made and made.bundle is not bundle:
+            if made and made.bundle is not new.bundle:
                 self._replaced.add(skill.name)
-            bundle.skill = skill
-            missing = made.missing if made and made.bundle is bundle else missing_modules(bundle.problems)
-            self._made[key] = _Made(bundle, survey.fingerprint, grant, stamp, missing)
+            new.bundle.skill = skill
             self._failures.pop(key, None)
-            return bundle
+            return new.bundle
+
+    def _make(self, skill: Skill, grant: Grant, earlier: _Made | None) -> _Made:
+        stamp, survey = _stamp(skill), Survey(skill, self._host, self._grant)
+        same = earlier if earlier and earlier.fingerprint == survey.fingerprint else None
+        if same and not same.retry:
+            return attrs.evolve(same, grant=grant, stamp=stamp)
+        started = time.monotonic()
+        bundle = survey.activate(self._trust, self._blocking)
+        if same and bundle.has_failed:
+            # That is no change. A slow failure, such as a server's timeout, must not hold up every load.
+            seconds = time.monotonic() - started
+            pause = 20 * seconds if seconds > 1 else 0
+            return attrs.evolve(same, grant=grant, stamp=stamp, retry=False, retry_after=started + pause)
+        return _Made(bundle, survey.fingerprint, grant, stamp, missing_modules(bundle.problems))
 
     def recheck(self, current: Callable[[Key], Skill | None]) -> list[str]:
         """Forget each bundle whose files, trust or needed packages changed, and name its skill. Runs no skill code."""
@@ -134,7 +144,7 @@ class Bundles:
         except SkillError:
             return False
         made.bundle.skill, made.grant, made.stamp = skill, grant, stamp
-        made.retry = bool(made.bundle.problems) and not made.bundle.tools
+        made.retry = made.bundle.has_failed and time.monotonic() >= made.retry_after
         return True
 
 

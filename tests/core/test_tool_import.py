@@ -317,3 +317,13 @@ def test_tools_import_while_other_threads_parse(tmp_path):
     skill = write_skill(tmp_path, "demo", files={"tools/a.py": "x = [1, 2]\n" * 300 + tool_file("ok")})
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(tools_of, [skill] * 24)) == [["load_skill", "ok"]] * 24
+
+
+@pytest.mark.parametrize(("path", "pattern"), [("tools/rate.txt", "tools/*.txt"), ("data/rate.txt", "data/rate.txt")])
+def test_an_edit_to_data_that_is_read_on_import_reaches_the_tool(tmp_path, path, pattern):
+    source = f"import pathlib\nRATE = next(pathlib.Path(__file__).parents[1].glob({pattern!r})).read_text()\n"
+    resolver, session = session_of(tmp_path, {"tools/a.py": source + tool_file("rate", "RATE"), path: "7"})
+    assert session.call("rate").text == "7"
+    write_files(tmp_path / "demo", {path: "19"})
+    assert resolver.refresh().changed == ["demo"]
+    assert session.call("rate").text == "19"
