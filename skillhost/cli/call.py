@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shlex
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -72,7 +73,9 @@ def _cause(resolver: "Resolver", name: str, tool: str, result: "Result") -> str:
     """The model's error, with what a person needs in order to try again."""
     skill, text = resolver.get(name), result.text.removeprefix("Error: ")
     if "withheld until" in text and not resolver.is_trusted(skill):
-        return f"The code of {quoted(skill.name)} is withheld. Review it with skillhost trust {skill.name}."
+        return (
+            f"The code of {quoted(skill.name)} is withheld. Review it with skillhost trust {shlex.quote(skill.name)}."
+        )
     if "has no tool" in text:
         failures = [str(d) for d in resolver.diagnostics if d.code == "tool-failed" and d.skill == skill.name]
         offered = ", ".join([*_signatures(resolver, name).values(), *_scripts(skill)])

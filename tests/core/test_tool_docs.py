@@ -6,7 +6,7 @@ def test_the_page_on_tools(project):
     report = "import os, sys; print(sys.argv[1], 'in', os.environ['SHOP_REGION'])"
     files = {"tools/refunds.py": blocks("docs/tools.md")[0], "scripts/report.py": report}
     write_skill(project / "skills", "shop", files=files)
-    assert run_page("docs/tools.md")["events"]
+    assert run_page("docs/tools.md")["result"].text.strip() == "May in eu"
 
 
 def test_the_page_on_security():
