@@ -153,6 +153,10 @@ class _Messages(Dialect[Message]):
         )
         messages.append({**last, "content": [*last["content"], {"text": text}]})
 
+    def ends_context(self, message: Message) -> bool:
+        """The first message stays in the history beside a provider's own summary, but is no longer sent."""
+        return any("summary" in block and block["summary"].get("provider") for block in message["content"])
+
 
 _DIALECT = _Messages()
 

@@ -2,7 +2,7 @@ import asyncio
 import json
 
 from adapters.contract import BILLING, Contract, run_example
-from adapters.script import HOST_PROMPT, Request, answer_later, call, load, played
+from adapters.script import HOST_PROMPT, SUMMARY, Request, answer_later, call, load, played
 from strands import Agent, tool
 from strands.context_manager import ContextManager, Offload
 from strands.hooks import BeforeToolCallEvent
@@ -56,6 +56,14 @@ class Scripted(Model):
         yield {"messageStop": {"stopReason": "tool_use" if calls else "end_turn"}}
 
 
+class Summariser(Scripted):
+    async def stream(self, *arguments, **settings):
+        yield {"messageStart": {"role": "assistant"}}
+        yield {"contentBlockDelta": {"delta": {"text": SUMMARY}}}
+        yield {"contentBlockStop": {}}
+        yield {"messageStop": {"stopReason": "end_turn"}}
+
+
 class Host:
     """A Strands agent is one conversation, so what users share is the plugin."""
 
@@ -64,9 +72,12 @@ class Host:
         self.storage, self.model, self.tools, self.trimming, self.stream = storage, model, tools, trimming, stream
 
     async def say(self, user, given):
+        large, summary = {"block_threshold": 100}, {"model": Summariser()}
         strategy = {
-            "truncate": Offload.truncate("tool_results", {"preview_tokens": 20}),
-            "drop": Offload.drop("tool_results"),
+            "truncate": Offload.truncate("tool_results", {"preview_tokens": 20}).when(**large),
+            "drop": Offload.drop("tool_results").when(**large),
+            "summarise-results": Offload.summarize("tool_results", summary).when(**large),
+            "summarise": Offload.summarize("*", summary).when(preserve_recent=2),
         }.get(self.trimming)
         agent = Agent(
             model=Scripted(self.model),
@@ -74,7 +85,7 @@ class Host:
             tools=[tool(function) for function in self.tools],
             plugins=[self.plugin],
             session_manager=SnapshotSessionManager(user, storage=LocalFileStorage(str(self.storage))),
-            context_manager=strategy and ContextManager(strategies=[strategy.when(block_threshold=100)]),
+            context_manager=strategy and ContextManager(strategies=[strategy]),
             callback_handler=None,
         )
         if self.trimming == "window":
@@ -98,7 +109,7 @@ def agent_with(skills, *plugins, **settings):
 
 class TestStrands(Contract):
     Host = Host
-    trimmings = ("window", "truncate", "drop")
+    trimmings = ("window", "truncate", "drop", "summarise-results", "summarise")
 
     def test_cache_markers_stay_where_they_are(self, skills):
         prompt = [{"text": HOST_PROMPT}, {"cachePoint": {"type": "default"}}]
@@ -132,6 +143,15 @@ class TestStrands(Contract):
         agent.add_hook(refuse)
         last = played(agent.invoke_async("Bill"), load("billing"))[-1]
         assert last.texts == ["Bill", "No load_skill."] and "invoice" not in last.tools
+
+    def test_the_text_follows_the_providers_summary(self, skills):
+        agent = agent_with(skills)
+        played(agent.invoke_async("/deploy x"))
+        agent.messages[1:] = [
+            {"role": "assistant", "content": [{"summary": {"text": SUMMARY, "provider": "anthropic"}}]}
+        ]
+        (request,) = played(agent.invoke_async("More"))
+        assert request.texts[-2] == "More" and "with care." in request.texts[-1]
 
     def test_messages_alone_resume_a_conversation(self, skills):
         agent = agent_with(skills)
