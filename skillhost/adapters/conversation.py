@@ -68,7 +68,7 @@ class Skills:
             raise TypeError(f"There is no option {min(unknown)!r}. Choose from {', '.join(Options.__annotations__)}.")
         if isinstance(resolver, Resolver):
             # A wrong option fails here, and not in a user's first request.
-            resolver.session(**self.options | {"preload": ()})
+            resolver.session(**{name: value for name, value in self.options.items() if name != "preload"})
         elif not callable(resolver):
             raise TypeError(f"Expected a Resolver, or a function that returns one, not {type(resolver).__name__}.")
 
@@ -86,7 +86,7 @@ class Conversation:
         self.session = resolver.session(
             **skills.options,
             # No message is ever encoded in this format. It gives the default of `expose`.
-            format="anthropic" if _ANTHROPIC.search(model) else None,
+            format="anthropic" if is_claude(model) else None,
             reserved=skills.reserved.union(self._host_tools),
             deps=deps,
             state=saved.get("session"),
@@ -138,14 +138,20 @@ class Step(Conversation, Generic[M]):
 
     def complete(self, messages: Sequence[M]) -> list[M]:
         """The messages for the model: these, with our earlier notes in place and whatever is missing at the end."""
-        dialect = self._dialect
-        self._notes = relocate(dialect, messages, self._notes)
-        shown = interleave(dialect, messages, self._notes)
+        self._notes = relocate(self._dialect, messages, self._notes)
+        return self.amend(interleave(self._dialect, messages, self._notes), messages)
+
+    def amend(self, shown: Sequence[M], messages: Sequence[M]) -> list[M]:
+        """Add what is missing to `shown`, which was made from `messages` and has our earlier notes already."""
+        dialect, shown = self._dialect, list(shown)
         for text in self.session.missing(dialect.visible_texts(shown)):
             dialect.append(shown, text)
             if messages and (fingerprint := dialect.fingerprint(messages[-1])) is not None:
                 self._notes.append(Note(len(messages) - 1, fingerprint, text))
         return shown
+
+    def is_note(self, text: str) -> bool:
+        return any(note.text == text for note in self._notes)
 
     def save(self) -> None:
         """Write only what has changed: most frameworks keep every write."""
@@ -178,6 +184,10 @@ class Step(Conversation, Generic[M]):
             self.session.recall(calls, (text for message in stretch for text in dialect.texts(message)))
             if end < len(history) and self._obey(dialect.typed(history[end])):
                 self.complete(history[: end + 1])
+
+
+def is_claude(model: str) -> bool:
+    return bool(_ANTHROPIC.search(model))
 
 
 def after(prompt: str | None, instructions: str) -> str:

@@ -3,7 +3,8 @@
 import asyncio
 from collections import ChainMap
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Annotated, Any, NotRequired, Unpack, cast
+from dataclasses import fields, replace
+from typing import Annotated, Any, NotRequired, Self, Unpack, cast
 
 from langchain.agents.middleware.types import (
     AgentMiddleware,
@@ -19,8 +20,8 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command, interrupt
 
 from skillhost import tools
-from skillhost.adapters.conversation import DECLINED, Conversation, Options, Resolvers, Skills, Step, after
-from skillhost.adapters.transcript import Dialect
+from skillhost.adapters.conversation import DECLINED, Conversation, Options, Resolvers, Skills, Step, after, is_claude
+from skillhost.adapters.transcript import Dialect, media_after_results
 from skillhost.formats.codec import encoded
 
 __all__ = ["SkillhostMiddleware"]
@@ -40,7 +41,7 @@ class _State(AgentState[Any]):
 
 
 class SkillhostMiddleware(AgentMiddleware[_State, Any]):
-    """List it after any middleware that edits the messages or picks the model, so that it sees the result."""
+    """It may stand anywhere in the list: it follows later middleware that edits the messages or picks the model."""
 
     state_schema = _State
 
@@ -50,14 +51,14 @@ class SkillhostMiddleware(AgentMiddleware[_State, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ExtendedModelResponse[Any]:
-        request, updates = self._with_skills(request)
-        return ExtendedModelResponse(handler(request), Command(update=updates) if updates else None)
+        turn = _Turn(self._skills, request)
+        return turn.end(handler(turn.request))
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ExtendedModelResponse[Any]:
-        request, updates = await asyncio.to_thread(self._with_skills, request)
-        return ExtendedModelResponse(await handler(request), Command(update=updates) if updates else None)
+        turn = await asyncio.to_thread(_Turn, self._skills, request)
+        return turn.end(await handler(turn.request))
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _Answer]) -> _Answer:
         return handler(request if request.tool else self._with_tool(request))
@@ -66,28 +67,6 @@ class SkillhostMiddleware(AgentMiddleware[_State, Any]):
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[_Answer]]
     ) -> _Answer:
         return await handler(request if request.tool else await asyncio.to_thread(self._with_tool, request))
-
-    def _with_skills(self, request: ModelRequest[Any]) -> tuple[ModelRequest[Any], _Updates]:
-        updates: _Updates = {}
-        history = request.state["messages"]
-        step = Step(
-            self._skills,
-            ChainMap(updates, cast(_Updates, request.state)),
-            request.runtime.context,
-            dialect=_DIALECT,
-            model=_describe(request.model),
-            host_tools=filter(None, map(_name, request.tools)),
-            history=history,
-            typed=_DIALECT.typed(history[-1]) if history else "",
-        )
-        messages = step.complete(request.messages)
-        step.save()
-        offered = [
-            _SkillTool(name=spec.name, description=spec.description, args_schema=dict(spec.parameters))
-            for spec in step.session.tool_specs()
-        ]
-        system = _extended(request.system_message, step.session.instructions())
-        return request.override(system_message=system, messages=messages, tools=[*request.tools, *offered]), updates
 
     def _with_tool(self, request: ToolCallRequest) -> ToolCallRequest:
         """The call goes on down the chain with a tool, so other middleware and callbacks treat it like any other."""
@@ -99,6 +78,78 @@ class SkillhostMiddleware(AgentMiddleware[_State, Any]):
             return request
         pending = _PendingCall(conversation, call, updates)
         return request.override(tool=_SkillTool(name=call["name"], description="", args_schema={}, pending=pending))
+
+
+class _Turn:
+    """One call of the model, from our place in the chain of middleware to the end of it."""
+
+    def __init__(self, skills: Skills, request: ModelRequest[Any], replacing: "_Turn | None" = None) -> None:
+        self._skills = skills
+        self._used: list[_Turn] = replacing._used if replacing else []
+        """This turn and those made for other models, in the order of their requests. The last one was answered."""
+        history, self._messages, self._model = request.state["messages"], request.messages, _describe(request.model)
+        tools: list[Any] = [tool for tool in request.tools if not isinstance(tool, _SkillTool)]
+        self._updates: _Updates = {}
+        step = Step(
+            self._skills,
+            ChainMap(self._updates, cast(_Updates, request.state)),
+            request.runtime.context,
+            dialect=_DIALECT,
+            model=self._model,
+            host_tools=filter(None, map(_name, tools)),
+            history=history,
+            typed=_DIALECT.typed(history[-1]) if history else "",
+        )
+        self._step: Step[AnyMessage] = step
+        messages = step.complete(request.messages)
+        tools += [
+            _SkillTool(name=spec.name, description=spec.description, args_schema=dict(spec.parameters))
+            for spec in step.session.tool_specs()
+        ]
+        written = replacing._step.session.instructions() if replacing else ""
+        system = _with_instructions(request.system_message, step.session.instructions(), written)
+        self.request = self._pass_on(request, messages, system_message=system, tools=tools)
+
+    def follow(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+        """Later middleware has given the request other messages or another model."""
+        step = self._step
+        if is_claude(_describe(request.model)) == is_claude(self._model):
+            return self._pass_on(request, step.amend(request.messages, self._messages))
+        bare = [message for message in request.messages if not step.is_note(_DIALECT.typed(message))]
+        return _Turn(self._skills, replace(request, messages=bare), self).request
+
+    def end(self, response: ModelResponse[Any]) -> ExtendedModelResponse[Any]:
+        answered = self._used[-1]
+        answered._step.save()
+        return ExtendedModelResponse(response, Command(update=answered._updates) if answered._updates else None)
+
+    def _pass_on(self, request: ModelRequest[Any], messages: list[AnyMessage], **changes: Any) -> ModelRequest[Any]:
+        self._used.append(self)
+        if _is_openai_compatible(request.model):
+            messages = media_after_results(messages, lambda m: m.type == "tool", self._detach, _attach)
+        values = {field.name: getattr(request, field.name) for field in fields(request)}
+        values.update(changes, messages=messages)
+        return _FollowedRequest(**values).followed_by(self)
+
+    def _detach(self, result: AnyMessage) -> tuple[AnyMessage, list[Any]]:
+        if isinstance(result.content, str) or not self._step.session.handles(result.name or ""):
+            return result, []
+        media = [block for block in result.content if isinstance(block, dict) and block["type"] in ("image", "file")]
+        return result.model_copy(update={"content": str(result.text)}), media
+
+
+class _FollowedRequest(ModelRequest[Any]):
+    """Middleware changes a request through `override`, which is thus where we hear of what comes after us."""
+
+    _turn: _Turn | None = None
+
+    def followed_by(self, turn: _Turn | None) -> Self:
+        vars(self)["_turn"] = turn  # assignment to a request is deprecated
+        return self
+
+    def override(self, **changes: Any) -> ModelRequest[Any]:
+        changed = cast(Self, super().override(**changes)).followed_by(self._turn)
+        return self._turn.follow(changed) if self._turn and changes.keys() & {"messages", "model"} else changed
 
 
 class _PendingCall:
@@ -191,14 +242,33 @@ def _name(tool: BaseTool | dict[str, Any]) -> str | None:
     return tool.get("function", tool).get("name") if isinstance(tool, dict) else tool.name
 
 
-def _extended(system: SystemMessage | None, instructions: str) -> SystemMessage | None:
-    if not instructions:
+def _is_openai_compatible(model: object) -> bool:
+    """Its client sends a tool's image as it is, and Chat Completions then refuses this and every later request."""
+    return any(base.__name__ == "BaseChatOpenAI" for base in type(getattr(model, "bound", model)).__mro__)
+
+
+def _attach(caption: str, media: list[Any]) -> AnyMessage:
+    return HumanMessage([{"type": "text", "text": caption}, *media])
+
+
+def _with_instructions(system: SystemMessage | None, instructions: str, written: str) -> SystemMessage | None:
+    if instructions == written:
         return system
+    if system and written:
+        return system.model_copy(update={"content": _replaced(system.content, written, instructions)})
     if system is None:
         return SystemMessage(instructions)
     if isinstance(system.content, str):
         return system.model_copy(update={"content": after(system.content, instructions)})
     return system.model_copy(update={"content": [*system.content, {"type": "text", "text": instructions}]})
+
+
+def _replaced(content: Any, old: str, new: str) -> Any:
+    if isinstance(content, list):
+        return [_replaced(block, old, new) for block in content]
+    if isinstance(content, dict):
+        return {key: _replaced(value, old, new) for key, value in content.items()}
+    return content.replace(old, new) if isinstance(content, str) else content
 
 
 def _block(media: tools.Media) -> dict[str, Any]:

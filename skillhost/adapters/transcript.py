@@ -2,8 +2,9 @@
 
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from skillhost.tools import ToolCall
 
@@ -76,3 +77,19 @@ def interleave(dialect: Dialect[M], messages: Sequence[M], notes: Iterable[Note]
         dialect.append(shown, note.text)
         start = note.position + 1
     return [*shown, *messages[start:]]
+
+
+def media_after_results(
+    messages: Iterable[M],
+    is_result: Callable[[M], bool],
+    detach: Callable[[M], tuple[M, list[Any]]],
+    attach: Callable[[str, list[Any]], M],
+) -> list[M]:
+    """A tool's message takes only text in Chat Completions, so its media follows the step's results, from the user."""
+    moved: list[M] = []
+    for are_results, stretch in groupby(messages, is_result):
+        pairs = [detach(message) if are_results else (message, []) for message in stretch]
+        moved += [message for message, _ in pairs]
+        if media := [block for _, blocks in pairs for block in blocks]:
+            moved.append(attach("Attached from the tool results above:", media))
+    return moved

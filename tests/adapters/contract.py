@@ -72,6 +72,25 @@ def assert_append_only(requests):
         assert after.texts[: len(before.texts)] == before.texts
 
 
+def read_media():
+    return call("load_skill", name="billing", resource="stamp.png") + call(
+        "load_skill", name="billing", resource="terms.pdf"
+    )
+
+
+def assert_media_follows_results(messages, later):
+    """Of the Chat Completions messages that answer `read_media`, and those of the next request."""
+    *results, attached = messages[-3:]
+    assert [(message["role"], type(message["content"])) for message in results] == [("tool", str)] * 2
+    assert attached["role"] == "user" and [part["type"] for part in attached["content"]] == [
+        "text",
+        "image_url",
+        "file",
+    ]
+    assert attached["content"][1]["image_url"]["url"].endswith(base64.b64encode(PNG).decode())
+    assert later[: len(messages)] == messages
+
+
 def run_example(heading, **given):
     """Run the Python blocks of the manual's page that stand before any section, and those under one heading."""
     page = (REPOSITORY / "docs/frameworks.md").read_text(encoding="utf-8")

@@ -3,16 +3,18 @@ import base64
 import itertools
 
 import pytest
-from adapters.contract import BILLING, Contract, run_example
+from adapters.contract import BILLING, Contract, assert_media_follows_results, read_media, run_example
 from adapters.script import HOST_PROMPT, SUMMARY, Request, answer, call, load, played
 from deepagents import create_deep_agent
-from deepagents.backends import StateBackend
+from deepagents.backends import FilesystemBackend
 from deepagents.middleware import SummarizationMiddleware as DeepSummarization
 from langchain.agents import create_agent
 from langchain.agents.middleware import (
+    AgentMiddleware,
     ClearToolUsesEdit,
     ContextEditingMiddleware,
     HumanInTheLoopMiddleware,
+    ModelFallbackMiddleware,
     SummarizationMiddleware,
 )
 from langchain_anthropic import ChatAnthropic
@@ -20,6 +22,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, SystemMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.utils.function_calling import convert_to_openai_tool
+from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
@@ -59,8 +62,17 @@ class Summariser(BaseChatModel):
         return ChatResult(generations=[ChatGeneration(message=AIMessage(SUMMARY))])
 
 
+class Routing(AgentMiddleware):
+    def __init__(self, model):
+        self.model = model
+
+    async def awrap_model_call(self, request, handler):
+        return await handler(request.override(model=self.model))
+
+
 class Host:
     create = staticmethod(create_agent)
+    ours_first = False
 
     def __init__(self, resolver, storage, *, model="gpt", tools=(), trimming=None, stream=False, **options):
         limits = {"trigger": ("messages", 6), "keep": ("messages", 3)}
@@ -68,14 +80,19 @@ class Host:
             None: list,
             "summary": lambda: [SummarizationMiddleware(Summariser(), **limits)],
             "clear-tool-uses": lambda: [ContextEditingMiddleware(edits=[ClearToolUsesEdit(trigger=1, keep=1)])],
-            "deep-summary": lambda: [DeepSummarization(Summariser(), backend=StateBackend(), **limits)],
+            "deep-summary": lambda: [
+                DeepSummarization(Summariser(), backend=FilesystemBackend(storage, virtual_mode=True), **limits)
+            ],
         }[trimming]()
+        middleware.insert(0 if self.ours_first else len(middleware), SkillhostMiddleware(resolver, **options))
+        if self.ours_first:
+            middleware.append(Routing(Scripted(model=model)))
         self.stream = stream
         self.agent = self.create(
-            Scripted(model=model),
+            Scripted() if self.ours_first else Scripted(model=model),
             list(tools),
             system_prompt=HOST_PROMPT,
-            middleware=[*middleware, SkillhostMiddleware(resolver, **options)],
+            middleware=middleware,
             checkpointer=SAVERS.setdefault(storage, InMemorySaver()),
         )
 
@@ -95,6 +112,12 @@ class Host:
         if self.stream:
             return [event async for event in self.agent.astream(*arguments, stream_mode="messages", **settings)]
         return await self.agent.ainvoke(*arguments, **settings)
+
+
+class OursFirstHost(Host):
+    """Middleware after ours edits the messages and picks the model."""
+
+    ours_first = True
 
 
 class DeepHost(Host):
@@ -136,6 +159,19 @@ class TestCreateAgent(Contract):
         (result,) = payloads[2]["messages"][-1]["content"]
         assert [block["type"] for block in result["content"]] == ["text", "image"]
 
+    def test_chat_completions_gets_media_from_the_user(self, skills):
+        payloads = []
+
+        class Recorded(ChatOpenAI):
+            def _generate(self, messages, stop=None, run_manager=None, **settings):
+                payloads.append(self._get_request_payload(messages, **settings)["messages"])
+                return Scripted()._generate(messages)
+
+        model = Recorded(model="gpt", api_key="unused", base_url="http://127.0.0.1:9", use_responses_api=False)
+        agent = create_agent(model, middleware=[SkillhostMiddleware(Resolver(skills))])
+        played(asyncio.to_thread(agent.invoke, {"messages": "Look"}), read_media(), load("billing"))
+        assert_media_follows_results(*payloads[1:])
+
     def test_the_text_follows_the_providers_compaction(self, skills):
         agent = create_agent(Scripted(), middleware=[SkillhostMiddleware(Resolver(skills))])
 
@@ -173,6 +209,29 @@ class TestCreateAgent(Contract):
 
         requests = played(talk(), load("billing"))
         assert len(requests) == 3 and not any("invoice" in r.tools or r.count(BILLING) for r in requests)
+
+
+class TestListedFirst(Contract):
+    Host = OursFirstHost
+    trimmings = ("summary", "clear-tool-uses", "deep-summary")
+
+    def test_a_preloaded_skill_is_worded_for_the_model_that_answers(self, start):
+        dispatch = call("call_skill_tool", skill="shipping", tool="track")
+        first, last = played(start(model="claude", preload=["shipping"]).say("ann", "Ship"), dispatch)
+        assert first.system.count("to call through call_skill_tool") == 1 and "now available" not in first.system
+        assert last.system == first.system and last.texts == ["Ship", "In transit"]
+
+    def test_each_fallback_gets_what_it_can_bear(self, skills):
+        class Down(Scripted):
+            def _generate(self, *arguments, **settings):
+                raise ConnectionError
+
+        fallback = ModelFallbackMiddleware(Down(model="claude-a"), Scripted(model="claude-b"))
+        agent = create_agent(Down(), middleware=[SkillhostMiddleware(Resolver(skills)), fallback])
+        dispatch = call("call_skill_tool", skill="shipping", tool="track")
+        requests = played(agent.ainvoke({"messages": "Ship"}), load("shipping"), dispatch)
+        assert [list(request.tools) for request in requests] == [["load_skill", "call_skill_tool"]] * 3
+        assert requests[-1].results[-1] == "In transit" and requests[-1].count("<skill_content") == 1
 
 
 class TestDeepAgent(Contract):
