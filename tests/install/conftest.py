@@ -1,61 +1,11 @@
 """Empty environments outside the checkout, filled by real builds and installers."""
 
-import json
-import os
-import shutil
-import subprocess
-import sys
-
 import pytest
 
+from support.environments import Environment, snapshot, uv
 from support.skills import REPOSITORY
 
-# Taken before any test moves the home folder, where installers keep their settings and caches.
-INSTALLER_VARIABLES = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "VIRTUAL_ENV")}
 OURS = ("", "plugins/skillhost-starter-skills", "plugins/skillhost-lint")
-TOOLS = ("editables", "hatchling", "pip", "pytest", "setuptools")
-
-
-def run(*command, cwd=None, variables=INSTALLER_VARIABLES, expect=0):
-    done = subprocess.run(list(map(str, command)), cwd=cwd, env=variables, capture_output=True, encoding="utf-8")
-    assert done.returncode == expect, f"{command}\n{done.stdout}\n{done.stderr}"
-    return done
-
-
-def uv(*arguments):
-    return run(sys.executable, "-m", "uv", *arguments)
-
-
-class Environment:
-    def __init__(self, root, requirements):
-        self.root = root
-        self._programs = root / "venv" / ("Scripts" if os.name == "nt" else "bin")
-        self.python = self._programs / "python"
-        uv("venv", "--python", sys.executable, root / "venv")
-        # Compiled once here, since each test starts several processes.
-        uv("pip", "install", "--python", self.python, "--compile-bytecode", *requirements, *TOOLS)
-
-    def install(self, *arguments):
-        uv("pip", "install", "--python", self.python, "--no-build-isolation", *arguments)
-
-    def uninstall(self, *names):
-        uv("pip", "uninstall", "--python", self.python, *names)
-
-    def pip(self, *arguments):
-        run(self.python, "-m", "pip", "--disable-pip-version-check", *arguments, cwd=self.root)
-
-    def build(self, project):
-        uv("build", "--wheel", "--python", self.python, "--no-build-isolation", project)
-        return max((project / "dist").glob("*.whl"))
-
-    def run(self, program, *arguments, cwd=None, expect=0):
-        home = dict.fromkeys(("HOME", "USERPROFILE", "XDG_CONFIG_HOME", "XDG_CACHE_HOME"), str(self.root / "home"))
-        variables = INSTALLER_VARIABLES | home
-        return run(self._programs / program, *arguments, cwd=cwd or self.root, variables=variables, expect=expect)
-
-    def listing(self, command, *options):
-        """The rows of a listing, by name."""
-        return {row["name"]: row for row in json.loads(self.run("skillhost", command, "--json", *options).stdout)}
 
 
 @pytest.fixture(scope="session")
@@ -68,16 +18,8 @@ def from_wheels(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def from_git(tmp_path_factory):
-    """Installed from a repository of the working tree, so that what is not yet committed is tested too."""
     root, repository = tmp_path_factory.mktemp("git"), tmp_path_factory.mktemp("repository")
-    for folder in ("skillhost", *OURS[1:]):
-        shutil.copytree(REPOSITORY / folder, repository / folder)
-    for file in ("pyproject.toml", "README.md", ".gitignore"):
-        shutil.copy(REPOSITORY / file, repository)
-    author = ("-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false")
-    for command in (["init"], ["add", "."], [*author, "commit", "-m", "Snapshot"]):
-        run("git", *command, cwd=repository)
-    url = f"git+{repository.as_uri()}"
+    url = f"git+{snapshot(repository, *OURS[1:])}"
     return Environment(root, [f"{url}#subdirectory={project}" if project else url for project in OURS])
 
 
