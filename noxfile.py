@@ -107,6 +107,18 @@ def install(session: nox.Session) -> None:
 
 
 @nox.session(tags=["ci"])
+def jobs(session: nox.Session) -> None:
+    """Four users' jobs, from built wheels, as the docs describe them."""
+    run_suite(session, "jobs")
+
+
+@nox.session(tags=["ci"])
+def soak(session: nox.Session) -> None:
+    """Sessions come and go while skills are edited underneath."""
+    run_suite(session, "soak")
+
+
+@nox.session(tags=["ci"])
 def corpus(session: nox.Session) -> None:
     """Public skills, from the folder that SKILLHOST_DATA names."""
     run_suite(session, "corpus")

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from skillhost.hookspecs import hookimpl as hookimpl
     from skillhost.host import Plugin as Plugin
     from skillhost.installed import Pack as Pack
-    from skillhost.library.library import Changes as Changes
+    from skillhost.library.changes import Changes as Changes
     from skillhost.resolver import Resolver as Resolver
     from skillhost.skill import Skill as Skill
     from skillhost.storage import cache_folder as cache_folder
@@ -65,7 +65,7 @@ _EXPORTS = {
     ),
     "hookspecs": "HookContext hookimpl",
     "host": "Plugin",
-    "library.library": "Changes",
+    "library.changes": "Changes",
     "installed": "Pack",
     "resolver": "Resolver",
     "skill": "Skill",

@@ -25,7 +25,7 @@ class Diagnostic:
 
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.path, self.line) if part)
-        return one_line(f"{place}{': ' if place else ''}{self.code} {self.message} {self.remedy}")
+        return one_line(f"{place}{': ' if place else ''}{self.code}: {self.message} {self.remedy}")
 
 
 def report(

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeVar
 import attrs
 
 from skillhost import hookspecs, installed
+from skillhost.bridge import KeepingLoops
 from skillhost.config import Config, unknown_keys
 from skillhost.contributions import Contribution, Event, Observer
 from skillhost.diagnostics import Diagnostic, describe, report
@@ -54,6 +55,7 @@ class Host:
         self._packs = installed.UntilNextInstall(self._locate_packs)
         self._context = functools.partial(HookContext, packs=self._usable_packs, **facts)
         self._plugins: list[Plugin] = []
+        self.blocking = KeepingLoops()
         self._providers: dict[tuple[type, str], Plugin] = {}
         registrations, problems = self._registrations()
         self.diagnostics = list(problems)

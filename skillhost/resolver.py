@@ -14,13 +14,14 @@ from skillhost.diagnostics import Diagnostic, fails_strict
 from skillhost.errors import ConfigError, SkillError
 from skillhost.host import Host, Plugin
 from skillhost.library import explain
-from skillhost.library.library import Changes, Library
+from skillhost.library.changes import Changes, changes_between
+from skillhost.library.library import Library
 from skillhost.library.selection import Filter, Selection
 from skillhost.library.sources import SourceInput, Sources
 from skillhost.log import WARNING, log
 from skillhost.skill import Skill
 from skillhost.storage import project_folders
-from skillhost.text import name_key, quoted, suggestion
+from skillhost.text import quoted, suggestion
 from skillhost.trust import Trust, TrustInput
 
 if TYPE_CHECKING:
@@ -77,13 +78,15 @@ class Resolver:
             if (include is not None or exclude is not None) and not (asked_for or self._root.snapshot.winners):
                 raise ValueError("include and exclude need a source to filter, and there is none.")
             self._adopt(filter)
+        self._reported: Selection | None = self._current()
+        """What the last refresh saw. A view keeps none, or each would hold an old snapshot in memory."""
 
     def _adopt(self, filter: Filter) -> None:
         self._filter = filter
         self._seen: tuple[object, object, Selection, Selection] | None = None
         selection, unfiltered = self._current(), self._unfiltered()
         for key in sorted(filter.include or ()):
-            if not (unfiltered.winner(key) or unfiltered.matching(key)):
+            if not (unfiltered.winner(key) or unfiltered.keys_matching(key)):
                 causes = [str(d) for d in explain.problems_of(unfiltered, key) if d.severity == "error"]
                 near = suggestion(key, (skill.name for skill in unfiltered.enabled))
                 raise ValueError(
@@ -95,6 +98,8 @@ class Resolver:
     def _current(self) -> Selection:
         """The same object for as long as nothing changes."""
         above = self._parent._current() if self._parent else None
+        if self._parent and self._library and self._library.disabled is not self._root.disabled:
+            self._library.disable(self._root.disabled)
         own = self._library.snapshot if self._library else None
         seen = self._seen
         if seen is None or seen[0] is not above or seen[1] is not own:
@@ -174,7 +179,7 @@ class Resolver:
         with private.closed_on_error():
             private.add_named([add] if isinstance(add, str | os.PathLike | Skill | Source) else add, "private")
             library = Library(private, self._host, self._trust, self._root.disabled) if private.opened else None
-            view._parent, view._library = self, library
+            view._parent, view._library, view._reported = self, library, None
             view._adopt(filter)
         return view
 
@@ -183,19 +188,14 @@ class Resolver:
 
     def refresh(self) -> Changes:
         """Pick up changes to skills, to trust and to the list of disabled skills. Running sessions follow."""
-        disabled = self._load_config().disabled()
-        before = self._current()
-        edited = {key for layer in self._lineage() if layer._library for key in layer._library.refresh(disabled)}
+        before = self._reported or self._current()
+        self._root.disable(self._load_config().disabled())
+        for layer in self._lineage():
+            if layer._library:
+                layer._library.refresh()
         after = self._current()
-        changes = Changes()
-        if after is not before:
-            old, new = ({name_key(s.name): s for s in selection.enabled} for selection in (before, after))
-            for key, skill in sorted(new.items()):
-                if key not in old:
-                    changes.added.append(skill.name)
-                elif key in edited or skill.location != old[key].location:
-                    changes.changed.append(skill.name)
-            changes.removed.extend(sorted(skill.name for key, skill in old.items() if key not in new))
+        self._reported = None if self._parent else after
+        changes = changes_between(before, after)
         self._host.emit(Event(kind="refresh", names=(*changes.added, *changes.changed, *changes.removed)))
         return changes
 
@@ -242,7 +242,10 @@ class Resolver:
         """Stop what sources and tool loaders have started. A view closes only what it added."""
         if self._library:
             self._library.close()
-        for loader in () if self._parent else self._host.contributions(ToolLoader):
+        if self._parent:
+            return
+        self._host.blocking.close()
+        for loader in self._host.contributions(ToolLoader):
             try:
                 if loader.close:
                     loader.close()

@@ -4,7 +4,7 @@ import itertools
 import os
 import re
 from collections.abc import Iterable, Mapping
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
@@ -68,16 +68,17 @@ class Skill:
         return cls._from_entry(FolderEntry.at(os.path.join(given, file_name)))
 
     @classmethod
-    def from_text(cls, text: str, files: Mapping[str, str | bytes] | None = None) -> "Skill":
+    def from_text(cls, text: str, files: Mapping[Any, str | bytes] | None = None) -> "Skill":
         """A skill from the text of a SKILL.md and its other files by relative path. Raises `SkillError`."""
-        entry = MemoryEntry("", {**(files or {}), "SKILL.md": text}, location="<text>")
+        files = {p.as_posix() if isinstance(p, PurePath) else p: data for p, data in (files or {}).items()}
+        entry = MemoryEntry("", {**files, "SKILL.md": text}, location="<text>")
         reading = manifest.read(entry, whole=True)
         if nameless := [d for d in manifest.diagnostics(entry, reading) if d.code in ("no-name", "unsafe-name")]:
             raise SkillError(attrs.evolve(nameless[0], severity="error", message="The skill has no usable name."))
         entry.id = reading[0]
         entry.location = f"<{entry.id}>"
         skill = cls._from_entry(entry, reading)
-        if outside := [path for path in files or () if _relative(path) != path]:
+        if outside := [path for path in files if _relative(path) != path]:
             raise skill._no_file(f"{quoted(outside[0])} is not a plain relative path with forward slashes.")
         return skill
 

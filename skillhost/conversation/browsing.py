@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from skillhost.conversation import catalog, opening, resources, wording
+from skillhost.conversation import catalog, resources, wording
 from skillhost.conversation.roster import Roster
 from skillhost.errors import ToolError
 from skillhost.skill import Skill
 from skillhost.tools import Result
 
 _SKILLS_PER_PAGE = 50
+_OLD_ARGUMENTS = "\nAny arguments filled in there were for the request that gave them. Do not reuse them for another."
 
 
 def text_argument(arguments: Mapping[str, Any], *spellings: str, required: bool = True) -> str:
@@ -42,14 +43,15 @@ def load_or_read(roster: Roster, arguments: Mapping[str, Any], delivered: set[st
         return result
     loaded = roster.load(skill)
     if roster.in_context.get(name) in loaded.accepted or loaded.content.id in delivered:
-        return Result(text=wording.already_loaded(name).text)
+        filled_in = roster.in_context.get(name, loaded.content.id) != loaded.content.id
+        return Result(text=wording.already_loaded(name).text + (_OLD_ARGUMENTS if filled_in else ""))
     delivered.add(loaded.content.id)
     return Result(text=loaded.content.text, pinned=True)
 
 
 def list_page(roster: Roster, arguments: Mapping[str, Any]) -> Result:
     selection = roster.selection
-    skills = selection.derived("by name", lambda: sorted(opening.offered(selection), key=lambda skill: skill.name))
+    skills = selection.derived("by name", lambda: sorted(selection.offered, key=lambda skill: skill.name))
     pages, page = max(1, -(-len(skills) // _SKILLS_PER_PAGE)), str(arguments.get("page") or 1).removesuffix(".0")
     if not (page.isdecimal() and len(page) < 9 and 1 <= (number := int(page)) <= pages):
         raise ToolError(f"page must be a number from 1 to {pages}.")

@@ -38,14 +38,19 @@ class Calls:
         fallback: Fallback | None = None,
         delivered: set[str] | None = None,
     ) -> Result:
-        """Only cancellation and interruption escape; any other failure is a result."""
+        """Only cancellation and interruption escape; any other failure is a result.
+
+        A call that comes with a `fallback` is not ours.
+        """
         try:
+            if fallback:
+                return await self._not_ours(call, driver, fallback)
             if execution := await self._execution(call, driver):
-                return (None if approved else await execution.refusal(driver)) or await execution.run(driver)
+                return (None if approved is True else await execution.refusal(driver)) or await execution.run(driver)
             if action := self._action(call.name):
                 result: Result = await driver.run(self._browse, action, _parsed(call.arguments), delivered)
                 return result
-            return await self._not_ours(call, driver, fallback)
+            return await self._not_ours(call, driver, None)
         except (Exception, SystemExit) as error:
             return _failure(call, error)
 

@@ -38,7 +38,7 @@ class Compaction:
         `restore` is given the envelopes that stay, and returns the note that supplies the rest.
         """
         codec, system = self._codec, self._parts.system
-        body = self._body(repair(codec, notes.strip(codec, compacted)), current)
+        body = self._body(repair(codec, notes.strip(codec, compacted), self.older), current)
         start = codec.last_compaction(body)
         if start is not None:
             # The model would not see a note ahead of the provider's own compaction, so `prepare` appends it.

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from skillhost.bridge import Driver
+from skillhost.formats import CODECS
 from skillhost.formats.codec import Codec, Message
 
 Compactor = Callable[[list[Message]], Any]
@@ -27,7 +28,7 @@ async def run(
     It gets the real messages, so that those it keeps stay the same objects. What it edits in place is copied into the
     result and then undone, so the caller's history is as before, whether or not the compactor raises.
     """
-    saved = [(container, container.copy()) for container in _containers(history)]
+    saved = [(container, container.copy()) for container in _containers(older)]
     try:
         result = as_messages(await driver.run(compactor, list(older)), "A compactor's result")
         result = _without_repeats(result, older, history)
@@ -40,7 +41,17 @@ async def run(
     if any(message is None for message in result):
         raise TypeError("A compactor's result must be a list of messages, but one of them is None.")
     given = set(map(id, older))
-    return [codec.user(m) if isinstance(m, str) and id(m) not in given else m for m in result]
+    return [message if id(message) in given else _in_format(codec, message) for message in result]
+
+
+def _in_format(codec: Codec, message: Message) -> Message:
+    """A summary may come as bare text, or as plain text in another provider's shape."""
+    if isinstance(message, str):
+        return codec.user(message)
+    if isinstance(message, dict) and message.keys() <= {"role", "content", "parts"} and not codec.texts([message]):
+        foreign = max((other.texts([message]) for other in CODECS.values()), key=len)
+        return codec.user("\n".join(foreign)) if foreign else message
+    return message
 
 
 def _without_repeats(result: list[Message], older: list[Message], history: list[Message]) -> list[Message]:

@@ -1,6 +1,5 @@
 """Telling a model that calls a tool which is not on offer how to reach it."""
 
-from skillhost.conversation import opening
 from skillhost.conversation.roster import Roster
 from skillhost.library.selection import Selection
 from skillhost.text import quoted
@@ -27,5 +26,5 @@ def way_to(roster: Roster, tool: str) -> str | None:
 
 def _owners(selection: Selection) -> dict[str, str]:
     """For each tool name, the skill of the highest precedence that has it."""
-    skills = reversed(opening.offered(selection)[:_SKILLS_SEARCHED])
-    return {name: skill.name for skill in skills for name in selection.bundles(skill).declared_tools(skill)}
+    skills = reversed(selection.offered[:_SKILLS_SEARCHED])
+    return {name: s.name for s in skills for name in selection.about(s, selection.bundles(s).declared_tools)}

@@ -89,7 +89,7 @@ class Execution:
     async def run(self, driver: Driver) -> Result:
         roster = self.roster
         if driver is BLOCKING and not self.script:
-            driver = self.bundle.blocking
+            driver = roster.blocking
         roster.touch(self.skill)
         started, failed = time.perf_counter(), True
         try:

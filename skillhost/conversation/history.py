@@ -8,6 +8,7 @@ from skillhost.formats.codec import Codec, Message, ResultBlock, Role
 from skillhost.tools import ToolCall
 
 _SHORT_TURN_ROUNDS = 3
+_FEW_MESSAGES = 3
 
 
 class Step(NamedTuple):
@@ -103,8 +104,11 @@ def split(codec: Codec, messages: list[Message]) -> Parts:
 
 
 def _request(codec: Codec, messages: list[Message]) -> tuple[int, int]:
-    """The span of the user's last message, with the notes of each `/name` beside it."""
+    """The span of the user's last message, with the notes of each `/name` beside it and a few more that are unread."""
     end = next((step.start + 1 for step in steps_backward(codec, messages) if step.role == "user"), 0)
+    unread_run = unread(codec, messages)
+    if len(unread_run) <= min(_FEW_MESSAGES, len(messages) - 1) and {*map(codec.role, unread_run)} == {"user"}:
+        return end - len(unread_run), end  # "Here is the file", "Summarise it"
     start, own_words = end, 0
     while start and codec.role(messages[start - 1]) == "user":
         own_words += not notes.is_note(codec, messages[start - 1])

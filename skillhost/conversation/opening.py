@@ -17,14 +17,9 @@ _NOTICE_LINES = 20
 UNCHANGED = wrap("library", "", "The skills are again those that the catalog lists.")
 
 
-def offered(selection: Selection) -> list[Skill]:
-    """The skills that a model may choose."""
-    return selection.derived("offered", lambda: [skill for skill in selection.enabled if skill.model_invocable])
-
-
 def catalog_of(selection: Selection, options: Options) -> Catalog:
     shape = (options.catalog_chars, options.style.tool("load"), options.style.tool("search"))
-    return selection.derived(shape, lambda: catalog.render(offered(selection), *shape))
+    return selection.derived(shape, lambda: catalog.render(selection.offered, *shape))
 
 
 def actions(selection: Selection, options: Options) -> list[str]:
@@ -33,7 +28,8 @@ def actions(selection: Selection, options: Options) -> list[str]:
         return []
     # A list that can never change has to allow for a skill with scripts that comes later.
     scripts = options.scripts and (
-        options.dispatch or selection.derived("scripts", lambda: any(map(_has_scripts, selection.enabled)))
+        options.dispatch
+        or selection.derived("scripts", lambda: any(selection.about(s, _has_scripts) for s in selection.enabled))
     )
     optional = {"dispatch": options.dispatch, "script": scripts, "search": not catalog_of(selection, options).fits}
     return [*options.style.always, *(action for action, wanted in optional.items() if wanted)]

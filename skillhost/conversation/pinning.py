@@ -57,8 +57,8 @@ class Pinning:
         compaction = Compaction(self._codec, messages)
         older = compaction.older
         compacted = await compactor.run(function, older, messages, self._codec, driver) if older else []
+        roster.notice_edits()
         with roster.lock:
-            roster.sync()
             self._let_go(roster.loaded.keys() - compaction.skills_at_work() - self.invocations.pending())
             resident = {item.id for item in self._resident}
             current = {name: loaded.accepted - resident for name, loaded in roster.loaded.items()}
@@ -67,8 +67,8 @@ class Pinning:
     def _missing(self, texts: Sequence[str], unread: Sequence[str]) -> list[Note]:
         """The notes that a context lacks. They count as delivered from here on."""
         roster = self._roster
+        roster.notice_edits()
         with roster.lock:
-            roster.sync()
             found = envelope.find(texts, [*self._resident, *(loaded.content for loaded in roster.loaded.values())])
             invoked = self.invocations.due(texts, unread, self._standing(found))
             found += itertools.chain(*invoked)
@@ -111,18 +111,19 @@ class Pinning:
     def _statuses_due(self, found: list[Envelope]) -> Note:
         """A stub for each skill that is gone, and a notice for one that is back though a stub has the last word."""
         roster = self._roster
-        last_word = {item.name: item.kind for item in (*self._resident, *found) if item.name}
+        last_word = {item.name: item for item in (*self._resident, *found) if item.name}
         note = []
         for name in sorted({*last_word, *roster.evicted}):
-            said_gone = last_word.get(name) == "unloaded"
-            if name in roster.loaded and said_gone:
-                note.append(wording.already_loaded(name))
-            elif name not in roster.loaded and not said_gone:
-                skill = roster.selection.find(name)
-                # Any tool result can imitate an envelope, and we must not repeat its words in the user's role.
-                if skill or name in roster.evicted or any(item.name == name for item in self._resident):
-                    reloadable = skill is not None and (skill.model_invocable or name in roster.evicted)
-                    note.append(wording.unloaded(name, self._options, reloadable=reloadable))
+            said = last_word.get(name)
+            if name in roster.loaded:
+                note += [wording.already_loaded(name)] if said and said.kind == "unloaded" else []
+                continue
+            skill = roster.selection.find(name)
+            # Any tool result can imitate an envelope, and we must not repeat its words in the user's role.
+            if skill or name in roster.evicted or any(item.name == name for item in self._resident):
+                reloadable = skill is not None and (skill.model_invocable or name in roster.evicted)
+                stub = wording.unloaded(name, self._options, reloadable=reloadable)
+                note += [] if said and said.id == stub.id else [stub]
         return note
 
     def _news_due(self, found: list[Envelope]) -> Note:

@@ -59,6 +59,7 @@ class Roster:
         """For each skill, the id of its text in the last history that we saw."""
         self.tool_names = ToolNames({*options.reserved, *options.style.by_name})
         self.step = 0
+        self.blocking = host.blocking
         self._current, self._host = current, host
 
     @property
@@ -84,6 +85,15 @@ class Roster:
                         self.unload(name)
                 self.selection = selection
         return self.selection
+
+    def notice_edits(self) -> None:
+        """Follow an edit to a loaded skill's text, which needs no refresh."""
+        selection = self.sync()
+        for name, loaded in list(self.loaded.items()):
+            if (bundle := _bundle(selection, name)) and bundle is not loaded.bundle:
+                with self.lock:
+                    if self.selection is selection:
+                        self._update(loaded, bundle)
 
     def load(self, skill: Skill, *, announce: bool = True) -> Loaded:
         """The caller delivers the text. Raises `SkillError` if the skill cannot be read."""

@@ -1,6 +1,7 @@
 """One conversation's view of the skills."""
 
 import contextlib
+import copy
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -14,11 +15,13 @@ from skillhost.conversation import notes, opening
 from skillhost.conversation.calls import Calls, Fallback
 from skillhost.conversation.catalog import Catalog
 from skillhost.conversation.compactor import Compactor
+from skillhost.conversation.directions import way_to
 from skillhost.conversation.options import Options
 from skillhost.conversation.pinning import Pinning
 from skillhost.conversation.roster import Roster
 from skillhost.conversation.state import VERSION, State, copy_of
 from skillhost.errors import SkillError, UnknownSkillError
+from skillhost.formats import CODECS
 from skillhost.formats.codec import Message
 from skillhost.host import Host
 from skillhost.library.selection import Selection
@@ -74,9 +77,10 @@ class Session:
         """
         roster, options = self._roster, self._options
         with roster.lock:
-            actions = opening.actions_now(self._pinning.opening, roster.sync(), options)
+            roster.sync()
+            actions = self._actions()
             builtins = map(options.style.by_action.get, actions)
-            specs = [builtin.spec() for builtin in builtins if builtin and self.handles(builtin.name)]
+            specs = [builtin.spec() for builtin in builtins if builtin and self._calls.handles(builtin.name)]
             for loaded in roster.loaded.values():
                 if not loaded.dispatched and (held or not loaded.waiting):
                     specs += [
@@ -105,7 +109,17 @@ class Session:
 
     def handles(self, name: str) -> bool:
         """Whether a call by this name is ours to answer."""
+        builtin = self._options.style.by_name.get(name)
+        if builtin and builtin.action != "dispatch" and builtin.action not in self._actions():
+            return False  # it is not on offer, so the host may have a tool of that name
         return self._calls.handles(name)
+
+    def directions(self, name: str) -> str | None:
+        """For a skill's tool that is not on offer, how the model can reach it. None if no skill is known to have it."""
+        return way_to(self._roster, name)
+
+    def _actions(self) -> list[str]:
+        return opening.actions_now(self._pinning.opening, self._roster.selection, self._options)
 
     def may_need_approval(self, name: str) -> bool:
         """Whether any call by this name, with the skills loaded now, could come back with `needs_approval`."""
@@ -159,14 +173,16 @@ class Session:
     async def _respond(self, reply: Any, fallback: Fallback | None, driver: Driver) -> list[Message]:
         self._pinning.invocations.answered()
         codec, run = self._options.codec, self._calls.run
-        calls = [call for message in codec.reply_messages(reply) for call in codec.calls(message)]
+        calls = _calls_in(reply, self._options.format)
         results: dict[int, Result] = {}
         delivered: set[str] = set()
         for index, call in enumerate(calls):
-            if self._calls.is_load(call.name):
+            if self._calls.is_load(call.name) and self.handles(call.name):
                 results[index] = await run(call, driver, delivered=delivered)
         others = [index for index in range(len(calls)) if index not in results]
-        gathered = await driver.gather(run(calls[index], driver, fallback=fallback) for index in others)
+        gathered = await driver.gather(
+            run(calls[i], driver, fallback=None if self.handles(calls[i].name) else fallback) for i in others
+        )
         results.update(zip(others, gathered, strict=True))
         answers = [(call, _viewable(results[index])) for index, call in enumerate(calls)]
         self.awaiting_approval = tuple(call for call, result in answers if result.needs_approval)
@@ -217,9 +233,13 @@ class Session:
         return await self._pinning.compact(messages, compactor, AWAITING)
 
     async def _catch_up(self) -> None:
-        """After a refresh, tools may have to be imported again, which must not hold up the event loop."""
-        if self._roster.is_stale:
-            await AWAITING.run(self._roster.sync)
+        """After an edit, tools may have to be imported again, which must not hold up the event loop."""
+        if self._roster.loaded or self._roster.is_stale:
+            await AWAITING.run(self._roster.notice_edits)
+
+    def dump(self, messages: Iterable[Message]) -> list[Any]:
+        """The messages as JSON-ready values, to store or to show a summariser. The SDKs take them back as they are."""
+        return [self._options.codec.plain(message) for message in messages]
 
     def state(self) -> dict[str, Any]:
         """JSON-ready values from which `Resolver.session(state=...)` resumes, in any process.
@@ -253,6 +273,18 @@ def _preload(roster: Roster, names: Iterable[str]) -> None:
                 roster.load(skill)
     for name in names:
         roster.load(selection.get(name))
+
+
+def _calls_in(reply: Any, format: str) -> list[ToolCall]:
+    """With copies of their arguments, so that a tool which edits them does not edit the history."""
+
+    def read_as(name: str) -> list[ToolCall]:
+        return [call for message in CODECS[name].reply_messages(reply) for call in CODECS[name].calls(message)]
+
+    calls = read_as(format)
+    if not calls and (other := next(filter(read_as, CODECS), None)):
+        raise TypeError(f"The reply has calls in the format {other!r}, but the session has format={format!r}.")
+    return [attrs.evolve(call, arguments=copy.deepcopy(call.arguments)) for call in calls]
 
 
 def _viewable(result: Result) -> Result:

@@ -77,6 +77,7 @@ class Codec(ABC):
     """Whether a history has to open with the user."""
     split_replies = False
     """Whether one reply of the model may span several messages."""
+    dumps_by_alias = True
 
     @abstractmethod
     def tools(self, specs: Sequence[ToolSpec]) -> list[Any]: ...
@@ -138,6 +139,16 @@ class Codec(ABC):
         found: list[str] = []
         _collect(messages, self.text_keys, found)
         return found
+
+    def plain(self, node: Any) -> Any:
+        """JSON-ready values that the SDK takes back. An SDK's nulls are left out, as the APIs refuse some."""
+        if hasattr(node, "model_dump"):
+            return node.model_dump(mode="json", by_alias=self.dumps_by_alias, exclude_none=True)
+        if isinstance(node, dict):
+            return {key: self.plain(value) for key, value in node.items()}
+        if isinstance(node, list | tuple):
+            return [self.plain(item) for item in node]
+        return base64.b64encode(node).decode() if isinstance(node, bytes) else node
 
     def map_texts(self, node: Any, rewrite: Callable[[str], str]) -> Any:
         """The node with each text rewritten: the very same object if none changed."""

@@ -14,6 +14,7 @@ _UNSIGNED = "skip_thought_signature_validator"
 class Gemini(Codec):
     text_keys = ("parts", "text", "function_response", "functionResponse", "response", "output", "result")
     user_first = True
+    dumps_by_alias = False
     split_replies = True  # a streamed reply is recorded chunk by chunk
 
     def tools(self, specs: Sequence[ToolSpec]) -> list[Any]:
@@ -91,7 +92,9 @@ def _is_content(message: Message) -> bool:
 
 
 def _with_parts(message: Message, role: str, parts: list[Any]) -> Message:
-    return changed(message, parts=parts) if _is_content(message) else {"role": role, "parts": parts}
+    # An SDK's message cannot hold a dict.
+    fits = isinstance(message, dict) or not any(isinstance(part, dict) for part in parts)
+    return changed(message, parts=parts) if _is_content(message) and fits else {"role": role, "parts": parts}
 
 
 def _call(part: Any) -> Any:

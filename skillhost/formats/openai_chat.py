@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from skillhost.formats.codec import Answer, Codec, FreeText, Message, ResultBlock, Role, data_url, get, without
+from skillhost.formats.codec import Answer, Codec, FreeText, Message, ResultBlock, Role, as_list, data_url, get, without
 from skillhost.tools import Media, Result, ToolCall, ToolSpec
 
 _ATTACHED = "Attached from the tool results above:"
@@ -20,6 +20,8 @@ class OpenAIChat(Codec):
         ]
 
     def reply_messages(self, reply: Any) -> Sequence[Message]:
+        if any(get(item, "function") for item in as_list(reply)):
+            return [{"tool_calls": reply}]
         choice = (get(reply, "choices") or [reply])[0]
         return super().reply_messages(get(choice, "message") or reply)
 

@@ -1,12 +1,11 @@
 """Why a skill is absent, or has the status that it has."""
 
-import os
 from collections.abc import Iterable, Iterator
 
 from skillhost import manifest
 from skillhost.diagnostics import Diagnostic
 from skillhost.discovery import nested_skills
-from skillhost.entries import FolderEntry, find_manifest
+from skillhost.entries import FolderEntry
 from skillhost.library.selection import Selection, folder_of
 from skillhost.text import name_key, quoted, suggestion
 
@@ -23,14 +22,16 @@ def explain(
 ) -> list[str]:
     """A line for each fact. `unfiltered` is as much as the asker may know of; `setup` is about plugins and config."""
     qualified = unfiltered.find(name)
-    skills = unfiltered.matching(name_key(qualified.name if qualified else name))
+    keys = sorted(unfiltered.keys_matching(name_key(qualified.name if qualified else name)))
+    skills = [(selection.contenders(key) or unfiltered.contenders(key))[0] for key in keys]
     lines = []
     for skill in skills:
         key, place = name_key(skill.name), f"{skill.location} ({skill.source})"
         if selection.winner(key) is not skill:
             lines.append(f"{skill.name} is filtered out by include or exclude: {place}")
         elif skill.status == "disabled":
-            lines.append(f"{skill.name} is disabled in {disabled.get(key)}: {place}")
+            where = disabled.get(key) or disabled.get(name_key(skill.entry.folder_name), "config")
+            lines.append(f"{skill.name} is disabled in {where}: {place}")
         else:
             lines.append(f"{skill.name} is enabled: {place}")
         if not skill.model_invocable:
@@ -49,10 +50,8 @@ def explain(
 
 
 def _nested(selection: Selection, key: str) -> Iterator[Diagnostic]:
-    """Discovery does not look inside a skill, refused or not, so that is done here."""
+    """Discovery does not look inside a skill, so that is done here."""
     parents = [skill.entry for skill in selection.everything()]
-    refused = [d.path for d in selection.diagnostics() if d.severity == "error" and d.path and os.path.isfile(d.path)]
-    parents += [FolderEntry.at(path) for path in refused if find_manifest([os.path.basename(path)])]
     for note in nested_skills(entry for entry in parents if isinstance(entry, FolderEntry)):
         nested = FolderEntry.at(note.path or "")
         if key in (name_key(nested.folder_name), name_key(manifest.read(nested)[0])):

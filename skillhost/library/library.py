@@ -1,10 +1,8 @@
 """A set of sources and their current snapshot, which a refresh swaps in one step."""
 
-import copy
 import threading
+from collections import Counter
 from collections.abc import Mapping
-
-import attrs
 
 from skillhost.host import Host
 from skillhost.library.bundles import Bundles, Key
@@ -18,56 +16,47 @@ from skillhost.text import name_key
 from skillhost.trust import Trust
 
 
-@attrs.frozen
-class Changes:
-    """The names of the enabled skills that a refresh found new, different or gone."""
-
-    added: list[str] = attrs.field(factory=list)
-    changed: list[str] = attrs.field(factory=list)
-    removed: list[str] = attrs.field(factory=list)
-
-    def __bool__(self) -> bool:
-        return bool(self.added or self.changed or self.removed)
-
-
 class Library:
     def __init__(self, sources: Sources, host: Host, trust: Trust, disabled: Mapping[str, str]) -> None:
         self._sources = sources
         self.disabled = disabled
         self.validation = Validation(host)
-        self.bundles = Bundles(host, trust, lambda key: bool(self.snapshot.shadowed(key)))
+        self.bundles = Bundles(host, trust, lambda key: self.snapshot.is_contested(key))
         self.index = SearchIndex([opened.source.name for opened in sources.opened])
         self._positions = {opened.origin: position for position, opened in enumerate(sources.opened)}
         self._refreshing = threading.Lock()
         self.snapshot = Snapshot(
-            [scan(opened, None, self.validation) for opened in sources.opened], disabled, self.validation
+            [scan(opened, None, self.validation) for opened in sources.opened], disabled, self.validation, Counter()
         )
 
     def owns(self, skill: Skill) -> bool:
         return skill.origin in self._positions
 
-    def refresh(self, disabled: Mapping[str, str]) -> set[str]:
-        """Returns the name keys of the skills whose content or trust changed in place."""
+    def disable(self, disabled: Mapping[str, str]) -> None:
+        with self._refreshing:
+            if disabled != self.disabled:
+                self.snapshot = Snapshot(self.snapshot.listings, disabled, self.validation, self.snapshot.edits)
+            self.disabled = disabled
+
+    def refresh(self) -> None:
+        """Sessions and views notice a change by the snapshot's identity."""
         with self._refreshing:
             old = self.snapshot
-            pairs = list(zip(self._sources.opened, old.listings, strict=True))
+            pairs = zip(self._sources.opened, old.listings, strict=True)
             listings = [scan(opened, listing, self.validation) for opened, listing in pairs]
 
             def current(key: Key) -> Skill | None:
                 row = listings[self._positions[key[0]]].rows.get(key[1])
                 return row.skill if row else None
 
-            edited = {name_key(name) for name in self.bundles.recheck(current)}
-            if listings != old.listings or disabled != self.disabled:
-                for before, after in zip(old.listings, listings, strict=True):
-                    for key, row in after.rows.items() if after is not before else ():
-                        if (earlier := before.rows.get(key)) and earlier.edition != row.edition:
-                            edited.add(name_key(row.reading[0]))
-                self.disabled = disabled
-                self.snapshot = Snapshot(listings, disabled, self.validation)
-            elif edited:
-                self.snapshot = copy.copy(old)  # sessions notice a change by the snapshot's identity
-            return edited
+            edited = self.bundles.recheck(current)
+            for before, after in zip(old.listings, listings, strict=True):
+                for key, row in after.rows.items() if after is not before else ():
+                    if (earlier := before.rows.get(key)) and earlier.edition != row.edition:
+                        edited.append(row.reading[0])
+            if edited or listings != old.listings:
+                edits = old.edits + Counter(map(name_key, edited))
+                self.snapshot = Snapshot(listings, self.disabled, self.validation, edits)
 
     def close(self) -> None:
         self.bundles.clear()

@@ -1,5 +1,6 @@
 """What one resolver or view sees at one moment: a snapshot, over its parent's, through a filter."""
 
+import bisect
 import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
@@ -8,11 +9,12 @@ from typing import Any, TypeVar
 import attrs
 
 from skillhost.diagnostics import Diagnostic
+from skillhost.entries import MANIFESTS
 from skillhost.errors import UnknownSkillError
 from skillhost.library.bundles import Bundles
 from skillhost.library.library import Library
 from skillhost.library.search import search
-from skillhost.library.snapshot import in_precedence_order
+from skillhost.library.snapshot import Snapshot, listing_order, shadow_notice, shadowed
 from skillhost.skill import Skill
 from skillhost.text import name_key, quoted, suggestion
 
@@ -43,7 +45,7 @@ def _keys(names: Iterable[str]) -> frozenset[str]:
 
 
 class Selection:
-    """The filter applies to the parent's skills. Looking up a name takes the same time at any size."""
+    """The filter applies to the parent's skills, before precedence. A look-up takes the same time at any size."""
 
     def __init__(self, parent: "Selection | None", filter: Filter, library: Library | None) -> None:
         self.parent, self.filter, self.library = parent, filter, library
@@ -52,18 +54,27 @@ class Selection:
 
     def derived(self, key: object, make: Callable[[], T]) -> T:
         """A value that depends on this selection alone, made once."""
-        if key not in self._derived:
-            self._derived[key] = make()
-        value: T = self._derived[key]
-        return value
+        return _remembered(self._derived, key, make)
+
+    def about(self, skill: Skill, question: Callable[[Skill], T]) -> T:
+        """An answer that takes reading a skill's files, found once for all views."""
+        _, snapshot = self._home_of(skill)
+        return _remembered(snapshot.notes, (getattr(question, "__func__", question), skill), lambda: question(skill))
+
+    def contenders(self, key: str) -> list[Skill]:
+        """The skills that have a name, enabled or not, from the highest precedence down."""
+        own = self.snapshot.contenders(key) if self.snapshot else []
+        if not self.parent:
+            return own
+        inherited = [s for s in self.parent.contenders(key) if self.filter.admits(s.name, s.entry.folder_name)]
+        return sorted([*own, *inherited], key=lambda skill: -skill.origin.rank)
 
     def winner(self, key: str) -> Skill | None:
-        """The skill that holds a name, enabled or not."""
-        own = self.snapshot.winners.get(key) if self.snapshot else None
-        inherited = self.parent.winner(key) if self.parent and (not own or own.origin.remote) else None
-        if inherited and self._admits(inherited) and not (own and inherited.origin.remote):
-            return inherited
-        return own
+        return next(iter(self.contenders(key)), None)
+
+    def shadowed(self, key: str) -> list[Skill]:
+        winner, *rivals = self.contenders(key)
+        return self.derived(("shadowed", key), lambda: shadowed(winner, rivals)) if rivals else []
 
     def find(self, name: str) -> Skill | None:
         """An enabled skill by its name, or one of a name's skills by its qualified name."""
@@ -84,91 +95,97 @@ class Selection:
             raise UnknownSkillError(f"There is no skill {quoted(name)}.{near}")
         return skill
 
-    def matching(self, key: str) -> list[Skill]:
-        """The winners with that name or that folder's name."""
-        found = [*self.snapshot.by_folder.get(key, ())] if self.snapshot else []
-        found += self.parent.matching(key) if self.parent else []
-        return [skill for skill in dict.fromkeys([self.winner(key), *found]) if skill and self._wins(skill)]
-
-    def shadowed(self, key: str) -> list[Skill]:
-        own = self.snapshot.shadowed(key) if self.snapshot else []
-        if not self.parent:
-            return own
-        inherited = self.parent.winner(key)
-        if inherited is None or not self._admits(inherited):
-            return own
-        rivals = [inherited, *filter(None, [self.snapshot.winners.get(key) if self.snapshot else None])]
-        beaten = [attrs.evolve(s, status="shadowed", alias=s.qualified_name) for s in rivals if not self._wins(s)]
-        excluded = Filter(exclude=self.filter.exclude)
-        return [*own, *beaten, *(s for s in self.parent.shadowed(key) if excluded.admits(s.entry.folder_name))]
+    def keys_matching(self, key: str) -> set[str]:
+        """The name keys of the skills that have this name, or a folder of this name."""
+        keys = {key, *(name for _, snapshot in self._layers() for name in snapshot.by_folder.get(key, ()))}
+        return {k for k in keys for s in self.contenders(k) if key in (k, name_key(s.entry.folder_name))}
 
     @cached_property
     def enabled(self) -> list[Skill]:
-        """From the highest precedence down."""
-        own = self.snapshot.enabled if self.snapshot else []
-        if not self.parent:
-            return own
-        if self.filter.include is not None:
-            named = {skill for key in self.filter.include for skill in self.parent.matching(key)}
-            inherited = in_precedence_order([skill for skill in named if skill.status == "enabled"])
-        else:
-            inherited = self.parent.enabled
-        hidden = {skill for key in self.filter.exclude for skill in self.parent.matching(key)}
-        hidden |= {
-            rival for skill in own if (rival := self.parent.winner(name_key(skill.name))) and not self._wins(rival)
-        }
-        if not own and not hidden:
-            return inherited
-        return [*filter(self._wins, own), *(skill for skill in inherited if skill not in hidden)]
+        """In `listing_order`."""
+        if self.parent:
+            return self._adjusted(self.parent, self.parent.enabled, lambda skill: True)
+        return self.snapshot.enabled if self.snapshot else []
+
+    @cached_property
+    def offered(self) -> list[Skill]:
+        """The enabled skills that a model may choose."""
+        if self.parent:
+            return self._adjusted(self.parent, self.parent.offered, lambda skill: skill.model_invocable)
+        return [skill for skill in self.enabled if skill.model_invocable]
+
+    def _adjusted(self, parent: "Selection", inherited: list[Skill], among: Callable[[Skill], bool]) -> list[Skill]:
+        """The parent's list, with only the names looked at again that this view filters or adds."""
+        skills = list(inherited) if self.filter.include is None else []
+        keys = {key for name in self.filter.include or self.filter.exclude for key in parent.keys_matching(name)}
+        for key in keys.union(self.snapshot.winners if self.snapshot else ()):
+            if old := parent.winner(key):
+                index = bisect.bisect_left(skills, listing_order(old), key=listing_order)
+                if skills[index : index + 1] == [old]:
+                    del skills[index]
+            if (new := self.winner(key)) and new.status == "enabled" and among(new):
+                bisect.insort(skills, new, key=listing_order)
+        return skills
 
     def everything(self) -> list[Skill]:
         """The enabled, the disabled and the shadowed."""
-        keys = dict.fromkeys(key for layer in self._layers() if layer.snapshot for key in layer.snapshot.winners)
+        keys = dict.fromkeys(key for _, snapshot in self._layers() for key in snapshot.winners)
         return [skill for key in keys if (winner := self.winner(key)) for skill in (winner, *self.shadowed(key))]
 
     def packaged(self) -> list[Skill]:
         """The enabled skills that a skill.json defines."""
-        found = [skill for layer in self._layers() if layer.snapshot for skill in layer.snapshot.packaged]
-        return in_precedence_order([skill for skill in found if self._wins(skill)])
+        found = (skill for _, snapshot in self._layers() for skill in snapshot.packaged)
+        return sorted(filter(self._wins, found), key=listing_order)
+
+    def edits(self, key: str) -> int:
+        return sum(snapshot.edits[key] for _, snapshot in self._layers())
 
     def bundles(self, skill: Skill) -> Bundles:
-        return next(layer.library for layer in self._layers() if layer.library and layer.library.owns(skill)).bundles
+        return self._home_of(skill)[0].bundles
 
     def search(self, query: str, limit: int, among: Callable[[Skill], bool] = lambda skill: True) -> list[Skill]:
-        layers = [(ly.library.index, ly.snapshot.listings) for ly in self._layers() if ly.library and ly.snapshot]
+        layers = [(library.index, snapshot.listings) for library, snapshot in self._layers()]
         ranked = search(layers, query, lambda skill: self._wins(skill) and among(skill), max(limit, 0))
         named = self.find(query.strip()) or self.find("-".join(query[:300].lower().split()))
         return list(dict.fromkeys([named, *ranked] if named and among(named) else ranked))[: max(limit, 0)]
 
     def diagnostics(self) -> list[Diagnostic]:
-        found = [problem for problem in self.parent.diagnostics() if self._concerns(problem)] if self.parent else []
+        losers = [skill for skill in self.everything() if skill.status == "shadowed"]
+        notices = [shadow_notice(loser, self.contenders(name_key(loser.name))[0]) for loser in losers]
+        withheld = (self.bundles(skill).withheld(skill) for skill in self.enabled if not skill.origin.vouched_for)
+        return [*self._recorded(), *notices, *filter(None, withheld)]
+
+    def _recorded(self) -> list[Diagnostic]:
+        inherited = self.parent._recorded() if self.parent else []
+        found = [d for d in inherited if d.skill is None or self.filter.admits(d.skill, folder_of(d))]
         if self.library and self.snapshot:
-            bundles, skills = self.library.bundles, self.snapshot.enabled
-            withheld = filter(None, map(bundles.withheld, skills))
-            found += [*self.snapshot.diagnostics, *withheld, *bundles.problems()]
+            found += [*self.snapshot.diagnostics, *self.library.bundles.problems()]
         return found
 
-    def _layers(self) -> Iterator["Selection"]:
-        layer: Selection | None = self
-        while layer:
-            yield layer
-            layer = layer.parent
+    def _layers(self) -> Iterator[tuple[Library, Snapshot]]:
+        """From this view up to its root."""
+        if self.library and self.snapshot:
+            yield self.library, self.snapshot
+        if self.parent:
+            yield from self.parent._layers()
+
+    def _home_of(self, skill: Skill) -> tuple[Library, Snapshot]:
+        return next(layer for layer in self._layers() if layer[0].owns(skill))
 
     def _wins(self, skill: Skill) -> bool:
         return self.winner(name_key(skill.name)) is skill
 
-    def _admits(self, skill: Skill) -> bool:
-        return not self.filter or self.filter.admits(skill.name, skill.entry.folder_name)
 
-    def _concerns(self, problem: Diagnostic) -> bool:
-        if problem.skill is None or not self.filter:
-            return True
-        winner = self.parent.winner(name_key(problem.skill)) if self.parent else None
-        folders = [folder_of(problem), *([winner.entry.folder_name] if winner else [])]
-        return self.filter.admits(problem.skill, *folders)
+def _remembered(memory: dict[object, Any], key: object, make: Callable[[], T]) -> T:
+    if key not in memory:
+        memory[key] = make()
+    value: T = memory[key]
+    return value
 
 
 def folder_of(problem: Diagnostic) -> str:
     """The name of the folder of the skill that a diagnostic is about."""
     folder, file = os.path.split(problem.path or "")
-    return os.path.basename(folder) if file.lower() in ("skill.md", "skill.json") else problem.skill or ""
+    if os.path.basename(folder) == "tools" and file.endswith(".py"):
+        return os.path.basename(os.path.dirname(folder))
+    return os.path.basename(folder) if file.lower() in MANIFESTS or file.endswith(".py") else problem.skill or ""

@@ -3,11 +3,15 @@
 import collections
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from operator import attrgetter
+from typing import Any
 
 import attrs
 
 from skillhost import manifest
 from skillhost.diagnostics import Diagnostic, report
+from skillhost.discovery import nested_skills
+from skillhost.entries import FolderEntry
 from skillhost.errors import SkillError
 from skillhost.library.scan import Listing, Row
 from skillhost.library.validation import Validation
@@ -16,52 +20,68 @@ from skillhost.text import name_key, quoted
 
 
 class Snapshot:
-    def __init__(self, listings: Sequence[Listing], disabled: Mapping[str, str], validation: Validation) -> None:
+    def __init__(
+        self,
+        listings: Sequence[Listing],
+        disabled: Mapping[str, str],
+        validation: Validation,
+        edits: collections.Counter[str],
+    ) -> None:
         self.listings = listings
+        self.edits = edits
+        """By name key, how often a skill's content or trust has been seen to change in place."""
         self._validation = validation
         self.winners: dict[str, Skill] = {}
         """By name key; the disabled are among them, with that status."""
-        self._rivals: dict[str, list[Skill]] = {}
+        self.contested: dict[str, list[Skill]] = {}
+        """For each name that several skills have, all of them, from the highest precedence down."""
         self.packaged: list[Skill] = []
+        self.notes: dict[object, Any] = {}
+        """What views have worked out about these skills, for other views to use."""
         winners = self.winners
         for row in self.rows():
             if skill := row.skill:
                 key = name_key(skill.name)
                 if (holder := winners.setdefault(key, skill)) is not skill:
-                    self._rivals.setdefault(key, [holder]).append(skill)
+                    self.contested.setdefault(key, [holder]).append(skill)
                 if manifest.is_packaged(row.entry):
                     self.packaged.append(skill)
-        for key, rivals in self._rivals.items():
+        for key, rivals in self.contested.items():
             rivals.sort(key=_precedence)
-            winners[key] = rivals.pop(0)
-        for key in disabled.keys() & winners.keys():
-            winners[key] = attrs.evolve(winners[key], status="disabled")
-        self._shadowed: dict[str, list[Skill]] = {}
+            winners[key] = rivals[0]
+        # It is a name that is disabled, or a project could switch off the host's skill to put its own in its place.
+        named = disabled.keys() & winners.keys()
+        for key in named | {key for folder in disabled.keys() - named for key in self.by_folder.get(folder, ())}:
+            off = [attrs.evolve(skill, status="disabled") for skill in self.contenders(key)]
+            winners[key] = off[0]
+            if len(off) > 1:
+                self.contested[key] = off
 
     def rows(self) -> Iterator[Row]:
         for listing in self.listings:
             yield from listing.rows.values()
 
+    def contenders(self, key: str) -> list[Skill]:
+        return self.contested.get(key) or ([self.winners[key]] if key in self.winners else [])
+
+    def is_contested(self, key: str) -> bool:
+        """Whether skills that differ have this name."""
+        return key in self.contested and len(_distinct(self.contested[key])) > 1
+
     @cached_property
     def enabled(self) -> list[Skill]:
-        """From the highest precedence down, and by name within a source."""
-        return in_precedence_order([skill for skill in self.winners.values() if skill.status == "enabled"])
+        """In `listing_order`."""
+        skills = sorted((s for s in self.winners.values() if s.status == "enabled"), key=attrgetter("name"))
+        return sorted(skills, key=attrgetter("origin.rank"), reverse=True)
 
     @cached_property
-    def by_folder(self) -> dict[str, list[Skill]]:
-        index: dict[str, list[Skill]] = {}
-        for skill in self.winners.values():
-            index.setdefault(name_key(skill.entry.folder_name), []).append(skill)
+    def by_folder(self) -> dict[str, list[str]]:
+        """From a folder's name to the name keys of the skills in such folders."""
+        index: dict[str, list[str]] = {}
+        for row in self.rows():
+            if row.skill:
+                index.setdefault(name_key(row.entry.folder_name), []).append(name_key(row.skill.name))
         return index
-
-    def shadowed(self, key: str) -> list[Skill]:
-        """The losers of a name, each with a qualified name of its own. Identical copies are folded away."""
-        if key in self._rivals and key not in self._shadowed:
-            self._shadowed[key] = _losers(self.winners[key], self._rivals[key])
-        return self._shadowed.get(key, [])
-
-    def all_shadowed(self) -> list[Skill]:
-        return [skill for key in self._rivals for skill in self.shadowed(key)]
 
     @cached_property
     def diagnostics(self) -> list[Diagnostic]:
@@ -74,11 +94,15 @@ class Snapshot:
             found += row.findings
             if row.skill:
                 found += self._validation.run(self._validation.advisory, row.skill)
-        found += [shadow_notice(skill, self.winners[name_key(skill.name)]) for skill in self.all_shadowed()]
+        # A refused SKILL.md may be a category's index, with real skills below it.
+        refused = [row.entry for row in self.rows() if row.reading[1] is None and isinstance(row.entry, FolderEntry)]
+        listed = {row.entry.manifest_location for row in self.rows()} if refused else set()
+        found += [note for note in nested_skills(refused) if note.path not in listed]
         return list(dict.fromkeys(found))  # one folder may be reached through two sources
 
 
-def _losers(winner: Skill, rivals: list[Skill]) -> list[Skill]:
+def shadowed(winner: Skill, rivals: list[Skill]) -> list[Skill]:
+    """The losers of a name, each with a qualified name of its own. Identical copies are folded away."""
     losers: list[Skill] = []
     taken = {winner.qualified_name}
     for skill in _distinct([winner, *rivals])[1:]:
@@ -109,7 +133,7 @@ def clashes(skills: list[Skill]) -> Iterator[Diagnostic]:
         by_name.setdefault(name_key(skill.name), []).append(skill)
     for winner, *rivals in by_name.values():
         if rivals:
-            yield from (shadow_notice(loser, winner) for loser in _losers(winner, rivals))
+            yield from (shadow_notice(loser, winner) for loser in shadowed(winner, rivals))
 
 
 def shadow_notice(loser: Skill, winner: Skill) -> Diagnostic:
@@ -120,10 +144,9 @@ def shadow_notice(loser: Skill, winner: Skill) -> Diagnostic:
     return report("shadowed", message, path=loser.location, skill=loser.name)
 
 
-def in_precedence_order(skills: list[Skill]) -> list[Skill]:
-    skills.sort(key=lambda skill: skill.name)
-    skills.sort(key=lambda skill: skill.origin.rank, reverse=True)
-    return skills
+def listing_order(skill: Skill) -> tuple[int, str]:
+    """From the highest precedence down, and by name within a source."""
+    return -skill.origin.rank, skill.name
 
 
 def _precedence(skill: Skill) -> tuple[int, bool, int, str]:

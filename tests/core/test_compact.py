@@ -281,3 +281,43 @@ def test_a_users_words_around_a_skills_text_are_kept(talk):
     talk.say("More.")
     talk.compact(list)
     assert [talk.count(text) for text in ("Before.", "After.", RULE, "staging")] == [1, 1, 1, 0]
+
+
+@pytest.mark.parametrize(
+    "summary", [{"role": "user", "content": "GIST"}, {"role": "user", "parts": [{"text": "GIST"}]}]
+)
+def test_a_summary_in_another_providers_shape_is_kept(talk, summary):
+    talk.turn("Hello.")
+    talk.say("Carry on.")
+    talk.compact(lambda older: [summary])
+    assert talk.count("GIST") == 1
+
+
+def test_user_messages_that_the_model_has_yet_to_read_are_spared(talk):
+    talk.turn("Hello.")
+    talk.say("Here is the file.")
+    talk.say("Summarise it.")
+    talk.compact()
+    assert (talk.count("Hello."), talk.count("Here is the file.")) == (0, 1)
+
+
+def test_the_hosts_own_edit_during_a_compaction_stays(resolver):
+    messages = [{"role": role, "content": "old"} for role in ("user", "assistant", "user")]
+    resolver.session().compact(messages, lambda older: messages[-1].update(content="new") or [])
+    assert messages[-1]["content"] == "new"
+
+
+def test_a_skill_that_comes_back_after_a_bad_save_can_be_loaded_again(talk, tmp_path):
+    talk.turn("Review it.", load("review"))
+    text = (file := tmp_path / "review/SKILL.md").read_text()
+    for content in ("", text):
+        file.write_text(content)
+        talk.resolver.refresh()
+        talk.turn("Go on.")
+    assert talk.count("To use it again, call load_skill") == 1
+
+
+def test_a_repeated_load_warns_off_the_arguments_of_an_earlier_invocation(talk):
+    talk.session.activate("deploy", "production")
+    talk.round()
+    assert "Do not reuse them" in talk.session.call(*load("deploy")).text

@@ -226,3 +226,48 @@ def test_sources_are_closed_with_the_resolver_and_when_it_cannot_be_made(tmp_pat
     with pytest.raises(ValueError, match="not a skill"):
         resolver.view(add=[source], include=["absent"])
     assert len(closed) == 3
+
+
+def test_filters_choose_among_folders_of_one_name_before_precedence_does(tmp_path):
+    for tenant in ("acme", "globex"):
+        write_skill(tmp_path, "billing", body=tenant, folder=f"{tenant}-billing")
+    shared = Resolver(tmp_path)
+    for make in (shared.view, lambda **options: Resolver(tmp_path, **options)):
+        for own, other in (("acme", "globex"), ("globex", "acme")):
+            for resolver in (make(include=[f"{own}-billing"]), make(exclude=[f"{other}-billing"])):
+                assert [(skill.body, skill.status) for skill in resolver.skills(all=True)] == [(f"{own}\n", "enabled")]
+                assert [skill.body for skill in resolver.search("billing") + resolver.skills()] == [f"{own}\n"] * 2
+                assert resolver.session().call("load_skill", {"name": f"{other}-billing:billing"}).is_error
+                assert f"{other}-billing" not in str(resolver.diagnostics)
+
+
+def test_a_view_reports_the_shared_skill_that_its_own_shadows(tmp_path):
+    write_skill(tmp_path, "billing")
+    resolver = Resolver(tmp_path)
+    assert codes(resolver.view(add=[Skill.from_text(skill_text("billing", body="own"))])) == ["shadowed"]
+    assert codes(resolver) == []
+
+
+def test_disabling_takes_a_folders_name_and_reaches_live_views(tmp_path):
+    write_skill(tmp_path, "returns", folder="returns_v2")
+    config = write_files(tmp_path, {"config.toml": ""}) / "config.toml"
+    resolver = Resolver(tmp_path, config=config)
+    view = resolver.view(add=[Skill.from_text(skill_text("private"))])
+    config.write_text('[skills]\ndisabled = ["returns_v2", "private"]\n')
+    resolver.refresh()
+    assert view.skills() == []
+
+
+def test_a_views_refresh_does_not_use_up_the_resolvers_report(tmp_path):
+    write_skill(tmp_path, "old")
+    resolver = Resolver(tmp_path)
+    write_skill(tmp_path, "old", body="Edited.")
+    write_skill(tmp_path, "new")
+    for changes in (resolver.view().refresh(), resolver.refresh()):
+        assert (changes.added, changes.changed) == (["new"], ["old"])
+
+
+def test_skills_below_a_refused_index_file_are_reported(tmp_path):
+    write_files(tmp_path, {"category/SKILL.md": "# Index"})
+    write_skill(tmp_path / "category", "hidden")
+    assert codes(Resolver(tmp_path)) == ["no-frontmatter", "nested-skill"]

@@ -12,11 +12,13 @@ _BODY_CHARS = 24_000
 _QUERY_CHARS = 4_000
 _HINT_KEYS = ("when_to_use", "tags", "keywords", "triggers")
 
+_SYMBOLS = {"C++": "cpp", "c++": "cpp", "C#": "csharp", "c#": "csharp", "F#": "fsharp"}
+
 _WORD = re.compile(r"[^\W_]+")
 _HUMP = re.compile(r"[A-Z](?<=[a-z0-9][A-Z])[A-Za-z0-9]*")
 _PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z0-9]+")
 _ACCENT = re.compile("[\u0300-\u036f]")
-_UNSPACED = re.compile("[\u3041-\u3096\u30a1-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af]+")
+_UNSPACED = re.compile("[\u0e01-\u0e4e\u3041-\u3096\u30a1-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af]+")
 _STOP_WORDS = frozenset(
     """a about an and any are as at be been but by can could d do does for from get had has have he help her his how i
     if in into is it its just ll m me my need no not of on or our please re s she should so some t than that the their
@@ -50,6 +52,8 @@ def _prepared(text: str) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
         text = _UNSPACED.sub(_character_pairs, text.encode(errors="replace").decode())
+    for symbol, word in _SYMBOLS.items():
+        text = text.replace(symbol, word)
     # `getUserId` stays, so that "github" finds GitHub, and its parts follow the text.
     identifiers = (_WORD.findall(text, max(hump.start() - 24, 0), hump.end())[-1] for hump in _HUMP.finditer(text))
     return " ".join([text, *(part for identifier in identifiers for part in _PART.findall(identifier))])
@@ -57,4 +61,4 @@ def _prepared(text: str) -> str:
 
 def _character_pairs(run: re.Match[str]) -> str:
     """These scripts put no spaces between words, and overlapping pairs match well without a dictionary."""
-    return f" {' '.join(map(''.join, itertools.pairwise(run[0]))) or run[0]} "
+    return f" {' '.join(map(''.join, itertools.pairwise(run[0] + ' ')))}"
