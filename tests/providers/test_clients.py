@@ -141,3 +141,15 @@ def test_the_stand_in_binds_thinking_to_its_prefix(server, resolver):
     for change in ({"system": "New."}, {"tools": session.tools()[:1]}, {"messages": edited}):
         with pytest.raises(anthropic.BadRequestError, match="bound to another prefix"):
             anthropic.Anthropic().messages.create(**good | change)
+
+
+@pytest.mark.parametrize("format", PROVIDERS)
+def test_a_dumped_history_is_accepted_after_a_restart(server, resolver, format):
+    session, send, messages = converse(server, resolver, format)
+    send(messages)
+    stored = json.dumps({"messages": session.dump(messages), "state": session.state()})
+    saved = json.loads(stored)
+    resumed = resolver.session(state=saved["state"])
+    assert resumed.prepare(saved["messages"]) == saved["messages"]
+    sender(format, resumed)(saved["messages"])
+    assert json.dumps(server.accepted[format][-1].messages).count(RULE) == 1
