@@ -17,6 +17,7 @@ logger = logging.getLogger("skillhost.mcp")
 class Library:
     def __init__(self, resolver: Resolver, options: Mapping[str, Any]) -> None:
         self.resolver, self._options = resolver, options
+        self.runs_scripts = bool(options.get("scripts"))
         self.skills: dict[str, Skill] = {}
         """By the name in their URIs, sorted. It is replaced when any of them changes."""
         self.remote_labels: set[str] = set()

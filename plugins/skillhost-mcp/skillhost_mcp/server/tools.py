@@ -80,9 +80,9 @@ class Tools:
         self, tool: str, arguments: dict[str, Any], skill: Skill | None, approval: Approval
     ) -> tuple[Session, dict[str, Any]]:
         """A session in which the call can run although it has seen no earlier one, and the arguments to give it."""
-        session = self._library.session(approve=approval.decide)
-        if not session.handles(tool):
+        if tool not in (LOAD, SEARCH, CALL) and not (tool == SCRIPT and self._library.runs_scripts):
             raise MCPError(types.INVALID_PARAMS, f"Unknown tool: {tool[:500]}")
+        session = self._library.session(approve=approval.decide)
         needs_loading = tool in (CALL, SCRIPT)
         if tool == LOAD:
             resource = self._servable(skill, arguments["resource"]) if skill and arguments.get("resource") else None
