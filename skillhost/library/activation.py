@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from skillhost.bridge import Driver
 from skillhost.code.loading import ToolLoading
 from skillhost.code.scripts import scripts_of
 from skillhost.diagnostics import Diagnostic
@@ -32,8 +31,6 @@ class Bundle:
     scripts: list[str]
     problems: list[Diagnostic]
     trust: Trust
-    blocking: Driver
-    """How a sync host waits for its async tools."""
     tools: dict[str, "BoundTool"]
     runnable: Skill | None = None
     """The skill whose code may run, in its own folder or in a private copy. None if it is not trusted."""
@@ -93,7 +90,7 @@ class Survey:
                     code[path] = self._skill._read(path)
         return code
 
-    def activate(self, trust: Trust, blocking: Driver) -> Bundle:
+    def activate(self, trust: Trust) -> Bundle:
         """Runs the skill's code, if it is trusted."""
         bundle = Bundle(
             skill=self._skill,
@@ -104,7 +101,6 @@ class Survey:
             tools=self._loading.tools,
             problems=self._loading.problems,
             trust=trust,
-            blocking=blocking,
         )
         if self._trusted:
             if self._contents is None:

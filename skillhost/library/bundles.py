@@ -7,7 +7,6 @@ from collections.abc import Callable
 
 import attrs
 
-from skillhost.bridge import KeepingLoops
 from skillhost.code.importer import remove_dropped_packages
 from skillhost.code.loading import ToolLoading, missing_modules
 from skillhost.diagnostics import Diagnostic, report
@@ -45,7 +44,6 @@ class Bundles:
         self._locks: dict[Key, threading.RLock] = {}
         self._replaced: set[str] = set()
         """Skills whose bundle changed between refreshes, so that other sessions still hold the old one."""
-        self._blocking = KeepingLoops()
 
     def get(self, skill: Skill) -> Bundle:
         """Raises `SkillError` if the skill cannot be read."""
@@ -71,7 +69,7 @@ class Bundles:
         if same and not same.retry:
             return attrs.evolve(same, grant=grant, stamp=stamp)
         started = time.monotonic()
-        bundle = survey.activate(self._trust, self._blocking)
+        bundle = survey.activate(self._trust)
         if same and bundle.has_failed:
             # That is no change. A slow failure, such as a server's timeout, must not hold up every load.
             seconds = time.monotonic() - started
@@ -101,7 +99,6 @@ class Bundles:
     def clear(self) -> None:
         self._made.clear()
         remove_dropped_packages()
-        self._blocking = KeepingLoops()
 
     def is_trusted(self, skill: Skill) -> bool:
         grant = self._grant(skill)
