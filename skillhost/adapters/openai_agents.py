@@ -12,6 +12,7 @@ from agents import (
     AgentHooks,
     FunctionTool,
     Handoff,
+    Model,
     RunContextWrapper,
     TContext,
     Tool,
@@ -22,14 +23,15 @@ from agents import (
 )
 from agents.tool_context import ToolContext
 
-from skillhost.adapters.conversation import Conversation, Skills, Step, Store, after
-from skillhost.adapters.transcript import Dialect
+from skillhost.adapters.conversation import Conversation, Skills, Step, Store, after, is_claude
+from skillhost.adapters.transcript import Dialect, media_after_results
 from skillhost.formats.codec import data_url, get
 from skillhost.tools import Media, Result, ToolCall, ToolSpec
 
 __all__ = ["Skills", "SkillsAgent"]
 
-_BEGUN = "skillhost_begun"
+_BEGUN, _ASKED, _APPROVED = "skillhost_begun", "skillhost_asked", "skillhost_approved"
+_CHAT_MODELS = {"OpenAIChatCompletionsModel", "LitellmModel", "AnyLLMModel"}
 
 
 @dataclass
@@ -81,7 +83,7 @@ class SkillsAgent(Agent[TContext]):
             self._store(context),
             context.context,
             dialect=_DIALECT,
-            model=str(getattr(self.model, "model", self.model)),
+            model=self._model_name,
             host_tools=host_tools,
             history=history,
             typed=_DIALECT.typed(history[-1]) if history and not begun else "",
@@ -94,11 +96,19 @@ class SkillsAgent(Agent[TContext]):
             run.items += items
         else:
             run.items, run.shown = list(items), 0
+        if not self.skills_store and is_claude(self._model_name):
+            run.items = _without_earlier_reasoning(run.items)
         shown = run.step.complete(run.items)
+        if not _takes_media_in_results(self.model):
+            shown = _media_moved(shown, run.step.session.handles)
         run.step.save()
         _RunRecord(context, self)[_BEGUN] = True
         new, run.shown = shown[run.shown :], len(shown)
         return new
+
+    @property
+    def _model_name(self) -> str:
+        return str(getattr(self.model, "model", self.model))
 
 
 class _RunRecord:
@@ -144,14 +154,33 @@ class _SkillTool:
     async def _needs_approval(self, context: RunContextWrapper[Any], arguments: dict[str, Any], id: str) -> bool:
         conversation = await self._resume(context)
         obstacle = self._checked[id] = await conversation.session.acheck(self._spec.name, arguments)
-        return bool(obstacle and obstacle.needs_approval)
+        needed = bool(obstacle and obstacle.needs_approval)
+        if needed and context.is_tool_approved(self._spec.name, id) is None:
+            _RunRecord(context, self._agent)[f"{_ASKED}/{id}"] = True
+        return needed
+
+    def _is_approved(self, context: RunContextWrapper[Any], id: str, arguments: str) -> bool:
+        """`always_approve` covers a name, and the dispatcher's would cover every tool. It covers the one asked for."""
+        if context.is_tool_approved(self._spec.name, id) is not True:
+            return False
+        if not self._spec.name.endswith("call_skill_tool"):
+            return True
+        try:
+            given = json.loads(arguments)
+            target = f"{_APPROVED}/{json.dumps([given.get(key) for key in ('skill', 'name', 'tool')])}"
+        except (ValueError, AttributeError):
+            return False
+        record = _RunRecord(context, self._agent)
+        if record.get(f"{_ASKED}/{id}"):
+            record[target] = True
+        return bool(record.get(target))
 
     async def _invoke(self, context: ToolContext[Any], arguments: str) -> Any:
         name, id = self._spec.name, context.tool_call_id
         result = self._checked.get(id)
         if result is None or result.needs_approval:
             cleared = id in self._checked and result is None
-            approved = cleared or context.is_tool_approved(name, id) is True
+            approved = cleared or self._is_approved(context, id, arguments)
             result = await (await self._resume(context)).acall(name, arguments, id, approved)
         return [ToolOutputText(text=result.text), *map(_output, result.parts)] if result.parts else result.text
 
@@ -200,6 +229,33 @@ _DIALECT = _Items()
 
 def _is_result(item: Any) -> bool:
     return str(get(item, "type")).endswith("_output")
+
+
+def _without_earlier_reasoning(items: list[Any]) -> list[Any]:
+    """Claude refuses thinking whose prefix has changed, and with no store we cannot repeat an earlier run's prefix."""
+    asked = max((index for index, item in enumerate(items) if get(item, "role") == "user"), default=0)
+    return [item for index, item in enumerate(items) if index > asked or get(item, "type") != "reasoning"]
+
+
+def _takes_media_in_results(model: object) -> bool:
+    """The run's provider turns a name into a model, which may be one for Chat Completions."""
+    return isinstance(model, Model) and _CHAT_MODELS.isdisjoint(base.__name__ for base in type(model).__mro__)
+
+
+def _media_moved(items: list[Any], is_ours: Callable[[str], bool]) -> list[Any]:
+    ours = {get(item, "call_id") for item in items for call in _DIALECT.calls(item) if is_ours(call.name)}
+
+    def detach(result: Any) -> tuple[Any, list[Any]]:
+        output = get(result, "output")
+        if get(result, "call_id") not in ours or not isinstance(output, list):
+            return result, []
+        return {**result, "output": "\n".join(_strings(output))}, [part for part in output if "text" not in part]
+
+    def attach(caption: str, media: list[Any]) -> Any:
+        parts = [{"detail": "auto", **part} if part["type"] == "input_image" else part for part in media]
+        return {"role": "user", "content": [{"type": "input_text", "text": caption}, *parts]}
+
+    return media_after_results(items, _is_result, detach, attach)
 
 
 def _strings(content: Any) -> list[str]:

@@ -4,22 +4,32 @@ import gc
 import json
 
 import pytest
-from adapters.contract import BILLING, Contract, run_example
+from adapters.contract import BILLING, Contract, assert_media_follows_results, read_media, run_example
 from adapters.script import HOST_PROMPT, Call, Request, answer_later, call, load, played
-from agents import AgentHooks, RunConfig, Runner, RunState, SessionSettings, SQLiteSession, function_tool
+from agents import (
+    AgentHooks,
+    ModelProvider,
+    RunConfig,
+    Runner,
+    RunState,
+    SessionSettings,
+    SQLiteSession,
+    function_tool,
+)
 from agents.extensions.tool_output_trimmer import ToolOutputTrimmer
+from agents.models.chatcmpl_converter import Converter
 from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
 
 from skillhost import Resolver, StateError
 from skillhost.adapters.openai_agents import Skills, SkillsAgent
-from support.skills import REPOSITORY
+from support.skills import REPOSITORY, tool_file, write_files
 
 
 async def respond(given):
     request = Request(given.system_instructions or "", {tool.name: tool.params_json_schema for tool in given.tools})
     for item in map(dict, given.input):
         if item.get("role") == "user":
-            request.texts.append(item["content"])
+            request.texts.append(str(item["content"]))
         elif item.get("type") == "function_call_output":
             for part in [{"text": item["output"]}] if isinstance(item["output"], str) else item["output"]:
                 if url := part.get("image_url") or part.get("file_data"):
@@ -129,6 +139,44 @@ class TestOpenAIAgents(Contract):
         host = start()
         last = played(host.say("ann", "Ship"), load("shipping"), [Call("track", arguments)])[-1]
         assert not host.paused and result in last.results[-1]
+
+    def test_chat_completions_gets_media_from_the_user(self, start):
+        model = scripted()
+
+        class Provider(ModelProvider):
+            def get_model(self, name):
+                return model
+
+        run = Runner.run(start().agent.clone(model="gpt"), "Look", run_config=RunConfig(model_provider=Provider()))
+        played(run, read_media(), load("billing"))
+        assert_media_follows_results(*(Converter.items_to_messages(given.input) for given in model.calls[1:]))
+
+    @pytest.mark.parametrize(
+        ("model", "store", "kept"), [("claude", None, 0), ("claude", lambda context: context, 1), ("gpt", None, 1)]
+    )
+    def test_claude_gets_no_thinking_whose_prefix_may_have_changed(self, start, model, store, kept):
+        agent = start(model=model).agent.clone(skills_store=store)
+        thinking = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "signed"}
+        hello, more = {"role": "user", "content": "Hi"}, {"role": "user", "content": "More"}
+        played(Runner.run(agent, [hello, thinking, assistant_message("Hello."), more], context={}), load("billing"))
+        assert [given.input.count(thinking) for given in agent.model.calls] == [kept, kept]
+
+    def test_always_approve_covers_one_tool_and_not_the_dispatcher(self, start, skills, tmp_path):
+        wipe = tool_file("wipe", '"Wiped"').replace("@tool", "@tool(approval=True)")
+        write_files(skills / "billing", {"tools/wipe.py": wipe})
+        agent = start(model="claude").agent
+
+        def dispatch(tool, **arguments):
+            return call("call_skill_tool", skill="billing", tool=tool, arguments=arguments)
+
+        async def talk():
+            state = await RunState.from_string(agent, (await Runner.run(agent, "Refund")).to_state().to_string())
+            state.approve(state.get_interruptions()[0], always_approve=True)
+            await Runner.run(agent, state)
+
+        refunds = [dispatch("refund", ledger=str(tmp_path / "ledger")) for _ in range(2)]
+        *refunded, wiped = played(talk(), load("billing"), *refunds, dispatch("wipe"))[-1].results[1:]
+        assert refunded == ["Refunded"] * 2 and "has not run" in wiped
 
     def test_the_text_follows_the_providers_compaction(self, start):
         agent = start().agent
