@@ -8,12 +8,13 @@ from collections.abc import Callable
 import attrs
 
 from skillhost.code.importer import remove_dropped_packages
-from skillhost.code.loading import ToolLoading, missing_modules
+from skillhost.code.loading import ToolLoading
 from skillhost.diagnostics import Diagnostic, report
 from skillhost.errors import SkillError
 from skillhost.host import Host
 from skillhost.library.activation import Bundle as Bundle
 from skillhost.library.activation import Survey, has_code
+from skillhost.library.freshness import Made, stamp_of
 from skillhost.skill import Origin, Skill
 from skillhost.text import quoted
 from skillhost.trust import Grant, Trust
@@ -21,25 +22,10 @@ from skillhost.trust import Grant, Trust
 Key = tuple[Origin, str]
 
 
-@attrs.define
-class _Made:
-    """A bundle, and what held when it was last found to be current."""
-
-    bundle: Bundle
-    fingerprint: object
-    grant: Grant
-    stamp: object
-    missing: list[str]
-    """The modules that its tools need, and that were not installed."""
-    retry: bool = False
-    """All its tools failed, so nothing is lost by trying again. A refresh sets this, and the next load acts on it."""
-    retry_after: float = 0
-
-
 class Bundles:
     def __init__(self, host: Host, trust: Trust, is_contested: Callable[[str], bool] = lambda name: False) -> None:
         self._host, self._trust, self._is_contested = host, trust, is_contested
-        self._made: dict[Key, _Made] = {}
+        self._made: dict[Key, Made] = {}
         self._failures: dict[Key, tuple[Diagnostic, ...]] = {}
         self._locks: dict[Key, threading.RLock] = {}
         self._replaced: set[str] = set()
@@ -50,7 +36,7 @@ class Bundles:
         key = _key(skill)
         with self._locks.setdefault(key, threading.RLock()):
             made, grant = self._made.get(key), self._grant(skill)
-            if made and not made.retry and made.grant == grant and made.bundle.skill.entry is skill.entry:
+            if made and made.serves(skill, grant):
                 return made.bundle
             try:
                 new = self._made[key] = self._make(skill, grant, made)
@@ -63,19 +49,17 @@ class Bundles:
             self._failures.pop(key, None)
             return new.bundle
 
-    def _make(self, skill: Skill, grant: Grant, earlier: _Made | None) -> _Made:
-        stamp, survey = _stamp(skill), Survey(skill, self._host, self._grant)
-        same = earlier if earlier and earlier.fingerprint == survey.fingerprint else None
-        if same and not same.retry:
-            return attrs.evolve(same, grant=grant, stamp=stamp)
-        started = time.monotonic()
-        bundle = survey.activate(self._trust)
-        if same and bundle.has_failed:
-            # That is no change. A slow failure, such as a server's timeout, must not hold up every load.
-            seconds = time.monotonic() - started
-            pause = 20 * seconds if seconds > 1 else 0
-            return attrs.evolve(same, grant=grant, stamp=stamp, retry=False, retry_after=started + pause)
-        return _Made(bundle, survey.fingerprint, grant, stamp, missing_modules(bundle.problems))
+    def _make(self, skill: Skill, grant: Grant, earlier: Made | None) -> Made:
+        stamp, survey = stamp_of(skill), Survey(skill, self._host, self._grant)
+        if not earlier or earlier.fingerprint != survey.fingerprint:
+            return Made(survey.activate(self._trust), survey.fingerprint, grant, stamp)
+        if earlier.retry:
+            started = time.monotonic()
+            if not (bundle := survey.activate(self._trust)).has_failed:
+                return Made(bundle, survey.fingerprint, grant, stamp)
+            earlier.failed_again(time.monotonic() - started)
+        earlier.grant = grant
+        return earlier
 
     def recheck(self, current: Callable[[Key], Skill | None]) -> list[str]:
         """Forget each bundle whose files, trust or needed packages changed, and name its skill. Runs no skill code."""
@@ -84,8 +68,10 @@ class Bundles:
         for key, lock in self._locks.copy().items():
             with lock:
                 made, skill = self._made.get(key), current(key)
-                if made and not (skill and self._still_holds(made, skill)):
+                if made and not (skill and made.still_holds(skill, self._host, self._grant)):
                     self._made.pop(key, None)
+                    changed.append(made.bundle.skill.name)
+                elif made and made.notice_edited_files():
                     changed.append(made.bundle.skill.name)
                 if skill is None:
                     self._locks.pop(key, None)
@@ -130,27 +116,6 @@ class Bundles:
     def _grant(self, skill: Skill) -> Grant:
         return self._trust.grant(skill, self._is_contested)
 
-    def _still_holds(self, made: _Made, skill: Skill) -> bool:
-        if made.missing != missing_modules(made.bundle.problems):
-            return False
-        grant, stamp = self._grant(skill), _stamp(skill)
-        try:
-            untouched = grant == made.grant and stamp is not None and stamp == made.stamp
-            if not untouched and Survey(skill, self._host, self._grant).fingerprint != made.fingerprint:
-                return False
-        except SkillError:
-            return False
-        made.bundle.skill, made.grant, made.stamp = skill, grant, stamp
-        made.retry = made.bundle.has_failed and time.monotonic() >= made.retry_after
-        return True
-
 
 def _key(skill: Skill) -> Key:
     return skill.origin, skill.entry.location
-
-
-def _stamp(skill: Skill) -> object:
-    try:
-        return skill.entry.stamp()
-    except OSError:
-        return None

@@ -327,3 +327,26 @@ def test_an_edit_to_data_that_is_read_on_import_reaches_the_tool(tmp_path, path,
     write_files(tmp_path / "demo", {path: "19"})
     assert resolver.refresh().changed == ["demo"]
     assert session.call("rate").text == "19"
+
+
+def test_an_edited_resource_counts_as_a_change_and_keeps_the_modules(tmp_path):
+    source = "import itertools\nCALLS = itertools.count(1)\n" + tool_file("count", "next(CALLS)")
+    resolver, session = session_of(tmp_path, {"tools/a.py": source, "references/notes.md": "Old"})
+    assert session.call("count").value == 1 and not resolver.refresh()
+    write_files(tmp_path / "demo", {"references/notes.md": "Newer"})
+    assert resolver.refresh().changed == ["demo"] and not resolver.refresh()
+    assert session.call("count").value == 2
+
+
+def test_a_load_gets_an_edited_body_before_any_refresh(tmp_path):
+    resolver, _ = session_of(tmp_path, {})
+    manifest = tmp_path / "demo" / "SKILL.md"
+    for save in (
+        lambda: manifest.write_text(skill_text("demo", body="New rules.")),
+        lambda: manifest.write_text(""),
+        manifest.unlink,
+    ):
+        save()
+        assert "New rules." in resolver.session().call("load_skill", {"name": "demo"}).text
+    manifest.write_text(skill_text("demo", body="New rules."))
+    assert resolver.refresh().changed == ["demo"]
