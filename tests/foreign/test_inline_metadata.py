@@ -41,7 +41,12 @@ def test_uv_installs_what_a_script_declares(run, project):
     assert os.listdir(project) == [".git"]
 
 
-def test_without_uv_the_missing_package_is_named(run, project):
+def test_uv_is_found_beside_the_hosts_python(run, project):
+    assert run(path=str(project)).text.strip() == "installed --help"
+
+
+def test_without_uv_the_missing_package_is_named(run, project, monkeypatch):
+    monkeypatch.setattr("sysconfig.get_path", lambda name: str(project))
     result = run(path=str(project))
     assert result.is_error
     assert "No module named 'only_in_the_wheel'" in result.text
