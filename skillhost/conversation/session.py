@@ -15,7 +15,6 @@ from skillhost.conversation import notes, opening
 from skillhost.conversation.calls import Calls, Fallback
 from skillhost.conversation.catalog import Catalog
 from skillhost.conversation.compactor import Compactor
-from skillhost.conversation.directions import way_to
 from skillhost.conversation.options import Options
 from skillhost.conversation.pinning import Pinning
 from skillhost.conversation.roster import Roster
@@ -113,10 +112,6 @@ class Session:
         if builtin and builtin.action != "dispatch" and builtin.action not in self._actions():
             return False  # it is not on offer, so the host may have a tool of that name
         return self._calls.handles(name)
-
-    def directions(self, name: str) -> str | None:
-        """For a skill's tool that is not on offer, how the model can reach it. None if no skill is known to have it."""
-        return way_to(self._roster, name)
 
     def _actions(self) -> list[str]:
         return opening.actions_now(self._pinning.opening, self._roster.selection, self._options)

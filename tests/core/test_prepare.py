@@ -328,3 +328,14 @@ def test_which_tools_may_need_approval(tmp_path, expose, asking):
     write_skill(tmp_path, "deploy", files=files)
     session = Resolver(tmp_path, scopes=()).session(expose=expose, preload=["deploy"])
     assert list(filter(session.may_need_approval, tool_names(session))) == [asking]
+
+
+def test_an_edit_to_a_loaded_skills_text_is_delivered_without_a_refresh(tmp_path):
+    write_skill(tmp_path, "style", body="Use tabs.")
+    resolver = Resolver(tmp_path, scopes=())
+    session = resolver.session()
+    session.activate("style")
+    history = session.prepare([{"role": "user", "content": "Format it."}])
+    write_skill(tmp_path, "style", body="Use none.")
+    assert "Use none." in session.prepare(history)[-1]["content"]
+    assert resolver.refresh().changed == ["style"]
