@@ -132,12 +132,23 @@ def fuzz(session: nox.Session) -> None:
     session.run("python", "tests/fuzz/fuzz_frontmatter.py", crashes, *(session.posargs or ["-max_total_time=60"]))
 
 
+# Each has its own environment, since the peers' requirements conflict.
+BENCHMARKS = {
+    "scale": [".", "strands-agents", "agent-framework-core", "deepagents", "pydantic-ai-skills"],
+    "search_quality": ["."],
+    "call": ["."],
+    "prepare": [".", "-r", "tests/providers/requirements.txt"],
+    "adapters": [f".[test,{','.join(FRAMEWORKS)}]", "-r", "tests/adapters/requirements-langchain.txt"],
+    "mcp": [".", "./plugins/skillhost-mcp", "fastmcp"],
+    "remote": [".", "./plugins/skillhost-remote"],
+}
+
+
 @nox.session
-def bench(session: nox.Session) -> None:
-    """The figures of docs/performance.md: all of them, or those named, as in `-- scale call`."""
-    session.env["UV_COMPILE_BYTECODE"] = "1"  # as pip does, so that start-up times are a user's
-    own = (f".[{','.join(FRAMEWORKS)}]", "./plugins/skillhost-mcp", "./plugins/skillhost-remote")
-    session.install(*own, "-r", "tests/benchmarks/requirements.txt")
-    for script in sorted(Path("tests/benchmarks").glob("bench_*.py")):
-        if not session.posargs or script.stem.removeprefix("bench_") in session.posargs:
-            session.run("python", str(script))
+@nox.parametrize("name", [nox.param(name, id=name) for name in BENCHMARKS])
+def bench(session: nox.Session, name: str) -> None:
+    """The figures of docs/performance.md."""
+    # Compiled, as pip leaves it, so that start-up times are a user's; and never a cached build of ours.
+    session.env.update(UV_COMPILE_BYTECODE="1", UV_NO_CACHE="1")
+    session.install(*BENCHMARKS[name])
+    session.run("python", f"tests/benchmarks/bench_{name}.py")

@@ -16,7 +16,8 @@ def printable(text: str) -> str:
 
 def one_line(text: str) -> str:
     """Flatten text to a single printable line."""
-    return _UNSAFE.sub("", " ".join(text.split()))
+    flat = " ".join(text.split())
+    return flat if flat.isprintable() else _UNSAFE.sub("", flat)
 
 
 def inert(text: str) -> str:

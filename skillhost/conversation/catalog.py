@@ -35,18 +35,23 @@ def line(skill: Skill, limit: int = _LONGEST_DESCRIPTION) -> str:
 
 
 def signature(skill: Skill) -> int:
-    return zlib.crc32(line(skill).encode())
+    """Changes when the skill's line does."""
+    return zlib.crc32(_typed(skill).encode(errors="replace"))
 
 
 def _head(skill: Skill) -> str:
     return f"- {skill.name if _PLAIN_NAME.fullmatch(skill.name) else quoted(skill.name)}: "
 
 
-def _description(skill: Skill) -> str:
+def _typed(skill: Skill) -> str:
     when = skill.frontmatter.get("when_to_use")
     text = f"{skill.description} {when}" if isinstance(when, str) else skill.description
     origin = f"(from {skill.source}) " if skill.origin.remote else ""
-    return shorten(inert(origin + text[: 4 * _LONGEST_DESCRIPTION]), _LONGEST_DESCRIPTION)
+    return origin + text[: 4 * _LONGEST_DESCRIPTION]
+
+
+def _description(skill: Skill) -> str:
+    return shorten(inert(_typed(skill)), _LONGEST_DESCRIPTION)
 
 
 def render(skills: Sequence[Skill], budget: int, load_tool: str, search_tool: str) -> Catalog:

@@ -21,9 +21,11 @@ def as_text(field: Field, comment: re.Pattern[str]) -> tuple[str, list[str]]:
         lines = [after, *textwrap.dedent("\n".join(rest)).split("\n")]
         return "\n".join(lines).strip() if block[1] == "|" else _fold(lines), comments
     lines = [field.first, *rest]
-    comments = [found[0] for found in map(comment.search, lines) if found] + comments
-    first = comment.sub("", field.first).strip()
-    rest = [comment.sub("", line) for line in rest if not comment.match(line.lstrip())]
+    first = field.first.strip()
+    if any("#" in line for line in lines):
+        comments = [found[0] for found in map(comment.search, lines) if found] + comments
+        first = comment.sub("", field.first).strip()
+        rest = [comment.sub("", line) for line in rest if not comment.match(line.lstrip())]
     if first[:1] == '"' == first[-1:] and first.count('"') == 2 and '"' not in "".join(rest):
         return _fold([_unquote(first), *rest]), comments
     return _unquote(_fold([first, *rest])), comments

@@ -48,15 +48,15 @@ class Loader:
     def load(self, text: str, first_line: int, problems: list[Problem]) -> Any:
         """The text's one document, or None if it is not valid YAML."""
         self.text, self.first_line, self.problems = text, first_line, problems
-        self.next_event = next_event = _Parser(text).get_event
+        parser = _Parser(text)
+        self.next_event = next_event = parser.get_event
         known = len(problems)
         try:
             next_event()
             if type(next_event()) is StreamEndEvent:
                 return {}
             document = self.build(next_event(), 0)
-            next_event()
-            if type(next_event()) is StreamEndEvent:
+            if parser.raw_parse() == 2:  # only the ends of the document and the stream remain
                 return document
         except YAMLError as error:
             # libyaml reads ahead, and may meet its own limit before ours.

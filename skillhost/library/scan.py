@@ -56,15 +56,15 @@ def scan(opened: Opened, previous: Listing | None, validation: Validation) -> Li
         known = cache.load(opened.source.name)
     rows: dict[str, Row] = {}
     readings: cache.Readings = {}
+    valid = {key: kept for key, entry in entries.items() if (kept := known.get(key)) and kept[0] == entry.revision}
+    unknown = manifest.read_all([entry for key, entry in entries.items() if key not in valid])
     for key, entry in entries.items():
-        revision, earlier, remembered = entry.revision, old.get(key), known.get(key)
-        if remembered and remembered[0] != revision:
-            remembered = None
+        revision, earlier, remembered = entry.revision, old.get(key), valid.get(key)
         if remembered and earlier and earlier.entry is entry:
             rows[key], readings[key] = earlier, remembered
             continue
         content, edition = _identify(entry, earlier) if earlier or revision is None else (None, revision)
-        reading = remembered[1] if remembered else manifest.read(entry)
+        reading = remembered[1] if remembered else next(unknown)
         skill = None if reading[1] is None else Skill(reading[0], reading[1], entry, opened.origin)
         findings = validation.run(validation.deciding, skill) if skill and validation.deciding else ()
         if findings and any(finding.severity == "error" for finding in findings):

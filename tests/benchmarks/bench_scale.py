@@ -42,7 +42,7 @@ def row(work: str, ours: float, other: float, against: str, target: str, unit: s
 
 
 def against_peers(large: Path) -> dict[str, float]:
-    peers = {name: run(name, large, times=3 if name == "strands" else 1) for name in PEERS}
+    peers = {name: run(name, large, times=1 if name == "pydantic_ai_skills" else 3) for name in PEERS}
     cold, warm = run("start", large, cold=True), run("start", large)
     for name, result in (peers | {"skillhost, no cache": cold, "skillhost, warm cache": warm}).items():
         print(f"{name:24}{result['seconds']:8.3f} s {result['megabytes']:6.0f} MB {result['skills']:7.0f} skills")
@@ -66,7 +66,7 @@ def once_started(small: Path, large: Path, cold: dict[str, float]) -> None:
     refresh = run("refresh", large)
     row("refresh(), nothing changed", refresh["refresh"], refresh["bare"], "scandir and stat", "within 2x")
     few, many = run("steps", small), run("steps", large)
-    for step in ("session", "view", "load"):
+    for step in ("session", "view", "load", "view and prompt"):
         row(f"{step} at 10,000 skills", many[step], few[step], "at 20", "within 2x")
     print(f"{'building the search index, once':38}{run('search', large, times=1)['first'] * 1000:9.2f} ms")
     search = run("search", large)

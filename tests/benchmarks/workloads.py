@@ -64,6 +64,7 @@ def steps(library):
     return {
         "session": median_seconds(lambda: resolver.session().instructions(), 201),
         "view": median_seconds(lambda: (resolver.view(include=names[:5]), resolver.view(exclude=names[:5])), 201),
+        "view and prompt": median_seconds(lambda: resolver.view(exclude=names[:5]).session().instructions(), 51),
         "load": median_seconds(lambda: resolver.session().call("load_skill", {"name": next(unloaded)}), len(names)),
     }
 
