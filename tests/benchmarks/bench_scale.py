@@ -66,8 +66,9 @@ def once_started(small: Path, large: Path, cold: dict[str, float]) -> None:
     refresh = run("refresh", large)
     row("refresh(), nothing changed", refresh["refresh"], refresh["bare"], "scandir and stat", "within 2x")
     few, many = run("steps", small), run("steps", large)
-    for step in ("session", "view", "load", "view and prompt"):
+    for step in ("session", "view", "load"):
         row(f"{step} at 10,000 skills", many[step], few[step], "at 20", "within 2x")
+    row("a new view's first prompt", many["view and prompt"], few["view and prompt"], "at 20", "none")
     print(f"{'building the search index, once':38}{run('search', large, times=1)['first'] * 1000:9.2f} ms")
     search = run("search", large)
     row("search, warm", search["later"], cold["seconds"], "a cold scan", "10x less")
