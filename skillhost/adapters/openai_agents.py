@@ -102,7 +102,8 @@ class SkillsAgent(Agent[TContext]):
         if not _takes_media_in_results(self.model):
             shown = _media_moved(shown, run.step.session.handles)
         run.step.save()
-        _RunRecord(context, self)[_BEGUN] = True
+        record = _RunRecord(context, self)
+        record[_BEGUN], record[_ASKED] = True, {}
         new, run.shown = shown[run.shown :], len(shown)
         return new
 
@@ -156,7 +157,8 @@ class _SkillTool:
         obstacle = self._checked[id] = await conversation.session.acheck(self._spec.name, arguments)
         needed = bool(obstacle and obstacle.needs_approval)
         if needed and context.is_tool_approved(self._spec.name, id) is None:
-            _RunRecord(context, self._agent)[f"{_ASKED}/{id}"] = True
+            record = _RunRecord(context, self._agent)
+            record[_ASKED] = {**(record.get(_ASKED) or {}), id: _target(arguments)}
         return needed
 
     def _is_approved(self, context: RunContextWrapper[Any], id: str, arguments: str) -> bool:
@@ -166,12 +168,14 @@ class _SkillTool:
         if not self._spec.name.endswith("call_skill_tool"):
             return True
         try:
-            given = json.loads(arguments)
-            target = f"{_APPROVED}/{json.dumps([given.get(key) for key in ('skill', 'name', 'tool')])}"
+            target = _target(json.loads(arguments))
         except (ValueError, AttributeError):
             return False
         record = _RunRecord(context, self._agent)
-        if record.get(f"{_ASKED}/{id}"):
+        asked = record.get(_ASKED) or {}
+        # Where several tools paused together, the SDK does not say which of them the "always" was for.
+        ambiguous = len(set(asked.values())) > 1 and context.is_tool_approved(self._spec.name, _ASKED) is True
+        if id in asked and not ambiguous:
             record[target] = True
         return bool(record.get(target))
 
@@ -225,6 +229,10 @@ class _Items(Dialect[Any]):
 
 
 _DIALECT = _Items()
+
+
+def _target(arguments: dict[str, Any]) -> str:
+    return f"{_APPROVED}/{json.dumps([arguments.get(key) for key in ('skill', 'name', 'tool')])}"
 
 
 def _is_result(item: Any) -> bool:

@@ -178,6 +178,23 @@ class TestOpenAIAgents(Contract):
         *refunded, wiped = played(talk(), load("billing"), *refunds, dispatch("wipe"))[-1].results[1:]
         assert refunded == ["Refunded"] * 2 and "has not run" in wiped
 
+    @pytest.mark.parametrize("always", [False, True])
+    def test_always_approve_runs_none_of_the_tools_that_paused_together(self, start, skills, tmp_path, always):
+        wipe = tool_file("wipe", '"Wiped"').replace("@tool", "@tool(approval=True)")
+        write_files(skills / "billing", {"tools/wipe.py": wipe})
+        agent = start(model="claude").agent
+
+        async def talk():
+            state = await RunState.from_string(agent, (await Runner.run(agent, "Refund")).to_state().to_string())
+            for interruption in state.get_interruptions()[: 1 if always else 2]:
+                state.approve(interruption, always_approve=always)
+            await Runner.run(agent, state)
+
+        arguments = {"refund": {"ledger": str(tmp_path / "ledger")}, "wipe": {}}
+        both = [call("call_skill_tool", skill="billing", tool=tool, arguments=arguments[tool])[0] for tool in arguments]
+        results = played(talk(), load("billing"), both)[-1].results[1:]
+        assert ["has not run" in result for result in results] == [always, always]
+
     def test_the_text_follows_the_providers_compaction(self, start):
         agent = start().agent
 
