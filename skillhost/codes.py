@@ -202,6 +202,11 @@ CODES: dict[str, Code] = {
         strict=True,
     ),
     "unknown-setting": Code("warning", "The config has a key that nothing reads.", "Correct or remove the key."),
+    "sources-changed": Code(
+        "warning",
+        "A config's `skills.sources` changed after the resolver was made.",
+        "Make a new resolver, or restart.",
+    ),
     "setting-ignored": Code(
         "warning",
         "A project's config sets what only the user or the host may.",

@@ -10,7 +10,7 @@ from skillhost.bridge import AWAITING
 from skillhost.builtin import PLUGINS
 from skillhost.config import Config, ConfigInput
 from skillhost.contributions import Event, Source, ToolLoader
-from skillhost.diagnostics import Diagnostic, fails_strict
+from skillhost.diagnostics import Diagnostic, fails_strict, report
 from skillhost.errors import ConfigError, SkillError
 from skillhost.host import Host, Plugin
 from skillhost.library import explain
@@ -65,6 +65,7 @@ class Resolver:
         )
         self._trust, self._strict = Trust(trust), strict
         self._problems = [*settings.diagnostics(), *host.diagnostics]
+        self._configured = settings.sources()
         self._parent: Resolver | None = None
         found = Sources(host)
         with found.closed_on_error():
@@ -189,7 +190,13 @@ class Resolver:
     def refresh(self) -> Changes:
         """Pick up changes to skills, to trust and to the list of disabled skills. Running sessions follow."""
         before = self._reported or self._current()
-        self._root.disable(self._load_config().disabled())
+        settings = self._load_config()
+        self._root.disable(settings.disabled())
+        edited = sorted({where for where, _ in settings.sources() ^ self._configured})
+        self._problems[:] = [problem for problem in self._problems if problem.code != "sources-changed"] + [
+            report("sources-changed", "Its sources have changed, and a refresh does not reopen them.", path=where)
+            for where in edited
+        ]
         for layer in self._lineage():
             if layer._library:
                 layer._library.refresh()
