@@ -147,6 +147,11 @@ class Skill:
         return self.origin.scope
 
     @property
+    def lookup_name(self) -> str:
+        """The name that reaches this very skill: its own, or its qualified name if it is shadowed."""
+        return self.alias or self.name
+
+    @property
     def qualified_name(self) -> str:
         """`prefix:name`, where the prefix is the skill's Claude plugin or its source."""
         prefix = self.entry.namespace or re.split(r"[\\/]", self.source.rstrip("\\/"))[-1].partition(" ")[0]

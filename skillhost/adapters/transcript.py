@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from skillhost.formats.openai_chat import ATTACHED
 from skillhost.tools import ToolCall
 
 M = TypeVar("M")
@@ -91,5 +92,5 @@ def media_after_results(
         pairs = [detach(message) if are_results else (message, []) for message in stretch]
         moved += [message for message, _ in pairs]
         if media := [block for _, blocks in pairs for block in blocks]:
-            moved.append(attach("Attached from the tool results above:", media))
+            moved.append(attach(ATTACHED, media))
     return moved

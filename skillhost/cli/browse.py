@@ -27,7 +27,7 @@ def list_skills(resolver: "Resolver", as_json: bool) -> None:
     if as_json:
         echo_json([skill_record(skill) for skill in skills])
     else:
-        rows = [(skill.alias or skill.name, skill.status, skill.source, skill.description) for skill in skills]
+        rows = [(skill.lookup_name, skill.status, skill.source, skill.description) for skill in skills]
         table(("NAME", "STATUS", "SOURCE", "DESCRIPTION"), rows)
     if not skills:
         note(_NO_SKILLS)
@@ -141,7 +141,7 @@ def resolve(resolver: "Resolver", task: tuple[str, ...], as_json: bool) -> None:
     skill, others = ranked[0], [skill.name for skill in ranked[1:4]]
     session = resolver.session()
     before = {spec.name for spec in session.tool_specs()}
-    result = session.call("load_skill", {"name": skill.alias or skill.name})
+    result = session.call("load_skill", {"name": skill.lookup_name})
     if result.is_error:
         raise click.ClickException(one_line(result.text.removeprefix("Error: ")))
     tools = [spec for spec in session.tool_specs() if spec.name not in before]

@@ -24,15 +24,21 @@ def text_argument(arguments: Mapping[str, Any], *spellings: str, required: bool 
 def skill_named(roster: Roster, name: str) -> Skill:
     """A skill that only the user may invoke does not exist for the model, until the user has done so."""
     known = roster.loaded.keys() | roster.evicted.keys()
-    return roster.selection.get(name, lambda skill: skill.model_invocable or (skill.alias or skill.name) in known)
+    return roster.selection.get(name, lambda skill: skill.model_invocable or skill.lookup_name in known)
+
+
+def requested(roster: Roster, arguments: Mapping[str, Any], *, file_required: bool = False) -> tuple[Skill, str]:
+    """The skill that a call names, and the file that it asks for. Asking for SKILL.md is a load, so that is no file."""
+    skill = skill_named(roster, text_argument(arguments, "name", "skill", "skill_name"))
+    path = text_argument(arguments, "path", "resource", "reference", "file", required=file_required)
+    return skill, "" if path.lower() in ("skill.md", "./skill.md") else path
 
 
 def load_or_read(roster: Roster, arguments: Mapping[str, Any], delivered: set[str], *, file_required: bool) -> Result:
     """`delivered` holds the texts that other calls of the same reply have brought."""
-    skill = skill_named(roster, text_argument(arguments, "name", "skill", "skill_name"))
-    name = skill.alias or skill.name
-    path = text_argument(arguments, "path", "resource", "reference", "file", required=file_required)
-    if path and path.removeprefix("./").lower() != "skill.md":
+    skill, path = requested(roster, arguments, file_required=file_required)
+    name = skill.lookup_name
+    if path:
         failed = True
         try:
             result = resources.read(skill, name, path, roster.options.style)

@@ -70,12 +70,9 @@ class Calls:
             roster.touch(owner[0])
         elif self._action(call.name) not in (None, "list", "search"):
             with contextlib.suppress(SkillhostError):
-                arguments = _parsed(call.arguments)
-                skill = browsing.skill_named(roster, text_argument(arguments, "name", "skill", "skill_name"))
-                name = skill.alias or skill.name
-                path = text_argument(arguments, "path", "resource", "reference", "file", required=False)
-                loads = self.is_load(call.name) and path.removeprefix("./").lower() in ("", "skill.md")
-                if loads and (delivered is None or name in delivered):
+                skill, path = browsing.requested(roster, _parsed(call.arguments))
+                name = skill.lookup_name
+                if self.is_load(call.name) and not path and (delivered is None or name in delivered):
                     roster.load(skill, announce=False)
                 else:
                     roster.touch(name)
@@ -111,8 +108,7 @@ class Calls:
         name = text_argument(arguments, "skill", "name")
         if name in self._roster.loaded:
             return name
-        skill = browsing.skill_named(self._roster, name)
-        return skill.alias or skill.name
+        return browsing.skill_named(self._roster, name).lookup_name
 
     def _browse(self, action: str, arguments: Mapping[str, Any], delivered: set[str] | None) -> Result:
         if action in ("load", "read"):

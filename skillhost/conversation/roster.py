@@ -97,7 +97,7 @@ class Roster:
 
     def load(self, skill: Skill, *, announce: bool = True) -> Loaded:
         """The caller delivers the text. Raises `SkillError` if the skill cannot be read."""
-        name = skill.alias or skill.name
+        name = skill.lookup_name
         selection = self.selection
         bundle = selection.bundles(skill).get(skill)
         with self.lock:

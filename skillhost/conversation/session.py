@@ -202,7 +202,7 @@ class Session:
     def deactivate(self, name: str) -> None:
         """Unload a skill, if it is loaded. Its tools go now, and its text with the next compaction."""
         skill = self._roster.sync().find(name := name.removeprefix("/"))
-        self._roster.unload((skill.alias or skill.name) if skill else name, remind=False)
+        self._roster.unload(skill.lookup_name if skill else name, remind=False)
 
     def prepare(self, messages: Iterable[Message]) -> list[Message]:
         """Call it before each request. Returns the history, with whatever pinned text it lacks appended."""

@@ -6,7 +6,7 @@ from typing import Any
 from skillhost.formats.codec import Answer, Codec, FreeText, Message, ResultBlock, Role, as_list, data_url, get, without
 from skillhost.tools import Media, Result, ToolCall, ToolSpec
 
-_ATTACHED = "Attached from the tool results above:"
+ATTACHED = "Attached from the tool results above:"
 _SUBSTANCE = ("content", "tool_calls", "tool_call_id", "refusal", "audio", "function_call")
 
 
@@ -37,12 +37,12 @@ class OpenAIChat(Codec):
     def answer(self, answers: Sequence[Answer]) -> list[Message]:
         # A tool message takes only text, so media follows in a user message.
         parts = [_part(media) for _, result in answers for media in result.parts]
-        attached = [{"role": "user", "content": [{"type": "text", "text": _ATTACHED}, *parts]}] if parts else []
+        attached = [{"role": "user", "content": [{"type": "text", "text": ATTACHED}, *parts]}] if parts else []
         return super().answer(answers) + attached
 
     def role(self, message: Message) -> Role:
         first = next(iter(self.blocks(message)), None)
-        return "tool" if get(first, "text") == _ATTACHED else super().role(message)
+        return "tool" if get(first, "text") == ATTACHED else super().role(message)
 
     def mend(self, before: Sequence[Message], after: list[Message]) -> list[Message]:
         """A compactor that takes the calls out of a reply may leave an empty list of them, or an empty reply."""

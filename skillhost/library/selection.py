@@ -59,7 +59,7 @@ class Selection:
     def about(self, skill: Skill, question: Callable[[Skill], T]) -> T:
         """An answer that takes reading a skill's files, found once for all views."""
         _, snapshot = self._home_of(skill)
-        return _remembered(snapshot.notes, (getattr(question, "__func__", question), skill), lambda: question(skill))
+        return _remembered(snapshot.answers, (getattr(question, "__func__", question), skill), lambda: question(skill))
 
     def contenders(self, key: str) -> list[Skill]:
         """The skills that have a name, enabled or not, from the highest precedence down."""

@@ -36,7 +36,7 @@ class Snapshot:
         self.contested: dict[str, list[Skill]] = {}
         """For each name that several skills have, all of them, from the highest precedence down."""
         self.packaged: list[Skill] = []
-        self.notes: dict[object, Any] = {}
+        self.answers: dict[object, Any] = {}
         """What views have worked out about these skills, for other views to use."""
         winners = self.winners
         for row in self.rows():

@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -45,6 +47,10 @@ RESOLVER = Resolver(*map(Skill.from_text, SKILLS), scopes=())
 )
 def test_the_right_skill_comes_first(query, expected):
     assert RESOLVER.search(query)[0].name == expected
+
+
+def test_asearch_finds_the_same():
+    assert names(asyncio.run(RESOLVER.asearch("pdf", limit=2))) == ["pdf", "pdf-forms"]
 
 
 def test_nothing_is_found_for_unrelated_words():

@@ -89,7 +89,7 @@ class Tools:
             arguments = {"name": arguments.get("name"), "resource": resource}
             needs_loading = bool(skill and resource and not skill.model_invocable)
         if skill and needs_loading:
-            name = skill.alias or skill.name
+            name = skill.lookup_name
             if skill.user_invocable:
                 session.activate(name)
             else:
