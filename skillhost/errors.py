@@ -1,6 +1,6 @@
 """The exceptions that callers see. Each says whose mistake it was."""
 
-from skillhost.diagnostics import Diagnostic
+from skillhost.diagnostics.diagnostic import Diagnostic
 
 
 class SkillhostError(Exception):
@@ -45,3 +45,15 @@ class StateError(SkillhostError, ValueError):
 
 class ToolError(SkillhostError):
     """Raise it in a tool to give the model exactly this message as an error."""
+
+
+class InvalidArgumentsError(ToolError):
+    """A call's arguments do not fit the tool."""
+
+
+class UnknownToolError(ToolError):
+    """A call names a tool that the session or the skill does not have."""
+
+
+class UntrustedCodeError(ToolError):
+    """A call names a tool or script of a skill whose code is not trusted."""

@@ -6,30 +6,30 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from skillhost.bridge import AWAITING
+from skillhost._util.log import WARNING, log
+from skillhost._util.storage import project_folders
+from skillhost._util.sync_async import AWAITING
+from skillhost._util.text import quoted, suggestion
+from skillhost.activation.trust import Trust, TrustInput
 from skillhost.builtin import PLUGINS
-from skillhost.config import Config, ConfigInput
-from skillhost.contributions import Event, Source, ToolLoader
-from skillhost.diagnostics import Diagnostic, fails_strict, report
+from skillhost.config.loading import Config, ConfigInput
+from skillhost.diagnostics.diagnostic import Diagnostic, fails_strict, report
 from skillhost.errors import ConfigError, SkillError
-from skillhost.host import Host, Plugin
+from skillhost.hooks.contributions import Event, Source, ToolLoader
+from skillhost.hooks.registry import Plugin, PluginRegistry
 from skillhost.library import explain
 from skillhost.library.changes import Changes, changes_between
 from skillhost.library.library import Library
-from skillhost.library.selection import Filter, Selection
 from skillhost.library.sources import SourceInput, Sources
-from skillhost.log import WARNING, log
-from skillhost.skill import Skill
-from skillhost.storage import project_folders
-from skillhost.text import quoted, suggestion
-from skillhost.trust import Trust, TrustInput
+from skillhost.library.visible import Filter, VisibleSkills
+from skillhost.skills.skill import Skill
 
 if TYPE_CHECKING:
-    from skillhost.contributions import PinPolicy
-    from skillhost.conversation.options import Approve, Locate, RunScript
-    from skillhost.conversation.session import Session
-    from skillhost.conversation.styles import StyleName
     from skillhost.formats import Format
+    from skillhost.hooks.contributions import PinPolicy
+    from skillhost.session.model_tools import StyleName
+    from skillhost.session.options import Approve, Locate, RunScript
+    from skillhost.session.session import Session
 
 SCOPES = ("installed", "user", "project")
 _PRIVATE_RANK = 1 << 24
@@ -60,7 +60,7 @@ class Resolver:
         given = config if config is None or isinstance(config, Mapping) else os.path.abspath(os.path.expanduser(config))
         self._load_config = functools.partial(Config.load, given, chosen, app, project)
         settings = self._load_config()
-        self._host = host = Host(
+        self._host = host = PluginRegistry(
             PLUGINS, plugins, settings, app=app, scopes=chosen, strict=strict, project_folders=project
         )
         self._trust, self._strict = Trust(trust), strict
@@ -79,12 +79,12 @@ class Resolver:
             if (include is not None or exclude is not None) and not (asked_for or self._root.snapshot.winners):
                 raise ValueError("include and exclude need a source to filter, and there is none.")
             self._adopt(filter)
-        self._reported: Selection | None = self._current()
+        self._reported: VisibleSkills | None = self._current()
         """What the last refresh saw. A view keeps none, or each would hold an old snapshot in memory."""
 
     def _adopt(self, filter: Filter) -> None:
         self._filter = filter
-        self._seen: tuple[object, object, Selection, Selection] | None = None
+        self._seen: tuple[object, object, VisibleSkills, VisibleSkills] | None = None
         selection, unfiltered = self._current(), self._unfiltered()
         for key in sorted(filter.include or ()):
             if not (unfiltered.winner(key) or unfiltered.keys_matching(key)):
@@ -96,7 +96,7 @@ class Resolver:
         if self._strict and self._library:
             _refuse_departures([*self._problems, *selection.diagnostics()])
 
-    def _current(self) -> Selection:
+    def _current(self) -> VisibleSkills:
         """The same object for as long as nothing changes."""
         above = self._parent._current() if self._parent else None
         if self._parent and self._library and self._library.disabled is not self._root.disabled:
@@ -104,17 +104,17 @@ class Resolver:
         own = self._library.snapshot if self._library else None
         seen = self._seen
         if seen is None or seen[0] is not above or seen[1] is not own:
-            unfiltered = Selection(above, Filter(), self._library) if own or above is None else above
+            unfiltered = VisibleSkills(above, Filter(), self._library) if own or above is None else above
             if not self._filter:
                 selection = unfiltered
             elif above:
-                selection = Selection(above, self._filter, self._library)  # what a view adds is not filtered
+                selection = VisibleSkills(above, self._filter, self._library)  # what a view adds is not filtered
             else:
-                selection = Selection(unfiltered, self._filter, None)
+                selection = VisibleSkills(unfiltered, self._filter, None)
             seen = self._seen = (above, own, selection, unfiltered)
         return seen[2]
 
-    def _unfiltered(self) -> Selection:
+    def _unfiltered(self) -> VisibleSkills:
         self._current()
         assert self._seen
         return self._seen[3]
@@ -231,9 +231,9 @@ class Resolver:
         `format`, `style`, `expose` and `catalog_chars` default to the state's, or else to "openai-chat", "default",
         what the format can bear, and 20,000.
         """
-        from skillhost.conversation import options
-        from skillhost.conversation import state as states
-        from skillhost.conversation.session import Session
+        from skillhost.session import options
+        from skillhost.session import state as states
+        from skillhost.session.session import Session
 
         saved = None if state is None else states.parse(state)
         shape = {"format": format, "style": style, "expose": expose, "catalog_chars": catalog_chars}

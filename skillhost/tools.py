@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
 import attrs
 
-from skillhost.skill import Skill
+from skillhost.skills.skill import Skill
 
 if TYPE_CHECKING:
     import typing_extensions
@@ -109,3 +109,5 @@ class Result:
     """The call did not run. Repeat it with `approved=True` once someone has said yes."""
     pinned: bool = False
     """The text is a skill's instructions, which must stay in context."""
+    problems: tuple[str, ...] = ()
+    """For a skill's instructions, the passages of `text` that quote why a tool failed to load."""

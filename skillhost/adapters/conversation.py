@@ -7,14 +7,14 @@ from typing import Any, Generic, Literal, Protocol, Self, TypedDict, Unpack
 
 import attrs
 
+from skillhost.activation.results import is_viewable
 from skillhost.adapters.transcript import Dialect, M, Note, interleave, relocate
-from skillhost.code.results import is_viewable
-from skillhost.contributions import PinPolicy
-from skillhost.conversation.options import Approve, Locate, RunScript
-from skillhost.conversation.session import Arguments
-from skillhost.conversation.styles import StyleName
 from skillhost.errors import SkillhostError, StateError
+from skillhost.hooks.contributions import PinPolicy
 from skillhost.resolver import Resolver
+from skillhost.session.model_tools import StyleName
+from skillhost.session.options import Approve, Locate, RunScript
+from skillhost.session.session import Arguments
 from skillhost.tools import Result, ToolCall
 
 VERSION = 1

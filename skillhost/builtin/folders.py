@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from skillhost.contributions import Source, SourceOpener
-from skillhost.discovery import FolderScanner
-from skillhost.entries import MANIFESTS
-from skillhost.hookspecs import HookContext, hookimpl
-from skillhost.storage import config_folder
+from skillhost._util.storage import config_folder
+from skillhost.hooks.contributions import Source, SourceOpener
+from skillhost.hooks.specs import HookContext, hookimpl
+from skillhost.skills.discovery import FolderScanner
+from skillhost.skills.entries import MANIFESTS
 
 _AGENT_FOLDERS = (Path(".claude", "skills"), Path(".agents", "skills"))
 

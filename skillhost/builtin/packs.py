@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from skillhost import installed
-from skillhost.contributions import Source, SourceOpener
-from skillhost.diagnostics import Diagnostic, report
-from skillhost.discovery import FolderScanner
-from skillhost.entries import SkillEntry
+from skillhost._util.text import quoted
+from skillhost.diagnostics.diagnostic import Diagnostic, report
 from skillhost.errors import MissingSourceError
-from skillhost.hookspecs import HookContext, hookimpl
-from skillhost.installed import Pack
-from skillhost.packages import CONVENTION, conventional_folders, package_folders
-from skillhost.text import quoted
+from skillhost.hooks import entry_points
+from skillhost.hooks.contributions import Source, SourceOpener
+from skillhost.hooks.entry_points import Pack
+from skillhost.hooks.package_folders import CONVENTION, conventional_folders, package_folders
+from skillhost.hooks.specs import HookContext, hookimpl
+from skillhost.skills.discovery import FolderScanner
+from skillhost.skills.entries import SkillEntry
 
 if TYPE_CHECKING:
     from importlib_metadata import IDistribution
@@ -66,23 +66,23 @@ def _empty(pack: Pack) -> Diagnostic:
 
 
 def _open(name: str, packs: Packs) -> Source:
-    find = installed.UntilNextInstall(lambda: _every_library() if name == "*" else _named(name, packs))
+    find = entry_points.UntilNextInstall(lambda: _every_library() if name == "*" else _named(name, packs))
     if name != "*" and not find():
         raise MissingSourceError(f"pkg:{name}: no installed distribution or package of that name has skills.")
     return Source(name=f"pkg:{name}", scan=_Scanner(find))
 
 
 def _every_library() -> list[Pack]:
-    libraries = {pack for distribution in installed.distributions() for pack in _library(distribution)}
+    libraries = {pack for distribution in entry_points.distributions() for pack in _library(distribution)}
     return sorted(libraries, key=lambda pack: pack.distribution)
 
 
 def _named(name: str, packs: Packs) -> list[Pack]:
     """A pack, or else a distribution that follows the convention, or else any package that has skills."""
-    wanted = installed.normalize(name)
-    if declared := [pack for pack in packs() if installed.normalize(pack.distribution) == wanted]:
+    wanted = entry_points.normalize(name)
+    if declared := [pack for pack in packs() if entry_points.normalize(pack.distribution) == wanted]:
         return declared
-    for distribution in installed.distributions(name) if name else ():
+    for distribution in entry_points.distributions(name) if name else ():
         if library := _library(distribution):
             return library
     for folder in package_folders(name.replace("-", "_")):
@@ -97,8 +97,8 @@ def _library(distribution: "IDistribution") -> list[Pack]:
     # An unrelated package's broken metadata is no concern of ours.
     with contextlib.suppress(Exception):
         if conventional_folders(distribution):
-            used = installed.in_use(distribution)
+            used = entry_points.in_use(distribution)
             if folders := tuple(conventional_folders(used)):
-                name, version = installed.name_and_version(used)
+                name, version = entry_points.name_and_version(used)
                 return [Pack(package=name, distribution=name, version=version, folders=folders)]
     return []

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from skillhost.contributions import PinPolicy
-from skillhost.hookspecs import hookimpl
+from skillhost.hooks.contributions import PinPolicy
+from skillhost.hooks.specs import hookimpl
 
 
 @hookimpl

@@ -3,13 +3,13 @@
 import unicodedata
 from collections.abc import Callable, Iterator
 
-from skillhost import frontmatter, manifest
-from skillhost.contributions import Validator
-from skillhost.diagnostics import Diagnostic, report
-from skillhost.frontmatter.yaml_text import first_rich_syntax
-from skillhost.hookspecs import HookContext, hookimpl
-from skillhost.skill import Skill
-from skillhost.text import quoted
+from skillhost._util.text import quoted
+from skillhost.diagnostics.diagnostic import Diagnostic, report
+from skillhost.hooks.contributions import Validator
+from skillhost.hooks.specs import HookContext, hookimpl
+from skillhost.skills import frontmatter, manifest
+from skillhost.skills.frontmatter.yaml_text import first_rich_syntax
+from skillhost.skills.skill import Skill
 
 FIELDS = ("name", "description", "license", "compatibility", "metadata", "allowed-tools")
 _KEYS_NAMED = 20

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from skillhost._util.text import estimate_tokens, one_line, quoted
 from skillhost.cli.options import complete_from_skill, json_option, pass_resolver, skill_argument
 from skillhost.cli.output import count, echo, echo_json, note, say, signature, skill_record, some, table
-from skillhost.text import estimate_tokens, one_line, quoted
 
 if TYPE_CHECKING:
-    from skillhost.diagnostics import Diagnostic
+    from skillhost.diagnostics.diagnostic import Diagnostic
     from skillhost.resolver import Resolver
-    from skillhost.skill import Skill
+    from skillhost.skills.skill import Skill
 
 _PROBLEMS_SHOWN = 10
 _NO_SKILLS = "No skills were found. Name a folder with -s, or put skills in .agents/skills."

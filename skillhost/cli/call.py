@@ -8,25 +8,25 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from skillhost._util.text import one_line, quoted
 from skillhost.cli.options import complete_from_skill, json_option, pass_resolver, skill_argument
 from skillhost.cli.output import echo, echo_json, signature
-from skillhost.text import one_line, quoted
 
 if TYPE_CHECKING:
     from skillhost.resolver import Resolver
-    from skillhost.skill import Skill
+    from skillhost.skills.skill import Skill
     from skillhost.tools import Result
 
 
 def _scripts(skill: "Skill") -> list[str]:
-    from skillhost.code.scripts import scripts_of
+    from skillhost.scripts.runner import scripts_of
 
     return scripts_of(skill, skill.files())
 
 
 def _callable_names(resolver: "Resolver", skill: "Skill") -> list[str]:
     """Only what the loaders can tell without running code, since all that was pressed is Tab."""
-    from skillhost.contributions import ToolLoader
+    from skillhost.hooks.contributions import ToolLoader
 
     loaders = [item for plugin in resolver.plugins for item in plugin.contributions if isinstance(item, ToolLoader)]
     return [*(name for loader in loaders if loader.declares for name in loader.declares(skill)), *_scripts(skill)]

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from skillhost._util.text import one_line, printable, shorten
 from skillhost.cli.options import chosen, json_option, source_options
 from skillhost.cli.output import count, diagnostic_record, echo, echo_json, note, say
-from skillhost.text import one_line, printable, shorten
 
 if TYPE_CHECKING:
-    from skillhost.checking.checker import Checker, Finding
-    from skillhost.diagnostics import Diagnostic
+    from skillhost.authoring.checker import Checker, Finding
+    from skillhost.diagnostics.diagnostic import Diagnostic
 
 _COLOURS = {"error": "red", "warning": "yellow", "info": "cyan"}
 
@@ -36,7 +36,7 @@ def check(
     """
     import attrs
 
-    from skillhost.diagnostics import fails_strict
+    from skillhost.diagnostics.diagnostic import fails_strict
 
     if github and as_json:
         raise click.UsageError("Give --json or --github, not both.")
@@ -62,13 +62,13 @@ def check(
 
 def _checker(strict: bool, fix: bool, import_tools: bool) -> "Checker":
     """The scopes bring their config, for the plugins' settings, but none of their skills."""
+    from skillhost._util.storage import project_folders
+    from skillhost.authoring.checker import Checker
     from skillhost.builtin import PLUGINS
-    from skillhost.checking.checker import Checker
-    from skillhost.config import Config
-    from skillhost.host import Host
-    from skillhost.library.selection import Filter
+    from skillhost.config.loading import Config
+    from skillhost.hooks.registry import PluginRegistry
+    from skillhost.library.visible import Filter
     from skillhost.resolver import SCOPES
-    from skillhost.storage import project_folders
 
     named = chosen("scopes") or ["all"]
     scopes = frozenset(scope for scope in SCOPES if scope in named or "all" in named)
@@ -79,7 +79,7 @@ def _checker(strict: bool, fix: bool, import_tools: bool) -> "Checker":
     except ValueError as error:
         raise click.UsageError(str(error)) from None
     config = Config.load(given, scopes, app, project)
-    host = Host(PLUGINS, (), config, app=app, scopes=scopes, strict=strict, project_folders=project)
+    host = PluginRegistry(PLUGINS, (), config, app=app, scopes=scopes, strict=strict, project_folders=project)
     checker = Checker(host, filter, fix=fix, import_tools=import_tools)
     checker.add([*config.diagnostics(), *host.diagnostics])
     return checker

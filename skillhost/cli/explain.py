@@ -9,7 +9,7 @@ from skillhost.cli.options import json_option, pass_resolver, skill_argument
 from skillhost.cli.output import count, echo_json, say, table
 
 if TYPE_CHECKING:
-    from skillhost.host import Plugin
+    from skillhost.hooks.registry import Plugin
     from skillhost.resolver import Resolver
 
 

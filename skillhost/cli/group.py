@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
+from skillhost._util.text import one_line, suggestion
 from skillhost.cli.options import source_options
 from skillhost.cli.output import failure
-from skillhost.text import one_line, suggestion
 
 COMMANDS = {
     "resolve": "browse:resolve",
@@ -32,9 +32,9 @@ _OUR_PLUGINS = {"serve": "skillhost-mcp"} | dict.fromkeys(("add", "remove", "upd
 class _Group(click.Group):
     @functools.cached_property
     def _contributed(self) -> dict[str, list[Any]]:
-        from skillhost import installed
+        from skillhost.hooks import entry_points
 
-        found = [item for item in installed.registrations()[0] if item.entry_point.group == installed.COMMANDS]
+        found = [item for item in entry_points.registrations()[0] if item.entry_point.group == entry_points.COMMANDS]
         commands: dict[str, list[Any]] = {}
         for item in found:
             commands.setdefault(item.entry_point.name, []).append(item)

@@ -8,11 +8,11 @@ import click
 from skillhost.cli.output import echo, failure, note
 
 if TYPE_CHECKING:
-    from skillhost.scaffolds import Plan
+    from skillhost.authoring.scaffolds import Plan
 
 
 def _checked(ctx: click.Context, _: click.Parameter, name: str) -> str:
-    from skillhost.scaffolds.names import fault
+    from skillhost.authoring.scaffolds.names import fault
 
     if cause := fault(name, ctx.command.name or ""):
         raise failure(cause, 2)
@@ -40,7 +40,7 @@ def new() -> None:
 @click.option("--no-tools", is_flag=True, help="Leave out the example tool and its test.")
 def skill(name: str, parent: Path, no_tools: bool) -> None:
     """Write a skill with a reference file, a tool and a test."""
-    from skillhost import scaffolds
+    from skillhost.authoring import scaffolds
 
     _write(scaffolds.skill(name, tools=not no_tools), parent / name, "Edit its SKILL.md, then run skillhost check.")
 
@@ -56,7 +56,7 @@ def skill(name: str, parent: Path, no_tools: bool) -> None:
 )
 def pack(name: str, parent: Path, source: Path | None) -> None:
     """Write a distribution whose skills pip install registers."""
-    from skillhost import scaffolds
+    from skillhost.authoring import scaffolds
 
     skills, left_out = scaffolds.existing_skills(source) if source else (None, [])
     _write(scaffolds.pack(name, skills), parent / name, "Its README.md says how to install, test and check it.")
@@ -75,13 +75,13 @@ def pack(name: str, parent: Path, source: Path | None) -> None:
 )
 def plugin(name: str, parent: Path, hook: str) -> None:
     """Write a plugin with one hook and its tests."""
-    from skillhost import scaffolds
+    from skillhost.authoring import scaffolds
 
     _write(scaffolds.plugin(name, hook), parent / name, "Its README.md says how to install and test it.")
 
 
 def _write(plan: "Plan", folder: Path, advice: str) -> None:
-    from skillhost import scaffolds
+    from skillhost.authoring import scaffolds
 
     try:
         scaffolds.write(plan, folder)

@@ -10,7 +10,7 @@ from skillhost.cli.output import failure
 
 if TYPE_CHECKING:
     from skillhost.resolver import Resolver
-    from skillhost.skill import Skill
+    from skillhost.skills.skill import Skill
 
 Command = Callable[..., Any]
 Completer = Callable[[click.Context, click.Parameter, str], list[str]]

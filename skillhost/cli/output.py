@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from skillhost.text import one_line, printable
+from skillhost._util.text import one_line, printable
 
 if TYPE_CHECKING:
-    from skillhost.diagnostics import Diagnostic
-    from skillhost.skill import Skill
+    from skillhost.diagnostics.diagnostic import Diagnostic
+    from skillhost.skills.skill import Skill
     from skillhost.tools import ToolSpec
 
 _NARROWEST_COLUMN = 24

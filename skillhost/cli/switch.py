@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from skillhost._util.text import name_key
 from skillhost.cli.options import chosen, pass_resolver, skill_argument
 from skillhost.cli.output import say
-from skillhost.text import name_key
 
 if TYPE_CHECKING:
     from skillhost.resolver import Resolver
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @pass_resolver
 def disable(resolver: "Resolver", names: tuple[str, ...], project: bool) -> None:
     """Hide skills from every agent that reads your config."""
-    from skillhost.config_editing import edit_config
+    from skillhost.config.editing import edit_config
 
     known = {name_key(skill.name) for skill in resolver.skills(all=True)}
     names = tuple(name if name_key(name) in known else resolver.get(name).name for name in names)
@@ -39,7 +39,7 @@ def disable(resolver: "Resolver", names: tuple[str, ...], project: bool) -> None
 @pass_resolver
 def enable(resolver: "Resolver", names: tuple[str, ...]) -> None:
     """Undo disable, in your config and the project's."""
-    from skillhost.config_editing import edit_config
+    from skillhost.config.editing import edit_config
 
     given, user, projects = _files()
     files = [path for path in (given, user, *projects) if path and path.is_file() and path.suffix.lower() != ".json"]
@@ -59,8 +59,8 @@ def enable(resolver: "Resolver", names: tuple[str, ...]) -> None:
 
 def _files() -> tuple[Path | None, Path, list[Path]]:
     """The config named with --config, the user's, and the project's from its root down."""
-    from skillhost.config import FILE_NAME
-    from skillhost.storage import config_folder, project_folders
+    from skillhost._util.storage import config_folder, project_folders
+    from skillhost.config.loading import FILE_NAME
 
     given = chosen("config")
     user = config_folder(*chosen("app")[-1:]) / FILE_NAME

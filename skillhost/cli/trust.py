@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 import click
 
+from skillhost._util.text import one_line
 from skillhost.cli.options import json_option, pass_resolver, skill_argument
 from skillhost.cli.output import count, echo, echo_json, note, say, table, wrapped
-from skillhost.text import one_line
 
 if TYPE_CHECKING:
     from skillhost.resolver import Resolver
-    from skillhost.skill import Skill
+    from skillhost.skills.skill import Skill
 
 # Everything else is shown: a file of any name can be run by an interpreter.
 _PROSE = (".md", ".txt", ".rst")
@@ -28,8 +28,8 @@ _PROSE = (".md", ".txt", ".rst")
 @pass_resolver
 def trust(resolver: "Resolver", name: str | None, yes: bool, revoke: bool, listing: bool, as_json: bool) -> None:
     """Review a skill's code and let it run, until it changes."""
-    from skillhost.digest import digest
-    from skillhost.trust import TrustStore
+    from skillhost.activation.trust import TrustStore
+    from skillhost.skills.digest import digest
 
     store = TrustStore()
     if name is None and revoke:
@@ -68,7 +68,7 @@ def _show(skill: "Skill", contents: dict[str, bytes]) -> None:
 
 def _text(path: str, data: bytes) -> str | None:
     """A file as its interpreter would read it, or None for prose and binary files."""
-    from skillhost.code.scripts import is_script_path
+    from skillhost.scripts.runner import is_script_path
 
     if path.endswith(".py"):
         with contextlib.suppress(SyntaxError, ValueError, LookupError):

@@ -2,8 +2,8 @@
 
 import attrs
 
-from skillhost.library.selection import Selection
-from skillhost.text import name_key
+from skillhost._util.text import name_key
+from skillhost.library.visible import VisibleSkills
 
 
 @attrs.frozen
@@ -18,7 +18,7 @@ class Changes:
         return bool(self.added or self.changed or self.removed)
 
 
-def changes_between(before: Selection, after: Selection) -> Changes:
+def changes_between(before: VisibleSkills, after: VisibleSkills) -> Changes:
     if after is before:
         return Changes()
     old, new = ({name_key(skill.name): skill for skill in selection.enabled} for selection in (before, after))

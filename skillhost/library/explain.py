@@ -2,23 +2,27 @@
 
 from collections.abc import Iterable, Iterator
 
-from skillhost import manifest
-from skillhost.diagnostics import Diagnostic
-from skillhost.discovery import nested_skills
-from skillhost.entries import FolderEntry
-from skillhost.library.selection import Selection, folder_of
-from skillhost.text import name_key, quoted, suggestion
+from skillhost._util.text import name_key, quoted, suggestion
+from skillhost.diagnostics.diagnostic import Diagnostic
+from skillhost.library.visible import VisibleSkills, folder_of
+from skillhost.skills import manifest
+from skillhost.skills.discovery import nested_skills
+from skillhost.skills.entries import FolderEntry
 
 _MAY_HIDE_SKILLS = ("depth-limit", "source-failed", "source-not-opened", "plugin-failed", "bad-distribution")
 
 
-def problems_of(selection: Selection, name: str) -> list[Diagnostic]:
+def problems_of(selection: VisibleSkills, name: str) -> list[Diagnostic]:
     key = name_key(name)
     return [d for d in selection.diagnostics() if d.skill and key in (name_key(d.skill), name_key(folder_of(d)))]
 
 
 def explain(
-    selection: Selection, unfiltered: Selection, name: str, disabled: dict[str, str], setup: Iterable[Diagnostic] = ()
+    selection: VisibleSkills,
+    unfiltered: VisibleSkills,
+    name: str,
+    disabled: dict[str, str],
+    setup: Iterable[Diagnostic] = (),
 ) -> list[str]:
     """A line for each fact. `unfiltered` is as much as the asker may know of; `setup` is about plugins and config."""
     qualified = unfiltered.find(name)
@@ -49,7 +53,7 @@ def explain(
     return lines
 
 
-def _nested(selection: Selection, key: str) -> Iterator[Diagnostic]:
+def _nested(selection: VisibleSkills, key: str) -> Iterator[Diagnostic]:
     """Discovery does not look inside a skill, so that is done here."""
     parents = [skill.entry for skill in selection.everything()]
     for note in nested_skills(entry for entry in parents if isinstance(entry, FolderEntry)):

@@ -5,19 +5,19 @@ import os
 import time
 from collections.abc import Callable
 
-from skillhost.code.loading import missing_modules
-from skillhost.entries import FolderEntry, Revision, file_revision
+from skillhost.activation.activated import ActivatedSkill, Survey
+from skillhost.activation.tool_loading import missing_modules
+from skillhost.activation.trust import Grant
 from skillhost.errors import SkillError
-from skillhost.host import Host
-from skillhost.library.activation import Bundle, Survey
-from skillhost.skill import Skill
-from skillhost.trust import Grant
+from skillhost.hooks.registry import PluginRegistry
+from skillhost.skills.entries import FolderEntry, Revision, file_revision
+from skillhost.skills.skill import Skill
 
 
 class Made:
     """A bundle, and what held when it was last found to be current."""
 
-    def __init__(self, bundle: Bundle, fingerprint: object, grant: Grant, stamp: object) -> None:
+    def __init__(self, bundle: ActivatedSkill, fingerprint: object, grant: Grant, stamp: object) -> None:
         self.bundle, self.fingerprint, self.grant = bundle, fingerprint, grant
         self.retry = False
         """All its tools failed, so nothing is lost by trying again. A refresh sets it, and the next load acts on it."""
@@ -32,7 +32,7 @@ class Made:
         same = self.grant == grant and self.bundle.skill.entry is skill.entry
         return same and not self.retry and not self._has_new_body(skill)
 
-    def still_holds(self, skill: Skill, host: Host, grant_of: Callable[[Skill], Grant]) -> bool:
+    def still_holds(self, skill: Skill, host: PluginRegistry, grant_of: Callable[[Skill], Grant]) -> bool:
         if self._missing != missing_modules(self.bundle.problems):
             return False
         grant, stamp = grant_of(skill), stamp_of(skill)
@@ -76,7 +76,7 @@ def stamp_of(skill: Skill) -> object:
         return None
 
 
-def _sizes_and_times(bundle: Bundle) -> list[tuple[int, int]]:
+def _sizes_and_times(bundle: ActivatedSkill) -> list[tuple[int, int]]:
     folder = bundle.skill.entry.folder
     try:
         found = [os.stat(os.path.join(folder, path)) for path in bundle.files] if folder else []

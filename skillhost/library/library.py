@@ -4,24 +4,24 @@ import threading
 from collections import Counter
 from collections.abc import Mapping
 
-from skillhost.host import Host
-from skillhost.library.bundles import Bundles, Key
+from skillhost._util.text import name_key
+from skillhost.activation.trust import Trust
+from skillhost.hooks.registry import PluginRegistry
+from skillhost.library.gate import Gate, Key
 from skillhost.library.scan import scan
 from skillhost.library.search import SearchIndex
 from skillhost.library.snapshot import Snapshot
 from skillhost.library.sources import Sources
 from skillhost.library.validation import Validation
-from skillhost.skill import Skill
-from skillhost.text import name_key
-from skillhost.trust import Trust
+from skillhost.skills.skill import Skill
 
 
 class Library:
-    def __init__(self, sources: Sources, host: Host, trust: Trust, disabled: Mapping[str, str]) -> None:
+    def __init__(self, sources: Sources, host: PluginRegistry, trust: Trust, disabled: Mapping[str, str]) -> None:
         self._sources = sources
         self.disabled = disabled
         self.validation = Validation(host)
-        self.bundles = Bundles(host, trust, lambda key: self.snapshot.is_contested(key))
+        self.bundles = Gate(host, trust, lambda key: self.snapshot.is_contested(key))
         self.index = SearchIndex([opened.source.name for opened in sources.opened])
         self._positions = {opened.origin: position for position, opened in enumerate(sources.opened)}
         self._refreshing = threading.Lock()

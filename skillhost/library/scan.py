@@ -5,22 +5,23 @@ from typing import NamedTuple
 
 import attrs
 
-from skillhost import limits, manifest
-from skillhost.diagnostics import Diagnostic, describe, report
-from skillhost.entries import SkillEntry
+from skillhost._util import limits
+from skillhost._util.log import WARNING, log
+from skillhost.diagnostics.diagnostic import Diagnostic, describe, report
 from skillhost.errors import SourceError
-from skillhost.frontmatter import Refusal
-from skillhost.library import cache
+from skillhost.library import scan_cache
 from skillhost.library.sources import Opened, redact
 from skillhost.library.validation import Validation
-from skillhost.log import WARNING, log
-from skillhost.manifest import Reading
-from skillhost.skill import Skill
+from skillhost.skills import manifest
+from skillhost.skills.entries import SkillEntry
+from skillhost.skills.frontmatter import Refusal
+from skillhost.skills.manifest import ParsedManifest
+from skillhost.skills.skill import Skill
 
 
 class Row(NamedTuple):
     entry: SkillEntry
-    reading: Reading
+    reading: ParsedManifest
     skill: Skill | None
     """None if it was refused."""
     findings: Sequence[Diagnostic]
@@ -34,7 +35,7 @@ class Row(NamedTuple):
 class Listing:
     rows: dict[str, Row] = attrs.field(factory=dict)
     notes: list[Diagnostic] = attrs.field(factory=list)
-    readings: cache.Readings = attrs.field(factory=dict)
+    readings: scan_cache.Readings = attrs.field(factory=dict)
     """Those that hold for as long as their entry's revision does."""
     failure: Diagnostic | None = None
     items: list[object] | None = None
@@ -50,12 +51,12 @@ def scan(opened: Opened, previous: Listing | None, validation: Validation) -> Li
     except (Exception, SystemExit) as error:
         return _failed(opened, previous, error)
 
-    cached = cache.applies(entries.values())
+    cached = scan_cache.applies(entries.values())
     old, known = (previous.rows, previous.readings) if previous else ({}, {})
     if cached and not old:
-        known = cache.load(opened.source.name)
+        known = scan_cache.load(opened.source.name)
     rows: dict[str, Row] = {}
-    readings: cache.Readings = {}
+    readings: scan_cache.Readings = {}
     valid = {key: kept for key, entry in entries.items() if (kept := known.get(key)) and kept[0] == entry.revision}
     unknown = manifest.read_all([entry for key, entry in entries.items() if key not in valid])
     for key, entry in entries.items():
@@ -73,7 +74,7 @@ def scan(opened: Opened, previous: Listing | None, validation: Validation) -> Li
         if revision is not None and (skill or not _may_pass_next_time(reading, findings)):
             readings[key] = remembered or (revision, reading)
     if cached and readings != known:
-        cache.save(opened.source.name, readings)
+        scan_cache.save(opened.source.name, readings)
     return Listing(rows, notes, readings, items=items if len(readings) == len(rows) else None)
 
 
@@ -86,7 +87,7 @@ def _identify(entry: SkillEntry, earlier: Row | None) -> tuple[bytes | None, obj
     return None, earlier.edition if earlier and earlier.entry.revision == entry.revision else entry.revision
 
 
-def _may_pass_next_time(reading: Reading, findings: Sequence[Diagnostic]) -> bool:
+def _may_pass_next_time(reading: ParsedManifest, findings: Sequence[Diagnostic]) -> bool:
     """A failed read or a validator's crash says nothing about the skill."""
     codes = [problem[0] for problem in reading[2]] + [finding.code for finding in findings]
     return "unreadable" in codes or "validator-crashed" in codes

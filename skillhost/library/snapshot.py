@@ -8,15 +8,15 @@ from typing import Any
 
 import attrs
 
-from skillhost import manifest
-from skillhost.diagnostics import Diagnostic, report
-from skillhost.discovery import nested_skills
-from skillhost.entries import FolderEntry
+from skillhost._util.text import name_key, quoted
+from skillhost.diagnostics.diagnostic import Diagnostic, report
 from skillhost.errors import SkillError
 from skillhost.library.scan import Listing, Row
 from skillhost.library.validation import Validation
-from skillhost.skill import Skill
-from skillhost.text import name_key, quoted
+from skillhost.skills import manifest
+from skillhost.skills.discovery import nested_skills
+from skillhost.skills.entries import FolderEntry
+from skillhost.skills.skill import Skill
 
 
 class Snapshot:

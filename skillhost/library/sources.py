@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator
 
 import attrs
 
-from skillhost.config import Config, Layer
-from skillhost.contributions import Source, SourceOpener
-from skillhost.diagnostics import Diagnostic, describe, report
+from skillhost._util.log import WARNING, log
+from skillhost.config.loading import Config, Layer
+from skillhost.diagnostics.diagnostic import Diagnostic, describe, report
 from skillhost.errors import MissingSourceError, SourceError
-from skillhost.host import Host
-from skillhost.log import WARNING, log
-from skillhost.skill import Origin, Scope, Skill
+from skillhost.hooks.contributions import Source, SourceOpener
+from skillhost.hooks.registry import PluginRegistry
+from skillhost.skills.skill import Origin, Scope, Skill
 
 SourceInput = str | os.PathLike[str] | Skill | Source
 
@@ -40,7 +40,7 @@ def redact(text: str) -> str:
 class Sources:
     """Each one added ranks above those before it, but any local source ranks above any remote one."""
 
-    def __init__(self, host: Host, lowest_rank: int = 0) -> None:
+    def __init__(self, host: PluginRegistry, lowest_rank: int = 0) -> None:
         self._host, self._lowest_rank = host, lowest_rank
         self.opened: list[Opened] = []
 
@@ -84,7 +84,7 @@ class Sources:
             raise
 
 
-def _open_configured(host: Host, layer: Layer, spelling: str, problems: list[Diagnostic]) -> Source | None:
+def _open_configured(host: PluginRegistry, layer: Layer, spelling: str, problems: list[Diagnostic]) -> Source | None:
     if layer.path and not _SCHEME.match(spelling):
         spelling = os.path.join(layer.path.parent, os.path.expanduser(spelling))
     try:
@@ -101,7 +101,7 @@ class _WouldFetch(SourceError):
     pass
 
 
-def open_source(host: Host, given: SourceInput, *, offline: bool = False) -> Source:
+def open_source(host: PluginRegistry, given: SourceInput, *, offline: bool = False) -> Source:
     if isinstance(given, Source):
         return given
     if isinstance(given, Skill):

@@ -4,15 +4,15 @@ from collections.abc import Iterable
 
 import attrs
 
-from skillhost.contributions import Validator
-from skillhost.diagnostics import Diagnostic, describe, report
-from skillhost.host import Host
-from skillhost.log import WARNING, log
-from skillhost.skill import Skill
+from skillhost._util.log import WARNING, log
+from skillhost.diagnostics.diagnostic import Diagnostic, describe, report
+from skillhost.hooks.contributions import Validator
+from skillhost.hooks.registry import PluginRegistry
+from skillhost.skills.skill import Skill
 
 
 class Validation:
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: PluginRegistry) -> None:
         self._host = host
         self.every = every = host.contributions(Validator)
         self.deciding = [rule for rule in every if not (rule.check_only or rule.advisory)]

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 from skillhost.errors import SkillError, ToolError
 from skillhost.resolver import Resolver
-from skillhost.skill import Skill
+from skillhost.skills.skill import Skill
 from skillhost.tools import Result, ToolSpec
 
 if TYPE_CHECKING:
-    from skillhost.conversation.options import RunScript
+    from skillhost.session.options import RunScript
 
 
 def load_skill(

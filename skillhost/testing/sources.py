@@ -70,7 +70,7 @@ class SourceContract:
                     data = resolver.get("alpha").read_bytes(path)
                 except ResourceError:
                     continue
-                raise AssertionError(f"Reading {path} of alpha: expected a ResourceError, found {data!r}")
+                raise AssertionError(f"ParsedManifest {path} of alpha: expected a ResourceError, found {data!r}")
 
     def test_gives_each_skill_its_own_id_and_location(self, publish: Publish) -> None:
         with self.resolver(publish(_LIBRARY)) as resolver:

@@ -6,7 +6,8 @@ import zipfile
 
 import pytest
 
-from skillhost import Diagnostic, Validator, hookimpl, limits
+from skillhost import Diagnostic, Validator, hookimpl
+from skillhost._util import limits
 from skillhost.builtin import PLUGINS
 from support.docs import run_page
 from support.skills import cli, skill_text, tool_file, write_files, write_skill

@@ -7,7 +7,8 @@ import unicodedata
 
 import pytest
 
-from skillhost import MemoryEntry, Resolver, Source, discovery
+from skillhost import MemoryEntry, Resolver, Source
+from skillhost.skills import discovery
 from support.skills import codes, names, skill_text, tool_file, write_files, write_skill
 
 

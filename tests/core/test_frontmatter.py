@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from skillhost import Resolver, Skill, SkillError
-from skillhost.checking.fixing import repaired
+from skillhost.authoring.fixing import repaired
 from support.skills import codes, names, skill_text, write_files, write_skill
 
 

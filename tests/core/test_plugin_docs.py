@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from skillhost import hookspecs
+from skillhost.hooks import specs as hookspecs
 from skillhost.testing import SourceContract
 from support.distributions import site as site
 from support.docs import blocks, run_page

@@ -4,7 +4,8 @@ import os
 
 import pytest
 
-from skillhost import Resolver, ResourceError, Skill, SkillError, limits
+from skillhost import Resolver, ResourceError, Skill, SkillError
+from skillhost._util import limits
 from support.skills import skill_text, write_files, write_skill
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256))

@@ -11,7 +11,7 @@ import skills_ref
 import yaml
 
 from skillhost import Resolver, Skill, SkillError
-from skillhost.checking.fixing import repaired
+from skillhost.authoring.fixing import repaired
 from support.reading import assert_invariants, read
 from support.skills import cli
 

@@ -1,7 +1,8 @@
 """What must hold for any bytes in a SKILL.md. Property tests, the corpus and the fuzzer share it."""
 
-from skillhost import MemoryEntry, frontmatter, manifest
-from skillhost.checking.fixing import repaired
+from skillhost import MemoryEntry
+from skillhost.authoring.fixing import repaired
+from skillhost.skills import frontmatter, manifest
 
 
 def read(data):

@@ -8,9 +8,9 @@ import zlib
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from skillhost.library import cache
+from skillhost.library import scan_cache
 from skillhost.library.scan import Listing, Row
-from skillhost.skill import Skill
+from skillhost.skills.skill import Skill
 
 if TYPE_CHECKING:
     from skillhost.library.search.shard import Shard
@@ -34,13 +34,13 @@ class SearchIndex:
             groups: dict[str | None, dict[int, Skill]] = {}
             for position, (name, listing) in enumerate(zip(self._names, listings, strict=True)):
                 rows = listing.rows.values()
-                if cache.applies([row.entry for row in rows]) and name not in groups:
+                if scan_cache.applies([row.entry for row in rows]) and name not in groups:
                     groups[name] = {_lasting_key(row): row.skill for row in rows if row.skill}
                 else:
                     keyed = {hash((position, key, row.edition)): row.skill for key, row in listing.rows.items()}
                     groups.setdefault(None, {}).update({key: skill for key, skill in keyed.items() if skill})
             for key in groups.keys() - self._shards.keys():
-                self._shards[key] = Shard(None if key is None else cache.cache_file(key, "sqlite"))
+                self._shards[key] = Shard(None if key is None else scan_cache.cache_file(key, "sqlite"))
             order = sorted(groups, key=str)  # every process locks the files in the same order
             self._wanted = listings, [(self._shards[key], groups[key]) for key in order if groups[key]]
         return self._wanted[1]
@@ -56,7 +56,7 @@ def _lasting_key(row: Row) -> int:
     content = row.entry.revision or row.content or b""
     if isinstance(content, str | bytes):
         content = int.from_bytes(os.fsencode(content))
-    return hash((cache.code_version(), zlib.crc32(os.fsencode(row.entry.location)), content))
+    return hash((scan_cache.code_version(), zlib.crc32(os.fsencode(row.entry.location)), content))
 
 
 def search(

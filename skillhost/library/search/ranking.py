@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from skillhost.library.search import terms
 from skillhost.library.search.shard import Shard
-from skillhost.skill import Skill
+from skillhost.skills.skill import Skill
 
 _MOST_TERMS = 24
 _FEWEST_TERMS = 2

@@ -10,9 +10,9 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
+from skillhost._util.log import DEBUG, log
 from skillhost.library.search import terms
-from skillhost.log import DEBUG, log
-from skillhost.skill import Skill
+from skillhost.skills.skill import Skill
 
 # The full-text tables hold no text, but need a row's text to delete it: `texts` keeps that, compressed.
 _SCHEMA = (

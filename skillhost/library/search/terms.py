@@ -6,7 +6,7 @@ import re
 import unicodedata
 
 from skillhost.errors import SkillError
-from skillhost.skill import Skill
+from skillhost.skills.skill import Skill
 
 _BODY_CHARS = 24_000
 _QUERY_CHARS = 4_000

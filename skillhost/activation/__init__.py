@@ -1,0 +1,1 @@
+"""Making a validated skill ready for use: checking trust, then loading its tools."""

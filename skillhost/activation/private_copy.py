@@ -1,0 +1,39 @@
+"""A private copy of the bytes that were checked, for code that must not run from where it can still be edited."""
+
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Mapping
+from pathlib import Path
+
+import attrs
+
+from skillhost.diagnostics.diagnostic import describe, report
+from skillhost.errors import SkillError
+from skillhost.skills.digest import canonical
+from skillhost.skills.skill import Skill
+
+
+def private_copy(skill: Skill, contents: Mapping[str, bytes]) -> Skill:
+    """The skill in a temporary folder, which is removed when the returned object is dropped."""
+    root = tempfile.mkdtemp(prefix="skillhost-")
+    folder = Path(root, "skill")
+    try:
+        for path, data in contents.items():
+            file = folder / path
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(canonical(data))
+            file.chmod(0o700)
+        copy = attrs.evolve(Skill.from_path(folder), name=skill.name, origin=skill.origin)
+    except (OSError, SkillError) as error:
+        shutil.rmtree(root, ignore_errors=True)
+        message = f"Cannot copy the skill in order to run its code: {describe(error)}."
+        raise SkillError(report("unreadable", message, path=skill.location, skill=skill.name)) from error
+    weakref.finalize(copy, _remove, root, os.getpid())
+    return copy
+
+
+def _remove(root: str, owner: int) -> None:
+    if os.getpid() == owner:  # a forked worker must not remove it from under its siblings
+        shutil.rmtree(root, ignore_errors=True)

@@ -1,0 +1,71 @@
+"""From what a tool returned or raised, or a file's bytes, to what the model gets."""
+
+from typing import Any
+
+from skillhost._util import limits
+from skillhost._util.text import shorten
+from skillhost.diagnostics.diagnostic import describe
+from skillhost.errors import SkillError, ToolError, UnknownSkillError
+from skillhost.tools import Media, Result
+
+_SIGNATURES = {
+    b"\x89PNG\r\n\x1a\n": "image/png",
+    b"\xff\xd8\xff": "image/jpeg",
+    b"GIF87a": "image/gif",
+    b"GIF89a": "image/gif",
+    b"%PDF-": "application/pdf",
+}
+
+
+def viewable_type(data: bytes) -> str | None:
+    """The type of an image or PDF, by content: providers refuse a request whose media type is wrong."""
+    if data[:4] == b"RIFF" and data[8:12] == b"WEBP":
+        return "image/webp"
+    return next((kind for signature, kind in _SIGNATURES.items() if data.startswith(signature)), None)
+
+
+def is_viewable(media: Media) -> bool:
+    return media.media_type == viewable_type(media.data) and len(media.data) <= limits.INLINE_MEDIA_BYTES
+
+
+def caption(media: Media) -> str:
+    state = "attached" if is_viewable(media) else "binary, and cannot be shown here"
+    return f"{media.name} ({media.media_type}, {len(media.data):,} bytes) is {state}."
+
+
+def from_value(value: Any) -> Result:
+    if isinstance(value, str):
+        return Result(text=sendable(str.__str__(value)), value=value)  # of an enum, its value
+    if isinstance(value, Result):
+        return value
+    if isinstance(value, bytes | bytearray | Media):
+        media = value if isinstance(value, Media) else _media(bytes(value))
+        return Result(text=caption(media), parts=(media,), value=value)
+    return Result(text=_json(value), value=value)
+
+
+def from_error(error: BaseException) -> Result:
+    """The model gets the message. The traceback stays in `exception`."""
+    if isinstance(error, SkillError):
+        text = " ".join(f"{problem.message} {problem.remedy}".strip() for problem in error.diagnostics[:3])
+    else:
+        text = str(error) if isinstance(error, ToolError | UnknownSkillError) else shorten(describe(error), 2000)
+    return Result(text=sendable(f"Error: {text}"), is_error=True, exception=error)
+
+
+def _json(value: Any) -> str:
+    import pydantic_core
+
+    try:
+        return pydantic_core.to_json(value, fallback=str, bytes_mode="base64", inf_nan_mode="strings").decode()
+    except ValueError:
+        return sendable(str(value))  # the tool has run, and an error would invite the model to run it again
+
+
+def _media(data: bytes) -> Media:
+    return Media(data=data, media_type=viewable_type(data) or "application/octet-stream", name="result")
+
+
+def sendable(text: str) -> str:
+    """A lone surrogate would make every later request of the conversation fail to encode."""
+    return text if text.isascii() else text.encode(errors="replace").decode()

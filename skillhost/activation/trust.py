@@ -1,0 +1,140 @@
+"""Whose code may run: the host's own say, and the user's store of digests."""
+
+import inspect
+import json
+import os
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from skillhost._util.log import WARNING, log
+from skillhost._util.storage import config_folder, editing, write_atomically
+from skillhost._util.text import name_key
+from skillhost.diagnostics.diagnostic import Diagnostic, report
+from skillhost.errors import ConfigError
+from skillhost.skills.entries import file_revision
+from skillhost.skills.skill import Skill
+
+TrustInput = bool | Iterable[str] | Callable[[Skill], bool] | None
+
+_VERSION = 1
+
+
+@attrs.frozen(kw_only=True)
+class Grant:
+    """Which content of a skill may run. It is false if none may."""
+
+    place: bool = False
+    """Whatever its folder holds, now or later."""
+    present: bool = False
+    """What it holds now, which the host's callback has just seen."""
+    digests: frozenset[str] = frozenset()
+
+    def __bool__(self) -> bool:
+        return self.place or self.present or bool(self.digests)
+
+
+class TrustStore:
+    """The digests that the user has trusted. One file serves every app, as an entry names content, not a place."""
+
+    def __init__(self) -> None:
+        self.path: Path = config_folder() / "trust.json"
+
+    def entries(self) -> list[dict[str, str]]:
+        """Each has `name`, `location` and `digest`."""
+        try:
+            data: Any = json.loads(self.path.read_bytes())
+            if data["version"] != _VERSION:
+                raise ValueError(f"this release reads version {_VERSION}, not {data['version']!r}")
+            return [{key: str(entry[key]) for key in ("name", "location", "digest")} for entry in data["skills"]]
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise ConfigError(f"{self.path}: the trust store cannot be read: {error}.") from None
+
+    def add(self, skill: Skill, digest: str) -> None:
+        """Trust `digest`, which the user has just reviewed, in place of this skill's earlier content."""
+        entry = {"name": skill.name, "location": skill.location, "digest": digest}
+        with editing(self.path):
+            self._write([*(old for old in self.entries() if old["location"] != skill.location), entry])
+
+    def revoke(self, name: str) -> bool:
+        with editing(self.path):
+            entries = self.entries()
+            kept = [entry for entry in entries if name_key(entry["name"]) != name_key(name)]
+            if kept != entries:
+                self._write(kept)
+            return kept != entries
+
+    def _write(self, entries: list[dict[str, str]]) -> None:
+        document = {
+            "version": _VERSION,
+            "skills": sorted(entries, key=lambda entry: (entry["name"], entry["location"])),
+        }
+        write_atomically(self.path, json.dumps(document, indent=2).encode() + b"\n")
+
+
+class Trust:
+    """The host's `trust=` together with the user's store."""
+
+    def __init__(self, given: TrustInput) -> None:
+        self._store = TrustStore()
+        self._stored: tuple[object, dict[str, set[str]]] = (None, {})
+        self._everything = given is True
+        self._ask = given if callable(given) else None
+        if inspect.iscoroutinefunction(self._ask):
+            raise ConfigError("trust= takes a plain function, not an async one.")
+        items = () if given is None or isinstance(given, bool) or callable(given) else given
+        keys = {name_key(item) for item in ([items] if isinstance(items, str) else items)}
+        self._digests = frozenset(key for key in keys if key.startswith("sha256:"))
+        self._names = keys - self._digests
+
+    def grant(self, skill: Skill, is_contested: Callable[[str], bool]) -> Grant:
+        """`is_contested` says whether different skills hold a name."""
+        if skill.origin.vouched_for or self._everything or self._is_named(skill, is_contested):
+            return Grant(place=True)
+        return Grant(present=True) if self._host_says_yes(skill) else Grant(digests=self.digests(skill))
+
+    def digests(self, skill: Skill) -> frozenset[str]:
+        """Cheap enough to ask before each call."""
+        try:
+            revision = file_revision(os.stat(self._store.path), time.time_ns())
+            if revision is None or revision != self._stored[0]:
+                by_name: dict[str, set[str]] = {}
+                for entry in self._store.entries():
+                    by_name.setdefault(entry["name"], set()).add(entry["digest"])
+                self._stored = (revision, by_name)
+        except (OSError, ConfigError):
+            return self._digests
+        return self._digests.union(self._stored[1].get(skill.name, ()))
+
+    def why_not(self, skill: Skill) -> str:
+        """A sentence for a withheld skill that someone has meant to trust, or nothing."""
+        if name_key(skill.name) in self._names:
+            return " A name in trust= covers neither a view's own skill nor one that shares its name; give its digest."
+        return " It has changed since it was trusted." if self.digests(skill) - self._digests else ""
+
+    def diagnostics(self) -> list[Diagnostic]:
+        try:
+            self._store.entries()
+        except ConfigError as error:
+            return [report("bad-trust-store", str(error))]
+        return []
+
+    def _is_named(self, skill: Skill, is_contested: Callable[[str], bool]) -> bool:
+        """Tenants, projects and servers choose their skills' names, and must not gain trust by taking one."""
+        key = name_key(skill.name)
+        if key not in self._names or skill.scope == "private":
+            return False
+        return (skill.scope == "user" and not skill.origin.remote) or not is_contested(key)
+
+    def _host_says_yes(self, skill: Skill) -> bool:
+        try:
+            answer = self._ask(skill) if self._ask else False
+            return bool(answer) and not inspect.isawaitable(answer)
+        except Exception as error:
+            log(WARNING, "trust callback failed", skill=skill.name, exc_info=error)
+            return False

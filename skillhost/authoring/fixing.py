@@ -1,0 +1,58 @@
+"""The repairs that cannot change what a skill means."""
+
+import json
+import re
+from pathlib import Path
+
+from skillhost._util import limits
+from skillhost._util.storage import write_atomically
+from skillhost.skills import frontmatter, manifest
+from skillhost.skills.entries import SkillEntry
+from skillhost.skills.frontmatter import Refusal
+from skillhost.skills.frontmatter.recovery import Rewrites
+
+
+def fix(entry: SkillEntry) -> bool:
+    """Whether the entry's SKILL.md was rewritten."""
+    name, fields, _ = manifest.read(entry, whole=True)
+    if fields is None or entry.folder is None or manifest.is_packaged(entry):
+        return False
+    data = manifest.read_bytes(entry, entry.manifest, limits.SKILL_FILE_BYTES)
+    if (fixed := repaired(data, name)) != data:
+        write_atomically(Path(entry.manifest_location), fixed)
+    return fixed != data
+
+
+def repaired(data: bytes, name: str) -> bytes:
+    """Broken values are quoted and a missing name is added. Every other line keeps its bytes."""
+    header, first_line, _ = frontmatter.split(frontmatter.decode(data))
+    rewrites: Rewrites = []
+    fields = frontmatter.parse(header, first_line, [], rewrites)
+    lines = data.splitlines(keepends=True)
+    opening = first_line - 2
+    ending = lines[opening][len(lines[opening].rstrip(b"\r\n")) :]
+    margin = min(re.findall(r"(?m)^ *(?=[^\s#])", header), default="")
+
+    def encoded(texts: list[str]) -> list[bytes]:
+        return [(text and margin + text).encode() + ending for text in texts]
+
+    for field, mended in sorted(rewrites, key=lambda rewrite: rewrite[0].start, reverse=True):
+        start = opening + 1 + field.start
+        lines[start : start + len(field.lines)] = encoded(mended)
+    if "name" not in fields:
+        fields["name"] = name
+        plain = re.fullmatch(r"(?!(true|false|yes|no|on|off|null)$)[a-z][a-z\d-]*", name)
+        lines[opening + 1 : opening + 1] = encoded([f"name: {name if plain else json.dumps(name, ensure_ascii=False)}"])
+    fixed = b"".join(lines)
+    return fixed if _means(fixed, fields) else data
+
+
+def _means(data: bytes, fields: dict[str, object]) -> bool:
+    """Whether the file reads as these fields, with nothing left that a second run would rewrite."""
+    rewrites: Rewrites = []
+    try:
+        header, first_line, _ = frontmatter.split(frontmatter.decode(data))
+        same = frontmatter.parse(header, first_line, [], rewrites) == fields
+    except Refusal:
+        return False
+    return same and not rewrites and len(data) <= limits.SKILL_FILE_BYTES

@@ -1,0 +1,113 @@
+"""What `skillhost new` writes. A scaffold is planned whole, and then written into a folder that did not exist."""
+
+import json
+import shutil
+import string
+from pathlib import Path
+
+import yaml
+
+from skillhost.authoring.scaffolds.names import package_of
+from skillhost.errors import SourceError
+from skillhost.skills.discovery import FolderScanner
+from skillhost.skills.entries import FolderEntry
+
+Plan = dict[str, str | Path]
+"""By relative path, each file's text or the file to copy."""
+
+_TEMPLATES = Path(__file__).parent / "templates"
+_TOOL_STEP = "3. Call `count_words` on your draft, and shorten it if it has more than 100 words.\n"
+
+
+def skill(name: str, *, tools: bool = True) -> Plan:
+    plan = _skill(name, tools)
+    if tools:
+        plan[f"tests/test_{package_of(name)}.py"] = _render("test_tools.py", name, folder="")
+    return plan
+
+
+def pack(name: str, skills: Plan | None = None) -> Plan:
+    package, skill_name = package_of(name), name.replace("_", "-")
+    plan = _project(name, "pack") | {
+        f"{package}/__init__.py": '"""A skills pack. Its skills are found in place, and it is never imported."""\n',
+        f"tests/test_{package}.py": _render("test_pack.py", name),
+    }
+    if skills is None:
+        skills = _under(skill_name, _skill(skill_name, tools=True))
+        folder = f' / "{package}/skills/{skill_name}"'
+        plan[f"tests/test_{package}_tools.py"] = _render("test_tools.py", name, folder=folder)
+    return plan | _under(f"{package}/skills", skills)
+
+
+def plugin(name: str, hook: str) -> Plan:
+    package, template = package_of(name), package_of(hook)
+    example: Plan = _skill("example", tools=False)
+    if hook == "tool-loader":
+        example["SKILL.md"] = f"{example['SKILL.md']}3. Call `look_up_glossary` for a term in tables/glossary.json.\n"
+        example["tables/glossary.json"] = json.dumps({"SLA": "service-level agreement"}) + "\n"
+    return _project(name, "plugin") | {
+        f"{package}/__init__.py": _render(f"{template}.py", name),
+        f"tests/test_{package}.py": _render(f"test_{template}.py", name),
+        **_under("skills/example", example),
+    }
+
+
+def existing_skills(folder: Path) -> tuple[Plan, list[str]]:
+    """The skills under a folder, and a sentence for each thing that is left out."""
+    found = FolderScanner(folder)()
+    notes = [str(item) for item in found if not isinstance(item, FolderEntry)]
+    plan: Plan = {}
+    taken: dict[str, FolderEntry] = {}
+    for entry in (item for item in found if isinstance(item, FolderEntry)):
+        if (other := taken.setdefault(entry.folder_name.casefold(), entry)) is not entry:
+            raise SourceError(f"{other.folder} and {entry.folder} have the same name. Rename one of them.")
+        for path in sorted(entry.files()):
+            if "/." in f"/{path}":  # such as .env, which a wheel would publish
+                notes.append(f"Left out the hidden file {Path(entry.folder, path)}.")
+            else:
+                plan[f"{entry.folder_name}/{path}"] = Path(entry.folder, path)
+    if not taken:
+        raise SourceError(f"There are no skills in {folder}.")
+    return plan, notes
+
+
+def write(plan: Plan, folder: Path) -> None:
+    """Raises `FileExistsError` if anything has the folder's name. A failure leaves nothing behind."""
+    folder.mkdir(parents=True)
+    try:
+        for path, content in plan.items():
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            if isinstance(content, Path):
+                shutil.copy(content, folder / path)
+            else:
+                (folder / path).write_bytes(content.encode())
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+
+
+def _skill(name: str, tools: bool) -> Plan:
+    # YAML would read a name such as 404 or null as something other than text.
+    name_line = yaml.safe_dump({"name": name}, allow_unicode=True).strip()
+    plan: Plan = {
+        "SKILL.md": _render("SKILL.md", name, name_line=name_line) + (_TOOL_STEP if tools else ""),
+        "references/style.md": _render("style.md", name),
+    }
+    return plan | {"tools/words.py": _render("words.py", name)} if tools else plan
+
+
+def _project(name: str, kind: str) -> Plan:
+    group, what = ("skillhost", "A skillhost plugin") if kind == "plugin" else ('"skillhost.skills"', "Agent Skills")
+    return {
+        "pyproject.toml": _render("pyproject.toml", name, group=group, description=what),
+        "README.md": _render(f"README.{kind}.md", name),
+    }
+
+
+def _under(folder: str, plan: Plan) -> Plan:
+    return {f"{folder}/{path}": content for path, content in plan.items()}
+
+
+def _render(template: str, name: str, **values: str) -> str:
+    text = (_TEMPLATES / f"{template}.tmpl").read_text(encoding="utf-8")
+    return string.Template(text).substitute(name=name, package=package_of(name), skill=name.replace("_", "-"), **values)

@@ -1,0 +1,1 @@
+"""The built-in tool loader, for tools that are written in Python."""

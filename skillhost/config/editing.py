@@ -1,0 +1,25 @@
+"""Changing a TOML config file in place, with its comments, order and line ends kept."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import tomlkit
+
+from skillhost._util.storage import editing, write_atomically
+from skillhost.config import loading as config
+
+
+@contextlib.contextmanager
+def edit_config(path: Path) -> Iterator[tomlkit.TOMLDocument]:
+    """Yields the file's document and writes it back atomically, if it changed. Other editors wait their turn."""
+    with editing(path):
+        text = f"version = {config.VERSION}\n"
+        if path.exists():
+            config.read(path)  # a broken file gets its clear error, and is left alone
+            text = config.read_text(path)
+        document = tomlkit.parse(text)
+        yield document
+        if (edited := tomlkit.dumps(document)) != text:
+            edited = edited.replace("\r\n", "\n").replace("\n", "\r\n") if "\r\n" in text else edited
+            write_atomically(path, edited.encode())

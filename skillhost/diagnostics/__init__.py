@@ -1,0 +1,1 @@
+"""Problems as data: the record, and the list of our own codes."""

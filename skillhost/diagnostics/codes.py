@@ -1,0 +1,225 @@
+"""The catalog of our own diagnostic codes. docs/diagnostics.md is generated from it."""
+
+from typing import Literal, NamedTuple
+
+Severity = Literal["error", "warning", "info"]
+
+
+class Code(NamedTuple):
+    severity: Severity
+    cause: str
+    remedy: str
+    strict: bool = False
+    """Whether strict mode refuses it."""
+
+
+CODES: dict[str, Code] = {
+    # Reading a skill
+    "unreadable": Code(
+        "error",
+        "A file or folder cannot be read, is a pipe or device, or links out of the skill.",
+        "Make it a regular, readable file inside the skill's folder.",
+        strict=True,
+    ),
+    "not-utf8": Code("error", "The file is in another encoding.", "Save the file as UTF-8.", strict=True),
+    "too-large": Code(
+        "error",
+        "A size, depth or count is past its limit.",
+        "Make it smaller, or move material into separate files or skills.",
+        strict=True,
+    ),
+    "no-frontmatter": Code(
+        "error",
+        "The file does not begin with a --- line.",
+        "Begin the file with a --- line, name and description, and another ---.",
+        strict=True,
+    ),
+    "unclosed-frontmatter": Code(
+        "error", "No line closes the frontmatter.", "End the frontmatter with a line holding only ---.", strict=True
+    ),
+    "no-description": Code(
+        "error",
+        "The description is missing or empty.",
+        "Add a description that says what the skill does and when to use it.",
+        strict=True,
+    ),
+    "bad-manifest": Code(
+        "error",
+        "skill.json is not JSON, or lacks what it needs.",
+        "Give skill.json a JSON object with name and main.",
+        strict=True,
+    ),
+    "yaml-recovered": Code(
+        "warning",
+        "A value is not valid YAML, and was read as typed.",
+        "Quote the value, or run skillhost check --fix.",
+        strict=True,
+    ),
+    "stray-text": Code(
+        "warning",
+        "Text in the frontmatter belongs to no key.",
+        "Move it below the closing ---, or indent it under a key.",
+        strict=True,
+    ),
+    "duplicate-key": Code("warning", "A key stands twice.", "Keep one of them.", strict=True),
+    "hash-in-description": Code(
+        "warning",
+        "YAML takes part of the description for a comment.",
+        "Quote the description, or run skillhost check --fix.",
+    ),
+    "not-boolean": Code("warning", "An invocation switch is neither true nor false.", "Write true or false."),
+    "no-name": Code(
+        "warning", "The name is missing; the folder's is used.", "Add a name equal to the folder's.", strict=True
+    ),
+    "unsafe-name": Code(
+        "warning",
+        "The name could pass for a path, tag or terminal command; the folder's is used.",
+        "Use lowercase letters, digits and hyphens.",
+        strict=True,
+    ),
+    # The specification
+    "name-format": Code(
+        "warning",
+        "The name is too long, or not in kebab-case.",
+        "Use up to 64 lowercase letters, digits and single inner hyphens.",
+        strict=True,
+    ),
+    "name-mismatch": Code(
+        "warning", "The name differs from the folder's.", "Rename the skill or its folder.", strict=True
+    ),
+    "description-length": Code(
+        "warning",
+        "The description is over 1,024 characters.",
+        "Shorten it, and move the detail into the body.",
+        strict=True,
+    ),
+    "field-format": Code(
+        "warning",
+        "compatibility or metadata has the wrong form.",
+        "Write the field as the specification describes it.",
+        strict=True,
+    ),
+    "unknown-key": Code(
+        "warning",
+        "A key is outside the specification. Reported only in strict mode.",
+        "Move it under metadata.",
+        strict=True,
+    ),
+    "yaml-style": Code(
+        "warning",
+        "Flow style, an anchor or a tag. Reported only by check --strict.",
+        "Write it in plain block style, one key or list item to a line.",
+        strict=True,
+    ),
+    "file-name-case": Code(
+        "warning",
+        "SKILL.md is spelt in another letter case.",
+        "Rename the file to SKILL.md; other hosts miss it on Linux.",
+    ),
+    # Discovery
+    "shadowed": Code(
+        "warning", "Another skill has the same name and wins.", "Rename or remove one of the two if both are wanted."
+    ),
+    "dangling-link": Code("warning", "A link's target does not exist.", "Mend or remove the link."),
+    "link-not-followed": Code(
+        "warning",
+        "A link leads to a folder above its own source.",
+        "Point the link at a skill, or at a folder of skills.",
+    ),
+    "depth-limit": Code(
+        "warning", "The search stopped at its limit.", "Move the skills up, or name the deeper folder as a source."
+    ),
+    "misplaced-skill": Code(
+        "warning",
+        "A SKILL.md lies directly in a user's or project's skills folder.",
+        "Move it into a folder of its own.",
+    ),
+    "nested-skill": Code(
+        "info", "A SKILL.md lies inside another skill.", "Move it beside its parent, or name its folder as a source."
+    ),
+    "marketplace": Code(
+        "info",
+        "A marketplace's plugin lives elsewhere, or no plugin lists a skill.",
+        "Name the plugin or the folder as a source to load it.",
+    ),
+    "source-failed": Code(
+        "error", "A source cannot be opened or listed.", "Check the source, then refresh.", strict=True
+    ),
+    "source-not-opened": Code(
+        "warning",
+        "A project's config names a source that needs a download or a command.",
+        "Name it with -s, in Resolver(...) or in your user config.",
+    ),
+    # skillhost check
+    "no-skills": Code(
+        "error",
+        "A checked path, wheel or pack has no skill.",
+        "Check the path. For a wheel, have the build include the skills' files as data.",
+    ),
+    "missing-file": Code(
+        "error",
+        "A wheel lacks a file that a skill links to.",
+        "Have the build include the file as data, or mend the link.",
+    ),
+    "fix-failed": Code("error", "A repair could not be saved.", "Make the file and its folder writable."),
+    "bad-wheel": Code("error", "A wheel cannot be unpacked or understood.", "Build the wheel again."),
+    # Code
+    "code-withheld": Code(
+        "warning",
+        "A skill's code is not trusted, so only its text loads.",
+        "Review it with skillhost trust NAME, or pass trust=.",
+    ),
+    "tool-failed": Code(
+        "warning",
+        "A tool cannot be imported or given a schema.",
+        "Mend the file; skillhost check --import-tools shows the result.",
+    ),
+    "bad-trust-store": Code(
+        "warning",
+        "The file of trusted digests cannot be read.",
+        "Mend or delete the file, then trust the skills again.",
+    ),
+    # Plugins and config
+    "plugin-failed": Code(
+        "error",
+        "A plugin raised an error, or misuses a hook.",
+        "Upgrade or uninstall the plugin, or list it in plugins.blocked.",
+        strict=True,
+    ),
+    "plugin-clash": Code(
+        "error",
+        "Two plugins contribute under one name.",
+        "Uninstall one of the two, or list it in plugins.blocked.",
+        strict=True,
+    ),
+    "bad-distribution": Code(
+        "warning", "An installed distribution's registration is broken.", "Reinstall the distribution.", strict=True
+    ),
+    "validator-crashed": Code(
+        "error",
+        "A validator raised an error, which keeps the skill out.",
+        "Report it to the plugin's authors, or list it in plugins.blocked.",
+        strict=True,
+    ),
+    "unknown-setting": Code("warning", "The config has a key that nothing reads.", "Correct or remove the key."),
+    "unmatched-name": Code(
+        "warning",
+        "An entry of `skills.disabled`, `include` or `exclude` names no skill.",
+        "Correct or remove the entry.",
+    ),
+    "last-good-version": Code(
+        "warning",
+        "A skill's SKILL.md has become unreadable, so its earlier version stays on offer.",
+        "Mend the file, or delete it to remove the skill.",
+    ),
+    "sources-changed": Code(
+        "warning",
+        "A config's `skills.sources` changed after the resolver was made.",
+        "Make a new resolver, or restart.",
+    ),
+    "setting-ignored": Code(
+        "warning",
+        "A project's config sets what only the user or the host may.",
+        "Move it to your user config or the host's.",
+    ),
+}

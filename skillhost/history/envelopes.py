@@ -1,0 +1,77 @@
+"""The tags around all that we put in a history.
+
+A tag's id holds the hash and length of what it encloses. So a body cannot close its own envelope, a summary that
+copies the tags does not pass for the text, and we can find our text again in any history without keeping notes.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Literal, NamedTuple
+
+from skillhost._util.text import quoted
+
+Kind = Literal["content", "active", "unloaded", "invocation", "library", "notice"]
+
+MARK = "<skill_"
+_OPENING = re.compile(r'<skill_([a-z]+)(?: name=("(?:[^"\\\n]|\\.){0,2000}"))? id="([0-9a-f]{10})([0-9a-f]{1,8})">')
+
+
+class Envelope(NamedTuple):
+    kind: str
+    name: str
+    id: str
+    text: str
+    """The whole of it, tags included."""
+
+
+def wrap(kind: Kind, name: str, inner: str) -> Envelope:
+    label = f" name={quoted(name)}" if name else ""
+    id = f"{_hash(kind, label, inner)}{len(inner):x}"
+    return Envelope(kind, name, id, f'<skill_{kind}{label} id="{id}">{inner}</skill_{kind} id="{id}">')
+
+
+def _hash(kind: str, label: str, inner: str) -> str:
+    return hashlib.sha256(f"{kind}{label}{inner}".encode(errors="surrogatepass")).hexdigest()[:10]
+
+
+def _spans(text: str, known: Mapping[str, Envelope]) -> Iterator[tuple[int, Envelope]]:
+    position = 0
+    while opening := _OPENING.search(text, position):
+        kind, _, digest, length = opening.groups()
+        end, closing = opening.end() + int(length, 16), f'</skill_{kind} id="{digest}{length}">'
+        if not text.startswith(closing, end):
+            position = opening.end()
+            continue
+        position = end + len(closing)  # even if the hash is wrong, so that no stretch is hashed twice
+        whole, expected = text[opening.start() : position], known.get(digest + length)
+        if expected and expected.text == whole:
+            yield opening.start(), expected
+        elif verified := _verified(opening, text[opening.end() : end], whole):
+            yield opening.start(), verified
+
+
+def _verified(opening: re.Match[str], inner: str, whole: str) -> Envelope | None:
+    kind, name, digest, length = opening.groups()
+    if _hash(kind, f" name={name}" if name else "", inner) != digest:
+        return None
+    try:
+        return Envelope(kind, json.loads(name or '""'), digest + length, whole)
+    except ValueError:
+        return None
+
+
+def find(texts: Iterable[str], known: Iterable[Envelope] = ()) -> list[Envelope]:
+    """The whole envelopes in these texts, in order. `known` ones are compared, which is faster than hashing them."""
+    by_id = {item.id: item for item in known}
+    # The search for one character is much the faster, and rules out most texts.
+    return [item for text in texts if "<" in text and MARK in text for _, item in _spans(text, by_id)]
+
+
+def replace(text: str, substitute: Callable[[Envelope], str]) -> str:
+    pieces, position = [], 0
+    for start, envelope in _spans(text, {}) if MARK in text else ():
+        pieces += [text[position:start], substitute(envelope)]
+        position = start + len(envelope.text)
+    return "".join(pieces) + text[position:]

@@ -1,0 +1,118 @@
+"""The shape of a history in any format: its steps, and which of them are in flight."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from skillhost.formats.codec import Codec, Message, ResultBlock, Role
+from skillhost.history import notes
+from skillhost.tools import ToolCall
+
+_SHORT_TURN_ROUNDS = 3
+_FEW_MESSAGES = 3
+
+
+class Step(NamedTuple):
+    """One message of the user or the system, or one reply of the model with the results that follow it."""
+
+    role: Role
+    """It is "tool" for results that follow no reply."""
+    said: Sequence[Message]
+    answers: Sequence[Message]
+    start: int
+
+    def calls(self, codec: Codec) -> list[ToolCall]:
+        return [call for message in self.said for call in codec.calls(message)]
+
+    def results(self, codec: Codec) -> list[ResultBlock]:
+        return [result for message in self.answers for result in codec.results(message)]
+
+
+def steps_backward(codec: Codec, messages: Sequence[Message]) -> Iterator[Step]:
+    """From the last step to the first, so that a question about the end costs little."""
+
+    def role_before(index: int) -> Role | None:
+        return codec.role(messages[index - 1]) if index else None
+
+    start = len(messages)
+    while end := start:
+        while role_before(start) == "tool":
+            start -= 1
+        middle, role = start, role_before(start)
+        if role == "assistant":
+            start -= 1
+            while codec.split_replies and role_before(start) == "assistant":
+                start -= 1
+        elif role and middle == end:
+            start -= 1
+        else:
+            role = "tool"
+        yield Step(role, messages[start:middle], messages[middle:end], start)
+
+
+def open_from(codec: Codec, messages: Sequence[Message]) -> int | None:
+    """Where the last reply starts, if it awaits results, so that nothing else may follow yet."""
+    last = next(steps_backward(codec, messages), None)
+    if last is None or last.role != "assistant":
+        return None
+    unanswered = len(last.calls(codec)) > len(last.results(codec))
+    return last.start if unanswered or codec.is_paused(messages[-1]) else None
+
+
+def unread(codec: Codec, messages: Sequence[Message]) -> Sequence[Message]:
+    """What has come since the model last spoke."""
+    start = len(messages)
+    while start and codec.role(messages[start - 1]) != "assistant":
+        start -= 1
+    return messages[start:]
+
+
+def is_finished(codec: Codec, messages: Sequence[Message]) -> bool:
+    """Whether the model has given its answer, and nothing is asked of it."""
+    last = next((step for step in steps_backward(codec, messages) if step.role != "system"), None)
+    if last is None or last.role != "assistant" or last.answers or open_from(codec, messages) is not None:
+        return False
+    return codec.last_compaction(last.said[-1:]) is None or len(codec.blocks(last.said[-1])) > 1
+
+
+class Parts(NamedTuple):
+    """A history cut for compaction. The compactor gets `earlier` and `rounds`, and the rest is spared.
+
+    Our reminders are in no part, since they are written afresh.
+    """
+
+    system: list[Message]
+    earlier: list[Message]
+    request: list[Message]
+    rounds: list[Message]
+    latest: list[Message]
+
+
+def split(codec: Codec, messages: list[Message]) -> Parts:
+    """The turn in flight runs from the user's last request.
+
+    An agent may work for hours on one request. So when that turn is long, is over, or is all there is, only the
+    request and the latest round are spared.
+    """
+    first = next((index for index, message in enumerate(messages) if codec.role(message) != "system"), len(messages))
+    system, rest = messages[:first], [message for message in messages[first:] if not notes.is_reminder(codec, message)]
+    start, end = _request(codec, rest)
+    turn = rest[end:]
+    replies = [step for step in steps_backward(codec, turn) if step.role == "assistant"]
+    spare_all = start > 0 and len(replies) <= _SHORT_TURN_ROUNDS and not is_finished(codec, turn)
+    cut = replies[0].start if replies and not spare_all else 0
+    return Parts(system, rest[:start], rest[start:end], turn[:cut], turn[cut:])
+
+
+def _request(codec: Codec, messages: list[Message]) -> tuple[int, int]:
+    """The span of the user's last message, with the notes of each `/name` beside it and a few more that are unread."""
+    end = next((step.start + 1 for step in steps_backward(codec, messages) if step.role == "user"), 0)
+    unread_run = unread(codec, messages)
+    if len(unread_run) <= min(_FEW_MESSAGES, len(messages) - 1) and {*map(codec.role, unread_run)} == {"user"}:
+        return end - len(unread_run), end  # "Here is the file", "Summarise it"
+    start, own_words = end, 0
+    while start and codec.role(messages[start - 1]) == "user":
+        own_words += not notes.is_note(codec, messages[start - 1])
+        if own_words > 1:
+            break
+        start -= 1
+    return start, end

@@ -1,0 +1,125 @@
+"""The records that plugins yield from hooks, and those that we hand back to them."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+import attrs
+
+from skillhost.diagnostics.diagnostic import Diagnostic
+from skillhost.skills.entries import SkillEntry
+from skillhost.skills.skill import Skill
+from skillhost.tools import Tool
+
+_CALLABLE: Any = attrs.validators.is_callable()
+
+
+@attrs.frozen(kw_only=True)
+class Contribution:
+    """Contributions of one kind are used in order of falling `priority`, then of `name`."""
+
+    name: str = attrs.field(validator=attrs.validators.matches_re(r".+"))
+    priority: int = attrs.field(default=0, validator=attrs.validators.instance_of(int))
+
+
+@attrs.frozen(kw_only=True)
+class Source(Contribution):
+    """A place that has skills."""
+
+    scan: Callable[[], Iterable[SkillEntry | Skill | Diagnostic]] = attrs.field(validator=_CALLABLE)
+    """Lists the skills, at the start and on each refresh. If it raises, the last good listing stays."""
+    scope: Literal["installed", "user", "project"] = attrs.field(
+        default="installed", validator=attrs.validators.in_(("installed", "user", "project"))
+    )
+    """The scope that brings a standing source in."""
+    remote: bool = False
+    """A remote skill never shadows a local one, and its code is withheld until trusted."""
+    label: str | None = None
+    """What listings show in place of `name`. The model sees it too when the source is remote."""
+    close: Callable[[], object] | None = None
+    """Called when the resolver closes."""
+
+
+@attrs.frozen(kw_only=True)
+class SourceOpener(Contribution):
+    """Turns a spelling such as `s3://bucket/skills` into a source."""
+
+    open: Callable[[str], Source | None] = attrs.field(validator=_CALLABLE)
+    """Returns None for a spelling that is not its own, and raises `SourceError` for a wrong one."""
+    open_offline: Callable[[str], Source | None] | None = None
+    """Used in place of `open` for a project's config, which must never cause a download or run a command."""
+
+
+@attrs.frozen(kw_only=True)
+class Validator(Contribution):
+    """A rule that turns a skill into diagnostics. An error keeps the skill out, and so does a crash."""
+
+    check: Callable[[Skill], Iterable[Diagnostic] | None] = attrs.field(validator=_CALLABLE)
+    check_only: bool = False
+    """Runs only in `skillhost check`."""
+    advisory: bool = False
+    """Never keeps a skill out, and so waits until someone reads the diagnostics."""
+
+
+@attrs.frozen(kw_only=True)
+class ToolLoader(Contribution):
+    """Gives a trusted skill its tools when it is first activated."""
+
+    load: Callable[[Skill], Iterable[Tool | Diagnostic]] = attrs.field(validator=_CALLABLE)
+    """Gets a skill that is on disk. Yield a diagnostic for each part that fails, and go on."""
+    applies: Callable[[Skill], bool] = attrs.field(validator=_CALLABLE)
+    """Whether the skill has anything for this loader. It sees untrusted skills, so it runs none of their code."""
+    declares: Callable[[Skill], Iterable[str]] | None = None
+    """The tool names that can be told without running code, so that a model can be sent to the right skill."""
+    clean_up: Callable[[], object] | None = None
+    """Called after a refresh, and when a view or resolver closes, to free what skills that are gone have left."""
+    close: Callable[[], object] | None = None
+    """Called when the resolver closes."""
+
+
+@attrs.frozen(kw_only=True)
+class Pin:
+    """A loaded skill, as a pin policy sees it. `loaded_at` and `last_used` count the session's steps."""
+
+    name: str
+    skill: Skill
+    text: str = attrs.field(repr=False)
+    loaded_at: int
+    last_used: int
+
+    @property
+    def size(self) -> int:
+        """The length of the pinned text, in characters."""
+        return len(self.text)
+
+
+@attrs.frozen(kw_only=True)
+class PinPolicy(Contribution):
+    """Decides which loaded skills survive a compaction."""
+
+    keep: Callable[[Sequence[Pin]], Iterable[Pin]] = attrs.field(validator=_CALLABLE)
+    """Gets the pins in load order and returns those to keep. If it raises, all are kept."""
+
+
+@attrs.frozen(kw_only=True)
+class Event:
+    """Something that a session or the resolver did."""
+
+    kind: Literal["load", "read", "call", "evict", "refresh"]
+    session: str | None = None
+    skill: str | None = None
+    tool: str | None = None
+    resource: str | None = None
+    is_error: bool = False
+    seconds: float | None = None
+    names: tuple[str, ...] = ()
+    """The skills that a refresh added, changed or removed."""
+    arguments: Mapping[str, Any] | None = None
+    """A call's arguments, only for an observer that asks for them."""
+
+
+@attrs.frozen(kw_only=True)
+class Observer(Contribution):
+    """A listener for audit and metrics. If it raises, that is logged and nothing else changes."""
+
+    notify: Callable[[Event], object] = attrs.field(validator=_CALLABLE)
+    with_arguments: bool = False

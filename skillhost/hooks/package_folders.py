@@ -1,0 +1,126 @@
+"""Where installed packages lie, for wheel, editable and namespace installs. No package or parent is imported."""
+
+import contextlib
+import csv
+import importlib.machinery
+import json
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from skillhost.hooks.entry_points import Pack, Registration
+from skillhost.skills.entries import find_manifest
+
+if TYPE_CHECKING:
+    from importlib_metadata import IDistribution
+
+CONVENTION = ".agents/skills"
+
+
+def pack_of(registration: Registration) -> Pack:
+    """Its `folders` are empty when the entry point names no installed package."""
+    package, owner = registration.entry_point.value.partition(":")[0].strip(), registration.entry_point.dist
+    folders = package_folders(package, owner)
+    own_skills = None
+    if owner and not any(os.path.exists(os.path.join(folder, "__init__.py")) for folder in folders):
+        listed = _recorded(owner, package.replace(".", "/") + "/")
+        manifests = [path for path in listed if find_manifest([path.rpartition("/")[2]])]
+        own_skills = frozenset(os.path.realpath(os.path.dirname(_located(owner, path))) for path in manifests) or None
+    return Pack(
+        package=package,
+        distribution=registration.distribution,
+        version=registration.version,
+        folders=tuple(folders),
+        own_skills=own_skills,
+    )
+
+
+def package_folders(package: str, owner: "IDistribution | None" = None) -> list[str]:
+    parts = package.split(".")
+    if not all(part.isidentifier() for part in parts):
+        return []
+    for candidates in _places(parts, owner):
+        if folders := [os.path.abspath(folder) for folder in candidates if os.path.isdir(folder)]:
+            return folders
+    return []
+
+
+def conventional_folders(distribution: "IDistribution") -> list[str]:
+    """Each `<package>/.agents/skills` of a distribution, the shallowest first."""
+    mark = f"/{CONVENTION}/"
+    folders = {_located(distribution, path.partition(mark)[0] + mark) for path in _recorded(distribution, mark)}
+    if _editable_url(distribution):
+        names = distribution.read_text("top_level.txt") or distribution.name.replace("-", "_")
+        packages = [Path(folder) for name in names.split() for folder in package_folders(name, distribution)]
+        packages += [folder for root in _path_entries(distribution) for folder in Path(root).glob("[!.]*")]
+        # One level further down serves a namespace.
+        folders |= {
+            str(found) for package in packages for top in ("", "*/") for found in package.glob(top + CONVENTION)
+        }
+    found = {os.path.realpath(folder) for folder in folders if os.path.isdir(folder)}
+    return sorted(found, key=lambda folder: (folder.count(os.sep), folder))
+
+
+def _places(parts: list[str], owner: "IDistribution | None") -> Iterator[Iterable[str]]:
+    """From the surest guess down. The owner's come first, so that no folder of the same name can pose as its own."""
+    relative = "/".join(parts)
+    editable = owner and _editable_url(owner)
+    # Beside an editable install, a folder that its RECORD lacks was left behind by an earlier install.
+    if owner and (not editable or _recorded(owner, relative + "/")):
+        yield [_located(owner, relative)]
+    if owner:
+        yield [os.path.join(root, *parts) for root in _path_entries(owner)]
+    for depth in range(len(parts), 0, -1):
+        yield [os.path.join(folder, *parts[depth:]) for folder in _from_import_hooks(".".join(parts[:depth]))]
+    if editable:  # its import hook starts only with the next process
+        from urllib.parse import urlsplit
+        from urllib.request import url2pathname
+
+        project = url2pathname(urlsplit(editable).path)
+        yield from ([os.path.join(project, layout, *parts)] for layout in ("src", ""))
+    else:
+        yield from ([os.path.join(entry, *parts)] for entry in sys.path if os.path.isabs(entry))
+
+
+def _from_import_hooks(package: str) -> list[str]:
+    """Some build backends serve an editable install through a finder of their own."""
+    for finder in sys.meta_path:
+        # A finder may expect the package's parents to be imported.
+        with contextlib.suppress(Exception):
+            if finder is not importlib.machinery.PathFinder and (spec := finder.find_spec(package, None)):
+                return list(spec.submodule_search_locations or ())
+    return []
+
+
+def _editable_url(distribution: "IDistribution") -> str | None:
+    with contextlib.suppress(ValueError, LookupError, TypeError, OSError):
+        origin = json.loads(distribution.read_text("direct_url.json") or "{}")
+        if origin["dir_info"]["editable"]:
+            return str(origin["url"])
+    return None
+
+
+def _path_entries(distribution: "IDistribution") -> list[str]:
+    """What its .pth files add to `sys.path`, even if it was installed after this process began."""
+    entries = []
+    for path in _recorded(distribution, ".pth"):
+        with contextlib.suppress(OSError):
+            if path.endswith(".pth") and "/" not in path:
+                entries += os.fsdecode(Path(_located(distribution, path)).read_bytes()).splitlines()
+    return [entry for entry in entries if os.path.isabs(entry)]
+
+
+def _recorded(distribution: "IDistribution", part: str) -> list[str]:
+    """The installed files whose path holds `part`. `Distribution.files` would stat each file of each distribution."""
+    try:
+        record = distribution.read_text("RECORD") or ""
+        lines = [line for line in record.splitlines() if part in line] if part in record else []
+        return [row[0] for row in csv.reader(lines)]
+    except (ValueError, OSError, csv.Error):
+        return []
+
+
+def _located(distribution: "IDistribution", path: str) -> str:
+    return str(distribution.locate_file(path))

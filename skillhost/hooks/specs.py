@@ -1,0 +1,71 @@
+"""The hooks. Each is called once, when the host is built, and yields records."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+import pluggy
+
+from skillhost.hooks.contributions import Contribution, Observer, PinPolicy, Source, SourceOpener, ToolLoader, Validator
+from skillhost.hooks.entry_points import Pack
+
+hookspec = pluggy.HookspecMarker("skillhost")
+hookimpl = pluggy.HookimplMarker("skillhost")
+
+
+@attrs.frozen(kw_only=True)
+class HookContext:
+    """What a plugin may know about the resolver being built. A hook that needs none of it leaves it out."""
+
+    app: str
+    """The host's name for its user folder, `~/.config/<app>`."""
+    scopes: frozenset[str]
+    """The standing places that the host asked for."""
+    strict: bool
+    """Whether the resolver raises on a departure from the specification."""
+    project_folders: tuple[Path, ...]
+    """From the repository's root down to the working folder; empty without the project scope."""
+    settings: Callable[..., dict[str, Any]]
+    """`settings(key=default, ...)` gives the plugin's own table of the config. Other keys there are reported."""
+    packs: Callable[[], Sequence[Pack]]
+    """Gives the skills packs that are installed at the time of the call, and not blocked."""
+
+
+@hookspec
+def skillhost_sources(context: HookContext) -> Iterable[Source | SourceOpener]:
+    """Standing sources, and openers for a spelling such as `s3://`."""
+    raise NotImplementedError
+
+
+@hookspec
+def skillhost_validators(context: HookContext) -> Iterable[Validator]:
+    """Rules that turn a skill into diagnostics."""
+    raise NotImplementedError
+
+
+@hookspec
+def skillhost_tool_loaders(context: HookContext) -> Iterable[ToolLoader]:
+    """Ways to get tools from a skill that is being activated."""
+    raise NotImplementedError
+
+
+@hookspec
+def skillhost_pin_policies(context: HookContext) -> Iterable[PinPolicy]:
+    """Named policies for what survives compaction. Installing one offers it; the host picks it."""
+    raise NotImplementedError
+
+
+@hookspec
+def skillhost_observers(context: HookContext) -> Iterable[Observer]:
+    """Listeners for load, read, call, evict and refresh."""
+    raise NotImplementedError
+
+
+YIELDS: dict[str, tuple[type[Contribution], ...]] = {
+    "skillhost_sources": (Source, SourceOpener),
+    "skillhost_validators": (Validator,),
+    "skillhost_tool_loaders": (ToolLoader,),
+    "skillhost_pin_policies": (PinPolicy,),
+    "skillhost_observers": (Observer,),
+}

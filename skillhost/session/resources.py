@@ -1,0 +1,66 @@
+"""A skill's files as the model reads them: text in pages, images and PDFs attached, folders as lists."""
+
+import posixpath
+import re
+from collections.abc import Callable
+
+from skillhost._util import limits
+from skillhost._util.text import inert
+from skillhost.activation.results import caption, is_viewable, viewable_type
+from skillhost.errors import ResourceError, ToolError
+from skillhost.session.model_tools import Style
+from skillhost.skills.skill import Skill
+from skillhost.tools import Media, Result
+
+_PAGE = re.compile(r"#page=(\d{1,6})$")
+
+
+def read(skill: Skill, name: str, resource: str, style: Style) -> Result:
+    suffix = _PAGE.search(resource)
+    path, page = (resource[: suffix.start()], int(suffix[1])) if suffix else (resource, 1)
+    try:
+        path = skill.find(path)
+    except ResourceError:
+        prefix = "" if path in (".", "./") else path.removeprefix("./").rstrip("/") + "/"
+        if not (inside := [inert(file) for file in skill.files() if file.startswith(prefix)]):
+            raise
+        text = "\n".join(inside)
+    else:
+        data = skill.read_bytes(path)
+        if (decoded := _as_text(data)) is None:
+            return _binary(path, data)
+        text = decoded
+    return Result(text=paged(text, page, lambda number: style.read_call(name, f"{path}#page={number}")) or "[empty]")
+
+
+def paged(text: str, page: int, call_for: Callable[[int], str]) -> str:
+    """One page, cut at a line's end where there is one, with the call that gives the next."""
+    starts = [0]
+    while len(text) - starts[-1] > limits.PAGE_CHARS:
+        end = starts[-1] + limits.PAGE_CHARS
+        starts.append(text.rfind("\n", end - limits.PAGE_CHARS // 2, end) + 1 or end)
+    if not 1 <= page <= len(starts):
+        raise ToolError(f"There is no page {page}; the last is {len(starts)}.")
+    if page == len(starts):
+        return text[starts[-1] :]
+    return (
+        f"{text[starts[page - 1] : starts[page]]}\n[Page {page} of {len(starts)}. Continue with {call_for(page + 1)}.]"
+    )
+
+
+def _as_text(data: bytes) -> str | None:
+    try:
+        return None if b"\0" in data or viewable_type(data) else data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return None
+
+
+def _binary(path: str, data: bytes) -> Result:
+    import mimetypes
+
+    # A table of our own: the module's shared one reads the machine's settings.
+    named = Media(data=b"", media_type=mimetypes.MimeTypes().guess_type(path)[0] or "application/octet-stream")
+    media_type = viewable_type(data) or ("application/octet-stream" if is_viewable(named) else named.media_type)
+    media = Media(data=data, media_type=media_type, name=inert(posixpath.basename(path)))
+    advice = " It is not UTF-8 text; save it as UTF-8 to have it read." if media_type.startswith("text/") else ""
+    return Result(text=caption(media) + advice, parts=(media,), value=data)

@@ -1,0 +1,145 @@
+"""Reading frontmatter that is not valid YAML: each broken key is rewritten as valid YAML, and that is read.
+
+`skillhost check --fix` saves the same rewriting, so a repair cannot differ from what was loaded.
+"""
+
+import json
+import re
+import textwrap
+from collections.abc import Iterator
+from typing import Any
+
+from skillhost._util import limits
+from skillhost.skills.frontmatter import outline, prose
+from skillhost.skills.frontmatter.outline import TEXT_KEYS, Field
+from skillhost.skills.frontmatter.yaml_text import Loader, Problem, duplicate
+
+Rewrites = list[tuple[Field, list[str]]]
+"""Each field that had to be mended, with the lines that say the same in valid YAML."""
+
+_SURROGATE_PAIR = re.compile(r"\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+_INDENT = re.compile(f"^(?:[{outline.INDENT}]+-\xa0?|[{outline.INDENT}]+)")
+_HASH = re.compile(r"(?<!\S)#(\S?)")
+
+
+def recover(header: str, first_line: int, problems: list[Problem], rewrites: Rewrites) -> dict[str, Any]:
+    """Keep every key that parses alone, and read the others as the text that was typed."""
+    recovered: dict[str, Any] = {}
+    loader, after_stray_text = Loader(), False
+    for field in outline.fields(header):
+        line = first_line + field.start
+        values = None if field.lines[0].startswith("---") else _load(loader, field.lines, line, problems)
+        if field.key and field.key not in (values or ()):
+            problems.append(
+                Problem("yaml-recovered", line, f"The value of {field.key!r} is not valid YAML; read as typed.")
+            )
+            rewrites.append((field, mended := _mend(field, loader, 0)))
+            values = _load(loader, mended, line, problems)
+        elif values is None:
+            problems.append(_stray(field, line))
+            after_stray_text = True
+        for key, value in (values or {}).items():
+            if key in recovered:
+                problems.append(duplicate(key, line, "first" if after_stray_text else "last"))
+            if not (key in recovered and after_stray_text):  # there it is most likely an example
+                recovered[key] = value
+    return recovered
+
+
+def reread_text_keys(
+    values: dict[str, Any], header: str, first_line: int, problems: list[Problem], rewrites: Rewrites
+) -> None:
+    """Valid YAML can still misread prose: `[TODO: x]` as a list, or `#12` as a comment."""
+    mended = {field.start for field, _ in rewrites}
+    candidates = [field for field in outline.fields(header) if field.key in TEXT_KEYS and field.start not in mended]
+    for key, field in {str(field.key): field for field in candidates}.items():
+        value, line = values.get(key), first_line + field.start
+        if value and not isinstance(value, str):
+            problems.append(Problem("yaml-recovered", line, f"YAML does not take {key!r} for text; read as typed."))
+        elif key == "description" and isinstance(value, str) and _is_cut_at_hash(field, value):
+            problems.append(Problem("hash-in-description", line, "Other hosts cut this description at the #."))
+        else:
+            continue
+        field = _cleaned(field)
+        values[key], _ = prose.as_text(field, prose.YAML_COMMENT)
+        rewrites.append((field, _quoted(field, prose.YAML_COMMENT)))
+
+
+def _is_cut_at_hash(field: Field, value: str) -> bool:
+    typed = "\n".join([field.first, *(line for line in field.lines[1:] if not line.startswith("#"))]).lstrip()
+    found = _HASH.search(typed)
+    return bool(found and found[1] and typed[: found.start()].split() == value.split() and typed[0] not in "|>")
+
+
+def _stray(field: Field, line: int) -> Problem:
+    last = line + "\n".join(field.lines).rstrip().count("\n")
+    what = (
+        f"Lines {line} to {last} belong to no key and are" if last > line else f"Line {line} belongs to no key and is"
+    )
+    cause = " Only --- on a line of its own closes the frontmatter." if field.lines[0].startswith("---") else ""
+    return Problem("stray-text", line, f"{what} ignored.{cause}")
+
+
+def _load(loader: Loader, lines: list[str], line: int, problems: list[Problem]) -> dict[str, Any] | None:
+    values = loader.load("\n".join(lines) + "\n", line, problems)
+    return values if isinstance(values, dict) else None
+
+
+def _mend(field: Field, loader: Loader, depth: int) -> list[str]:
+    """The least rewriting that makes one key or list item valid."""
+    field = _cleaned(field)
+    for lines in _attempts(field, loader, depth):
+        parsed = loader.load("\n".join(lines) + "\n", loader.first_line, [])  # still the top-level key's line
+        if isinstance(parsed, dict) and list(parsed) == [field.key]:
+            if depth or field.key not in TEXT_KEYS or (isinstance(parsed[field.key], str) and "#" not in field.first):
+                return lines
+        elif isinstance(parsed, list) and field.key == "-":
+            return lines
+    return _quoted(field, prose.SET_OFF_COMMENT if field.key == "description" else prose.YAML_COMMENT)
+
+
+def _cleaned(field: Field) -> Field:
+    """JSON's surrogate pairs and indentation by tabs are plain in meaning, though YAML refuses them."""
+
+    def clean(line: str) -> str:
+        line = _CONTROL.sub(" ", _SURROGATE_PAIR.sub(lambda pair: json.loads(f'"{pair[0]}"'), line))
+        return _INDENT.sub(lambda indent: re.sub(r"\s", " ", indent[0].expandtabs(2)), line)
+
+    return field._replace(lines=[*map(clean, field.lines)], first=clean(field.first).strip())
+
+
+def _attempts(field: Field, loader: Loader, depth: int) -> Iterator[list[str]]:
+    key, _, (_, *rest), first = field
+    head = f"{_head(field)} {first}".rstrip()
+    yield [head, *rest]
+    if depth >= limits.YAML_DEPTH or (key in TEXT_KEYS and not depth):
+        return
+    if key == "-" and outline.KEY.match(first):
+        if nested := _mend_nested([f"  {first}", *rest], loader, depth):
+            yield [f"- {nested[0].lstrip()}", *nested[1:]]
+    elif not outline.is_content(first):
+        if nested := _mend_nested(rest, loader, depth):
+            yield [head, *nested]
+    elif first.startswith('{"') and not any(map(outline.is_content, rest)):
+        yield [head + "}" * (first.count("{") - first.count("}")), *rest]
+
+
+def _mend_nested(lines: list[str], loader: Loader, depth: int) -> list[str] | None:
+    opening = next(filter(outline.is_content, lines), "")
+    margin = opening[: len(opening) - len(opening.lstrip(" "))]
+    text = "\n".join(line.removeprefix(margin) if line.startswith(margin) else line.lstrip() for line in lines)
+    mended: list[str] = []
+    for part in outline.items(text) if opening.lstrip().startswith("-") else outline.fields(text + "\n"):
+        mended += _mend(part, loader, depth + 1) if part.key else part.lines
+    return textwrap.indent("\n".join(mended), margin).split("\n") if opening else None
+
+
+def _quoted(field: Field, comment: re.Pattern[str]) -> list[str]:
+    text, comments = prose.as_text(field, comment)
+    blank = [""] * (not field.lines[-1].strip())
+    return [f"{_head(field)} {json.dumps(text, ensure_ascii=False)}", *comments, *blank]
+
+
+def _head(field: Field) -> str:
+    return "-" if field.key == "-" else f"{field.key}:"
