@@ -1,0 +1,7 @@
+from skillhost import tool
+
+
+@tool
+def greeting() -> str:
+    """Give the house greeting."""
+    return "Good day"
