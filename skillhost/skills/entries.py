@@ -1,12 +1,11 @@
 """Where one skill's bytes come from: a folder, memory, or whatever a source subclasses."""
 
-import itertools
 import os
 import stat
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from skillhost._util import limits
 
@@ -20,6 +19,8 @@ PRUNED = NEVER_CONTENT | {
     *(".cache", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".ipynb_checkpoints", "__MACOSX"),
 }
 
+_FINE_TICK_NS = 50_000_000
+_COARSE_TICK_NS = 2_100_000_000
 _CTIME_IS_BIRTH = os.name == "nt"
 _NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
 # O_NONBLOCK: opening a pipe must not hang.
@@ -71,6 +72,16 @@ class SkillEntry(ABC):
         return self.revision
 
     @property
+    def fetched_on_demand(self) -> bool:
+        """Whether reading a file may be a download, so that we read none until the skill is used."""
+        return self.frontmatter is not None
+
+    @property
+    def packaged(self) -> bool:
+        """Whether a skill.json defines the skill."""
+        return self.manifest.lower() == "skill.json"
+
+    @property
     def folder_name(self) -> str:
         return self.id.rpartition("/")[2]
 
@@ -98,6 +109,16 @@ class MemoryEntry(SkillEntry):
 
     def read(self, path: str, limit: int) -> bytes:
         return self._files[path][:limit]
+
+
+class _Subfolder(NamedTuple):
+    """A folder of a skill that is yet to be listed."""
+
+    prefix: str
+    """What the paths of its files begin with."""
+    real: str
+    ancestors: tuple[str, ...]
+    """The real folders on the way to it. A link back to one of them is not followed."""
 
 
 class FolderEntry(SkillEntry):
@@ -131,34 +152,44 @@ class FolderEntry(SkillEntry):
         return cls(os.path.basename(folder), os.path.realpath(folder), name)
 
     def files(self) -> Iterator[str]:
-        return self._walk(PRUNED)
+        return self._walk(dependencies=False)
 
     def all_files(self) -> Iterator[str]:
-        return self._walk(NEVER_CONTENT)
+        return self._walk(dependencies=True)
 
     def stamp(self) -> object:
         now = time.time_ns()
-        paths = itertools.islice(self.files(), limits.FILES_PER_SKILL + 1)
-        revisions = {path: file_revision(os.stat(os.path.join(self.folder, path)), now) for path in paths}
-        return None if None in revisions.values() else revisions
+        revisions = {path: file_revision(os.stat(self.folder + os.sep + path), now) for path in self.all_files()}
+        if None in revisions.values():
+            return None
+        return hash(frozenset(revisions.items()))  # a library may keep one for each of its skills
 
-    def _walk(self, pruned: frozenset[str]) -> Iterator[str]:
-        pending: list[tuple[str, tuple[str, ...]]] = [("", (self.folder,))]
+    def _walk(self, *, dependencies: bool) -> Iterator[str]:
+        skipped = NEVER_CONTENT if dependencies else PRUNED
+        pending = [_Subfolder(prefix="", real=self.folder, ancestors=())]
         budget = 20 * limits.FILES_PER_SKILL  # bounds empty folders and link mazes, which yield no file to count
         while pending:
-            prefix, ancestors = pending.pop()
-            with os.scandir(ancestors[-1]) as children:
+            folder = pending.pop()
+            ancestors = (*folder.ancestors, folder.real)
+            with os.scandir(folder.real) as children:
                 for child in children:
-                    if (budget := budget - 1) < 0:
+                    budget -= 1
+                    if budget < 0:
                         raise OSError("the skill holds too many folders")
-                    linked = is_link(child)
-                    real = os.path.realpath(child) if linked else child.path
-                    if child.name in pruned or (linked and not (self._holds(real) and os.path.exists(real))):
+                    real = None if child.name in skipped else self._real_path(child)
+                    if real is None:
                         continue
                     if child.is_file():
-                        yield prefix + child.name
-                    elif child.is_dir() and real not in ancestors and not (pruned is PRUNED and is_virtualenv(real)):
-                        pending.append((f"{prefix}{child.name}/", (*ancestors, real)))
+                        yield folder.prefix + child.name
+                    elif child.is_dir() and real not in ancestors and (dependencies or not is_virtualenv(real)):
+                        pending.append(_Subfolder(f"{folder.prefix}{child.name}/", real, ancestors))
+
+    def _real_path(self, child: os.DirEntry[str]) -> str | None:
+        """None for a link that dangles or leads out of the skill."""
+        if not is_link(child):
+            return child.path
+        real = os.path.realpath(child)
+        return real if self._holds(real) and os.path.exists(real) else None
 
     def read(self, path: str, limit: int) -> bytes:
         full = self.folder + os.sep + path
@@ -190,9 +221,10 @@ class FolderEntry(SkillEntry):
 
 def file_revision(status: os.stat_result, now: int) -> Revision:
     """None while the file is so new that a further edit could fall within the same tick of the disk's clock."""
-    modified, changed = status.st_mtime_ns, status.st_ctime_ns
+    modified = status.st_mtime_ns
+    changed = status.st_ctime_ns
     latest = modified if _CTIME_IS_BIRTH else changed
-    tick = 50_000_000 if latest % 10_000_000 else 2_100_000_000
+    tick = _FINE_TICK_NS if latest % 10_000_000 else _COARSE_TICK_NS  # a round time betrays a coarse clock
     return (modified, changed, status.st_size, status.st_ino) if now - latest > tick else None
 
 

@@ -3,7 +3,7 @@
 import itertools
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -16,6 +16,7 @@ from skillhost.errors import ResourceError, SkillError
 from skillhost.skills import frontmatter, manifest
 from skillhost.skills.entries import FolderEntry, MemoryEntry, SkillEntry, find_manifest
 from skillhost.skills.frontmatter import Refusal
+from skillhost.skills.paths import is_hidden, plain_path, without_inner_skills
 
 if TYPE_CHECKING:
     from skillhost.skills.links import Link
@@ -35,6 +36,10 @@ class Origin:
     remote: bool = False
     rank: int = 0
     """A skill shadows same-named ones of lower rank."""
+    key: object = attrs.field(factory=object)
+    """Stands for the source, also after a change to the config has given it another rank."""
+    skill_locations: Container[str] = ()
+    """The location of every skill that was found beside this source's, whether or not it is on offer."""
 
     @property
     def vouched_for(self) -> bool:
@@ -53,6 +58,8 @@ class Skill:
     status: Status = "enabled"
     alias: str | None = None
     """For a shadowed skill, the qualified name that still reaches it."""
+    manifest_text: str | None = None
+    """The SKILL.md as it was when it was validated. If set, `body` comes from here and not from the source."""
 
     @classmethod
     def from_path(cls, folder: str | os.PathLike[str]) -> "Skill":
@@ -66,29 +73,41 @@ class Skill:
             raise SkillError(report("unreadable", f"Cannot list it: {error.strerror}.", path=given)) from None
         if file_name is None:
             raise SkillError(report("unreadable", "The folder has no SKILL.md or skill.json.", path=given))
-        return cls._from_entry(FolderEntry.at(os.path.join(given, file_name)))
+        entry = FolderEntry.at(os.path.join(given, file_name))
+        return cls._from_entry(entry, manifest.read(entry, whole=True))
 
     @classmethod
     def from_text(cls, text: str, files: Mapping[Any, str | bytes] | None = None) -> "Skill":
         """A skill from the text of a SKILL.md and its other files by relative path. Raises `SkillError`."""
         files = {p.as_posix() if isinstance(p, PurePath) else p: data for p, data in (files or {}).items()}
         entry = MemoryEntry("", {**files, "SKILL.md": text}, location="<text>")
-        reading = manifest.read(entry, whole=True)
-        if nameless := [d for d in manifest.diagnostics(entry, reading) if d.code in ("no-name", "unsafe-name")]:
-            raise SkillError(attrs.evolve(nameless[0], severity="error", message="The skill has no usable name."))
-        entry.id = reading[0]
+        parsed = manifest.read(entry, whole=True)
+        for problem in manifest.diagnostics(entry, parsed):
+            if problem.code in ("no-name", "unsafe-name"):
+                raise SkillError(attrs.evolve(problem, severity="error", message="The skill has no usable name."))
+        entry.id = parsed.name
         entry.location = f"<{entry.id}>"
-        skill = cls._from_entry(entry, reading)
-        if outside := [path for path in files if _relative(path) != path]:
+        skill = cls._from_entry(entry, parsed)
+        if outside := [path for path in files if plain_path(path) != path]:
             raise skill._no_file(f"{quoted(outside[0])} is not a plain relative path with forward slashes.")
         return skill
 
     @classmethod
-    def _from_entry(cls, entry: SkillEntry, reading: manifest.ParsedManifest | None = None) -> "Skill":
-        name, fields, _ = reading = reading or manifest.read(entry, whole=True)
-        if fields is None:
-            raise SkillError(*reversed(manifest.diagnostics(entry, reading)))
-        return cls(name, fields, entry)
+    def _from_entry(cls, entry: SkillEntry, parsed: manifest.ParsedManifest) -> "Skill":
+        if parsed.fields is None:
+            raise SkillError(*reversed(manifest.diagnostics(entry, parsed)))
+        return cls(parsed.name, parsed.fields, entry)
+
+    def reread(self) -> "Skill":
+        """The skill with its SKILL.md as that is now, held in memory. It keeps its name. Raises `SkillError`."""
+        try:
+            text = manifest.read_text(self.entry)
+        except Refusal as refusal:
+            raise self._refused(*refusal.args) from refusal.__cause__
+        fields = self.frontmatter
+        if not self.entry.fetched_on_demand:
+            fields = self._from_entry(self.entry, manifest.parse(self.entry, text)).frontmatter
+        return attrs.evolve(self, frontmatter=fields, manifest_text=text)
 
     def __repr__(self) -> str:
         return f"Skill(name={self.name!r}, source={self.source!r}, status={self.status!r})"
@@ -127,7 +146,12 @@ class Skill:
     @property
     def packaged(self) -> bool:
         """Whether a skill.json defines it."""
-        return manifest.is_packaged(self.entry)
+        return self.entry.packaged
+
+    @property
+    def remote(self) -> bool:
+        """Whether its source is remote, so that its code needs trust."""
+        return self.origin.remote
 
     @property
     def path(self) -> Path | None:
@@ -155,13 +179,13 @@ class Skill:
     @property
     def qualified_name(self) -> str:
         """`prefix:name`, where the prefix is the skill's Claude plugin or its source."""
-        prefix = self.entry.namespace or re.split(r"[\\/]", self.source.rstrip("\\/"))[-1].partition(" ")[0]
-        return self.alias or f"{prefix or 'skill'}:{self.name}"
+        return self.alias or f"{self.entry.namespace or _short_label(self.source)}:{self.name}"
 
     @property
     def body(self) -> str:
         """The instructions, as written. Raises `SkillError` if they can no longer be read."""
-        return self._body_and_line()[0]
+        body, _ = self._body_and_line()
+        return body
 
     def links(self) -> list["Link"]:
         """The body's relative Markdown links and images, outside code, each with its `path` and `line`."""
@@ -171,17 +195,17 @@ class Skill:
 
     def line_of(self, key: str) -> int | None:
         """The line of a top-level frontmatter key, for a diagnostic."""
-        if self.entry.frontmatter is not None:
+        if self.entry.fetched_on_demand:
             return None
         try:
-            header, first_line, _ = frontmatter.split(manifest.read_text(self.entry))
+            header, first_line, _ = frontmatter.split(self._text_of_manifest())
         except Refusal:
             return None
         return frontmatter.line_of(key, header, first_line)
 
     def files(self) -> list[str]:
-        """The supporting files, sorted. SKILL.md, hidden files and dependency folders are not among them."""
-        return [path for path in self._listing(hidden=False) if path != self.entry.manifest]
+        """The supporting files, sorted. Not SKILL.md, hidden files, dependency folders or another skill's files."""
+        return [path for path in self._readable_paths() if path != self.entry.manifest]
 
     def read_bytes(self, path: str | os.PathLike[str]) -> bytes:
         """One of `files()`, or SKILL.md. Any other path raises `ResourceError`."""
@@ -189,10 +213,10 @@ class Skill:
 
     def find(self, path: str | os.PathLike[str]) -> str:
         """The listed path that `path` means: itself, or the only one that differs in letter case."""
-        wanted = _relative(os.fspath(path))
+        wanted = plain_path(os.fspath(path))
         if wanted is None:
             raise self._no_file(f"{quoted(os.fspath(path))} is outside the skill; give a path within it, with no '..'.")
-        listed = self._listing(hidden=False)
+        listed = self._readable_paths()
         if wanted in listed:
             return wanted
         folded = name_key(wanted).casefold()
@@ -204,10 +228,13 @@ class Skill:
 
     def contents(self) -> dict[str, bytes]:
         """Every file that the skill's code could use, hidden ones too: what a digest covers."""
-        contents, total = {}, 0
-        for path in self._listing(hidden=True):
+        contents = {}
+        total = 0
+        # Dependency folders are often larger than any skill.
+        for path in self._list(self.entry.all_files, 10 * limits.FILES_PER_SKILL):
             contents[path] = self._read(path)
-            if (total := total + len(contents[path])) > limits.SKILL_BYTES:
+            total += len(contents[path])
+            if total > limits.SKILL_BYTES:
                 raise self._refused("too-large", None, f"The skill is over the limit of {limits.SKILL_BYTES:,} bytes.")
         return contents
 
@@ -217,17 +244,19 @@ class Skill:
 
         return digest(self.contents())
 
-    def _listing(self, *, hidden: bool) -> list[str]:
-        # Dependency folders are listed only for a digest, and are often larger than any skill.
-        limit = limits.FILES_PER_SKILL * (10 if hidden else 1)
+    def _readable_paths(self) -> list[str]:
+        paths = self._list(self.entry.files, limits.FILES_PER_SKILL)
+        own = without_inner_skills(self.entry, paths, self.origin.skill_locations)
+        return [path for path in own if not is_hidden(path)]
+
+    def _list(self, lister: Callable[[], Iterable[str]], limit: int) -> list[str]:
         try:
-            listed: Iterable[str] = self.entry.all_files() if hidden else self.entry.files()
-            paths = list(itertools.islice(listed, limit + 1))
+            paths = list(itertools.islice(lister(), limit + 1))
         except Exception as error:
             raise self._refused("unreadable", None, f"Cannot list its files: {manifest.cause(error)}.") from error
         if len(paths) > limit:
             raise self._refused("too-large", None, f"The skill has more than the limit of {limit:,} files.")
-        return sorted(path for path in paths if _relative(path) == path and (hidden or "/." not in "/" + path))
+        return sorted(path for path in paths if plain_path(path) == path)
 
     def _read(self, path: str) -> bytes:
         try:
@@ -239,15 +268,18 @@ class Skill:
         try:
             if self.packaged:
                 return self._packaged_instructions(), 1
-            text = manifest.read_text(self.entry)
-            start = frontmatter.split(text)[2]
+            text = self._text_of_manifest()
+            _, _, start = frontmatter.split(text)
             return text[start:], text.count("\n", 0, start) + 1
         except Refusal as refusal:
             raise self._refused(*refusal.args) from refusal.__cause__
 
+    def _text_of_manifest(self) -> str:
+        return manifest.read_text(self.entry) if self.manifest_text is None else self.manifest_text
+
     def _packaged_instructions(self) -> str:
         instructions: str = self.frontmatter.get("instructions") or ""
-        if _FILE_NAME.fullmatch(instructions) or _relative(instructions) in self.files():
+        if _FILE_NAME.fullmatch(instructions) or plain_path(instructions) in self.files():
             return frontmatter.decode(self.read_bytes(instructions))
         return instructions
 
@@ -264,9 +296,8 @@ class Skill:
         return ResourceError(attrs.evolve(report("unreadable", message, skill=self.name), remedy=""))
 
 
-def _relative(path: str) -> str | None:
-    """The path in its plain form, or None if it could leave the skill's folder on any system."""
-    path = path.replace("\\", "/")
-    parts = [part for part in path.split("/") if part not in ("", ".")]
-    escapes = path.startswith("/") or ".." in parts or "\0" in path or any(part[1:2] == ":" for part in parts)
-    return None if escapes else "/".join(parts)
+def _short_label(source: str) -> str:
+    """The first word of a source's last path segment: a pack's label has its version after the name."""
+    *_, segment = re.split(r"[\\/]", source.rstrip("\\/"))
+    word, _, _ = segment.partition(" ")
+    return word or "skill"
