@@ -77,7 +77,7 @@ def plugin(session: nox.Session, name: str) -> None:
 @nox.session(tags=["ci"])
 @nox.parametrize("name", [nox.param(name, id=name) for name in FRAMEWORKS])
 def adapter(session: nox.Session, name: str) -> None:
-    """The adapters' contract on one real framework."""
+    """The adapters' contract on one real framework, and the conversations that a release stored in it."""
     session.install(
         *MYPY,
         "-e",
@@ -85,6 +85,7 @@ def adapter(session: nox.Session, name: str) -> None:
         *(["-r", "tests/adapters/requirements-langchain.txt"] if name == "langchain" else []),
     )
     session.run("pytest", f"tests/adapters/test_{module(name)}.py", *session.posargs)
+    session.run("pytest", "tests/adapters/test_released_state.py", "-k", module(name))
     session.run("mypy", f"skillhost/adapters/{module(name)}.py")
 
 
