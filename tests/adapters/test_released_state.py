@@ -56,6 +56,7 @@ def resume(skills, tmp_path):
 
     def start(storage, moment):
         folder = shutil.copytree(RELEASED / "adapters" / storage / moment, tmp_path / "storage")
+        folder.chmod(0o700)  # Strands warns of storage that others can read
         suite = importlib.import_module(f"adapters.test_{storage.removesuffix('_store')}")
         host = suite.Host(
             Resolver(skills, scopes=()),

@@ -1,0 +1,7 @@
+def forecast() -> str:
+    """Give the forecast."""
+    return "Sunny"
+
+
+def get_tools():
+    return [forecast]
