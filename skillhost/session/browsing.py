@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from skillhost.errors import ToolError
+from skillhost.errors import InvalidArgumentsError
 from skillhost.session import catalog, resources, wording
 from skillhost.session.loaded_skills import LoadedSkills
 from skillhost.skills.skill import Skill
@@ -17,7 +17,7 @@ def text_argument(arguments: Mapping[str, Any], *spellings: str, required: bool 
     """Models that learnt another runtime use its parameter names, so each parameter has several."""
     value = next((arguments[key] for key in spellings if arguments.get(key)), "")
     if not isinstance(value, str) or (required and not value.strip()):
-        raise ToolError(f"Invalid arguments. {spellings[0]} is required, and must be text.")
+        raise InvalidArgumentsError(f"Invalid arguments. {spellings[0]} is required, and must be text.")
     return value.strip()
 
 
@@ -54,7 +54,7 @@ def load_or_read(
         filled_in = roster.in_context.get(name, loaded.content.id) != loaded.content.id
         return Result(text=wording.already_loaded(name).text + (_OLD_ARGUMENTS if filled_in else ""))
     delivered.add(loaded.content.id)
-    return Result(text=loaded.content.text, pinned=True)
+    return Result(text=loaded.content.text, pinned=True, problems=wording.problems(loaded.bundle))
 
 
 def list_page(roster: LoadedSkills, arguments: Mapping[str, Any]) -> Result:
@@ -62,7 +62,7 @@ def list_page(roster: LoadedSkills, arguments: Mapping[str, Any]) -> Result:
     skills = selection.derived("by name", lambda: sorted(selection.offered, key=lambda skill: skill.name))
     pages, page = max(1, -(-len(skills) // _SKILLS_PER_PAGE)), str(arguments.get("page") or 1).removesuffix(".0")
     if not (page.isdecimal() and len(page) < 9 and 1 <= (number := int(page)) <= pages):
-        raise ToolError(f"page must be a number from 1 to {pages}.")
+        raise InvalidArgumentsError(f"page must be a number from 1 to {pages}.")
     lines = [catalog.line(skill) for skill in skills[(number - 1) * _SKILLS_PER_PAGE : number * _SKILLS_PER_PAGE]]
     if number < pages:
         lines.append(

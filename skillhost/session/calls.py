@@ -9,7 +9,7 @@ from skillhost._util.log import DEBUG, WARNING, log
 from skillhost._util.sync_async import Driver
 from skillhost._util.text import quoted, suggestion
 from skillhost.activation import results
-from skillhost.errors import SkillhostError, ToolError
+from skillhost.errors import InvalidArgumentsError, SkillhostError, UnknownToolError
 from skillhost.session import browsing
 from skillhost.session.browsing import text_argument
 from skillhost.session.directions import way_to
@@ -123,7 +123,7 @@ class Calls:
             await self._redirect(call, driver)
         if fallback is None:
             known = [*filter(self.handles, self._options.style.by_name), *self._roster.tool_names, *reserved]
-            raise ToolError(f"There is no tool {quoted(call.name)}.{suggestion(call.name, known)}")
+            raise UnknownToolError(f"There is no tool {quoted(call.name)}.{suggestion(call.name, known)}")
         try:
             # A subclass of str marks a custom tool's free text, which is not JSON.
             arguments = _parsed(call.arguments) if type(call.arguments) is str else call.arguments or {}
@@ -135,7 +135,7 @@ class Calls:
 
     async def _redirect(self, call: ToolCall, driver: Driver) -> None:
         if directions := await driver.run(way_to, self._roster, call.name):
-            raise ToolError(directions)
+            raise UnknownToolError(directions)
 
 
 def _failure(call: ToolCall, error: BaseException) -> Result:
@@ -151,7 +151,7 @@ def _parsed(arguments: Any) -> dict[str, Any]:
         try:
             arguments = json.loads(arguments) if arguments.strip() else None
         except (ValueError, RecursionError) as error:
-            raise ToolError(f"The arguments are not valid JSON: {error}.") from None
+            raise InvalidArgumentsError(f"The arguments are not valid JSON: {error}.") from None
     if arguments is None or isinstance(arguments, Mapping):
         return dict(arguments or {})
-    raise ToolError("The arguments must be a JSON object.")
+    raise InvalidArgumentsError("The arguments must be a JSON object.")

@@ -64,7 +64,7 @@ class Execution:
             raise UntrustedCodeError(f"The scripts of {quoted(skill)} are withheld until the user trusts the skill.")
         script = bundle.runnable.find(text_argument(arguments, "script", "path"))
         if script not in bundle.scripts:
-            raise ToolError(f"{quoted(script)} is not a script.{suggestion(script, bundle.scripts)}")
+            raise UnknownToolError(f"{quoted(script)} is not a script.{suggestion(script, bundle.scripts)}")
         given = arguments.get("args") or []
         if not isinstance(given, list | tuple) or not all(type(arg) in (str, int, float) for arg in given):
             raise InvalidArgumentsError('Invalid arguments. args must be a list of text, such as ["--out", "a b.txt"].')
@@ -117,5 +117,5 @@ def _ready(roster: LoadedSkills, name: str) -> SessionSkill:
         state = "has changed" if loaded else "is not loaded"
         raise ToolError(f"The skill {quoted(name)} {state}. Call {roster.options.style.load_call(name)} first.")
     if loaded.bundle.is_revoked():
-        raise ToolError(f"The code of the skill {quoted(name)} is withheld: the user no longer trusts it.")
+        raise UntrustedCodeError(f"The code of the skill {quoted(name)} is withheld: the user no longer trusts it.")
     return loaded

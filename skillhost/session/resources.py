@@ -7,7 +7,7 @@ from collections.abc import Callable
 from skillhost._util import limits
 from skillhost._util.text import inert
 from skillhost.activation.results import caption, is_viewable, viewable_type
-from skillhost.errors import ResourceError, ToolError
+from skillhost.errors import InvalidArgumentsError, ResourceError
 from skillhost.session.model_tools import Style
 from skillhost.skills.skill import Skill
 from skillhost.tools import Media, Result
@@ -40,7 +40,7 @@ def paged(text: str, page: int, call_for: Callable[[int], str]) -> str:
         end = starts[-1] + limits.PAGE_CHARS
         starts.append(text.rfind("\n", end - limits.PAGE_CHARS // 2, end) + 1 or end)
     if not 1 <= page <= len(starts):
-        raise ToolError(f"There is no page {page}; the last is {len(starts)}.")
+        raise InvalidArgumentsError(f"There is no page {page}; the last is {len(starts)}.")
     if page == len(starts):
         return text[starts[-1] :]
     return (

@@ -20,6 +20,7 @@ from skillhost.history.compactor import Compactor
 from skillhost.hooks.registry import PluginRegistry
 from skillhost.library.visible import VisibleSkills
 from skillhost.session import system_prompt as opening
+from skillhost.session import wording
 from skillhost.session.calls import Calls, Fallback
 from skillhost.session.catalog import Catalog
 from skillhost.session.loaded_skills import LoadedSkills
@@ -194,7 +195,8 @@ class Session:
             raise UnknownSkillError(f"The skill {quoted(skill.name)} is for the model alone (user-invocable: false).")
         loaded = roster.load(skill)
         with roster.lock:
-            return Result(text=notes.text_of(self._pinning.invocations.add(loaded, arguments)), pinned=True)
+            text = notes.text_of(self._pinning.invocations.add(loaded, arguments))
+            return Result(text=text, pinned=True, problems=wording.problems(loaded.bundle))
 
     async def aactivate(self, name: str, arguments: str = "") -> Result:
         result: Result = await AWAITING.run(self.activate, name, arguments)

@@ -55,7 +55,12 @@ def _code_notes(name: str, bundle: ActivatedSkill, tools: Mapping[str, "BoundToo
         notes.append(f"Run its scripts with {options.style.tool('script')}(skill={quoted(name)}, script, args).")
     if bundle.has_code and not bundle.trusted:
         notes.append("Unavailable: this skill's tools and scripts are withheld, as the user has not trusted its code.")
-    return notes + [f"Unavailable: {shorten(inert(problem.message), 300)}" for problem in bundle.problems[:10]]
+    return notes + [f"Unavailable: {passage}" for passage in problems(bundle)]
+
+
+def problems(activated: ActivatedSkill) -> tuple[str, ...]:
+    """The passages of a skill's text that quote why its tools failed to load."""
+    return tuple(shorten(inert(problem.message), 300) for problem in activated.problems[:10])
 
 
 def already_loaded(name: str) -> Envelope:

@@ -13,7 +13,7 @@ import pydantic
 import pytest
 
 from skillhost import Media, Resolver, Tool, ToolContext, ToolError, tool
-from support.skills import codes, tool_names
+from support.skills import codes, tool_file, tool_names, write_skill
 from support.tools import resolver_with, session_with
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(16)
@@ -349,3 +349,14 @@ def test_tools_join_at_once_in_the_order_of_loading_and_leave_on_unload():
     session.deactivate("z")
     assert tool_names(session) == ["load_skill", "a_tool"]
     assert session.call("z_tool").is_error
+
+
+def test_a_result_names_the_passages_that_quote_a_tools_failure(tmp_path):
+    files = {"tools/broken.py": tool_file("look") + "raise RuntimeError('no database')"}
+    write_skill(tmp_path, "shop", body="Unavailable: on Sundays.", files=files)
+    write_skill(tmp_path, "plain")
+    session = Resolver(tmp_path, scopes=()).session()
+    for result in (session.call("load_skill", {"name": "shop"}), session.activate("shop")):
+        (passage,) = result.problems
+        assert "no database" in passage and passage in result.text
+    assert session.activate("plain").problems == ()
