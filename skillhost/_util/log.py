@@ -1,20 +1,70 @@
-"""Our log: structlog over the standard `skillhost` logger, imported only when the host listens."""
+"""Our log. It goes where the host listens, and costs nothing when the host does not.
 
+A host that has configured structlog hears each event through its own processors. Any other host hears it on the
+standard `skillhost` logger, if that has a handler. We configure neither, and import neither for a host without them.
+"""
+
+import contextlib
 import sys
 from typing import Any
 
-DEBUG, WARNING = 10, 30
+DEBUG = 10
+WARNING = 30
+
+_LOGGER_NAME = "skillhost"
+
+
+class Logger:
+    """A log with fields, such as the session, skill or plugin, that go with each of its events.
+
+    A field may not be called `name` or `message`, which `logging` keeps for itself. `exc_info=` takes an exception.
+    """
+
+    __slots__ = ("_fields",)
+
+    def __init__(self, fields: dict[str, Any]) -> None:
+        self._fields = fields
+
+    def bind(self, **fields: Any) -> "Logger":
+        """A logger with these fields as well."""
+        return Logger(self._fields | fields)
+
+    def debug(self, event: str, **fields: Any) -> None:
+        self._write(DEBUG, "debug", event, fields)
+
+    def warning(self, event: str, **fields: Any) -> None:
+        self._write(WARNING, "warning", event, fields)
+
+    def _write(self, level: int, method: str, event: str, fields: dict[str, Any]) -> None:
+        # Most events report a failure that we have contained, and a host's broken processor must not let it loose.
+        with contextlib.suppress(Exception):
+            listener = _listener(level)
+            if listener is not None:
+                getattr(listener.bind(**self._fields), method)(event, **fields)
+
+
+logger = Logger({})
+
+
+def _listener(level: int) -> Any:
+    """The structlog logger that reaches the host, or None. It is looked up each time, as a host may set up late."""
+    if sys.modules.get("structlog"):
+        import structlog
+
+        if structlog.is_configured():  # unconfigured, it would print to stdout
+            return structlog.get_logger(_LOGGER_NAME)
+
+    logging = sys.modules.get("logging")
+    if logging is None:
+        return None
+    standard = logging.getLogger(_LOGGER_NAME)
+    if not (standard.isEnabledFor(level) and standard.hasHandlers()):
+        return None
+    import structlog
+
+    processors = [structlog.stdlib.render_to_log_kwargs]
+    return structlog.wrap_logger(standard, processors=processors, wrapper_class=structlog.stdlib.BoundLogger)
 
 
 def log(level: int, event: str, **fields: Any) -> None:
-    """A field may not be called `name` or `message`, which `logging` keeps for itself."""
-    logging = sys.modules.get("logging")
-    if logging is None:
-        return
-    logger = logging.getLogger("skillhost")
-    if logger.isEnabledFor(level) and logger.hasHandlers():
-        import structlog
-
-        processors = [structlog.stdlib.render_to_log_kwargs]
-        bound = structlog.wrap_logger(logger, processors=processors, wrapper_class=structlog.stdlib.BoundLogger)
-        bound.log(level, event, **fields)
+    (logger.debug if level == DEBUG else logger.warning)(event, **fields)

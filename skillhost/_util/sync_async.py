@@ -1,4 +1,10 @@
-"""Logic is written once, as coroutines, and a driver says how they wait: by blocking, or on the event loop."""
+"""One piece of logic for a sync method and its async twin.
+
+The logic is written once, as a coroutine that takes a `Driver` and waits for nothing except through it. The async
+method awaits that coroutine with `AWAITING`, which really suspends. The sync method passes `BLOCKING`, which does each
+piece of work on the spot. The coroutine then never suspends, so `run_blocking` can run it to its end without an event
+loop, and without importing asyncio.
+"""
 
 import contextlib
 import inspect
@@ -6,7 +12,7 @@ import os
 import threading
 import weakref
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 if TYPE_CHECKING:
     import asyncio
@@ -16,8 +22,18 @@ T = TypeVar("T")
 _CLEANUP_SECONDS = 1.0
 
 
+class Driver(Protocol):
+    """How shared logic waits for work that takes time: by blocking its thread, or on the event loop."""
+
+    async def run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """The result of calling a function, which may be sync or async."""
+
+    async def gather(self, steps: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+        """The results of several steps, in their order. The steps may overlap."""
+
+
 class Blocking:
-    """Never suspends, so `run_blocking` runs its coroutines without an event loop."""
+    """The driver of sync methods. It never suspends, and gives an async function an event loop of its own."""
 
     async def run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         result = function(*args, **kwargs)
@@ -27,27 +43,23 @@ class Blocking:
         return [await step for step in steps]
 
     def _wait(self, awaitable: Awaitable[T]) -> T:
-        import asyncio
-
-        if asyncio._get_running_loop() is None:
+        if not _loop_is_running():
             return self._on_loop(_awaited(awaitable))
         import concurrent.futures
         import contextvars
 
         with concurrent.futures.ThreadPoolExecutor(1) as pool:  # this thread's loop cannot be entered twice
-            return pool.submit(contextvars.copy_context().run, BLOCKING._on_loop, _awaited(awaitable)).result()
+            context = contextvars.copy_context()
+            return pool.submit(context.run, _run_on_new_loop, _awaited(awaitable)).result()
 
     def _on_loop(self, coroutine: Coroutine[Any, Any, T]) -> T:
-        import asyncio
-
-        # With a factory, the runner leaves this thread's current event loop as the host set it.
-        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
-            return runner.run(coroutine)
+        return _run_on_new_loop(coroutine)
 
 
 class KeepingLoops(Blocking):
-    """Keeps one event loop for each thread, as an async client that a tool holds on to dies with its loop.
+    """A blocking driver that keeps one event loop for each thread.
 
+    An async client that a tool holds on to would die with its loop.
     A loop runs only during a call, and is closed when its thread ends or this object is closed or dropped.
     """
 
@@ -65,6 +77,8 @@ class KeepingLoops(Blocking):
 
 
 class _KeptLoop:
+    """An event loop that outlives a call, and holds no thread between calls."""
+
     def __init__(self) -> None:
         import asyncio
         import selectors
@@ -78,7 +92,8 @@ class _KeptLoop:
         from concurrent.futures import ThreadPoolExecutor
 
         # The loop's own pool, which `to_thread` and every host name lookup use, would keep its threads between calls.
-        self._loop.set_default_executor(workers := ThreadPoolExecutor())
+        workers = ThreadPoolExecutor()
+        self._loop.set_default_executor(workers)
         task = self._loop.create_task(coroutine)
         try:
             return self._loop.run_until_complete(task)
@@ -89,8 +104,8 @@ class _KeptLoop:
             workers.shutdown(wait=False)
 
 
-class Awaiting(Blocking):
-    """Sends plain functions to a worker thread."""
+class Awaiting:
+    """The driver of async methods. It awaits async functions, and sends plain ones to a worker thread."""
 
     async def run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         import asyncio
@@ -106,8 +121,8 @@ class Awaiting(Blocking):
         return await asyncio.gather(*steps)
 
 
-Driver = Blocking
-BLOCKING, AWAITING = Blocking(), Awaiting()
+BLOCKING: Driver = Blocking()
+AWAITING: Driver = Awaiting()
 
 
 def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
@@ -119,13 +134,33 @@ def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
     raise RuntimeError("a blocking call was suspended")
 
 
+def _loop_is_running() -> bool:
+    """Whether this thread is inside an event loop."""
+    import asyncio
+
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
+
+
+def _run_on_new_loop(coroutine: Coroutine[Any, Any, T]) -> T:
+    import asyncio
+
+    # With a factory, the runner leaves this thread's current event loop as the host set it.
+    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+        return runner.run(coroutine)
+
+
 def _close_loop(loop: "asyncio.AbstractEventLoop", owner: int) -> None:
     import asyncio
 
     if loop.is_running():  # at exit, a daemon thread may be in a call
         return
     # Tasks that a tool left behind, such as a client's keep-alive, get to clean up. Else asyncio prints about each.
-    if (tasks := asyncio.all_tasks(loop)) and os.getpid() == owner and asyncio._get_running_loop() is None:
+    tasks = asyncio.all_tasks(loop)
+    if tasks and os.getpid() == owner and not _loop_is_running():
         for task in tasks:
             task.cancel()
         loop.run_until_complete(asyncio.wait(tasks, timeout=_CLEANUP_SECONDS))
