@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from skillhost.config.editing import edit_config as edit_config
     from skillhost.diagnostics.diagnostic import Diagnostic as Diagnostic
     from skillhost.errors import ConfigError as ConfigError
+    from skillhost.errors import InvalidArgumentsError as InvalidArgumentsError
     from skillhost.errors import MissingSourceError as MissingSourceError
     from skillhost.errors import ResourceError as ResourceError
     from skillhost.errors import SkillError as SkillError
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from skillhost.errors import StateError as StateError
     from skillhost.errors import ToolError as ToolError
     from skillhost.errors import UnknownSkillError as UnknownSkillError
+    from skillhost.errors import UnknownToolError as UnknownToolError
+    from skillhost.errors import UntrustedCodeError as UntrustedCodeError
     from skillhost.hooks.contributions import Event as Event
     from skillhost.hooks.contributions import Observer as Observer
     from skillhost.hooks.contributions import Pin as Pin
@@ -31,7 +34,7 @@ if TYPE_CHECKING:
     from skillhost.hooks.registry import Plugin as Plugin
     from skillhost.hooks.specs import HookContext as HookContext
     from skillhost.hooks.specs import hookimpl as hookimpl
-    from skillhost.library.changes import Changes as Changes
+    from skillhost.library.view import Changes as Changes
     from skillhost.resolver import Resolver as Resolver
     from skillhost.scripts.runner import ScriptRunner as ScriptRunner
     from skillhost.session.catalog import Catalog as Catalog
@@ -61,11 +64,11 @@ _EXPORTS = {
     "skills.entries": "FolderEntry MemoryEntry SkillEntry",
     "errors": (
         "ConfigError MissingSourceError ResourceError SkillError SkillhostError SourceError StateError ToolError "
-        "UnknownSkillError"
+        "UnknownSkillError InvalidArgumentsError UnknownToolError UntrustedCodeError"
     ),
     "hooks.specs": "HookContext hookimpl",
     "hooks.registry": "Plugin",
-    "library.changes": "Changes",
+    "library.view": "Changes",
     "hooks.entry_points": "Pack",
     "resolver": "Resolver",
     "skills.skill": "Skill",

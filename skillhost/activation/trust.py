@@ -6,11 +6,9 @@ import os
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import attrs
-
-from skillhost._util.log import WARNING, log
+from skillhost._util.log import logger
 from skillhost._util.storage import config_folder, editing, write_atomically
 from skillhost._util.text import name_key
 from skillhost.diagnostics.diagnostic import Diagnostic, report
@@ -23,18 +21,15 @@ TrustInput = bool | Iterable[str] | Callable[[Skill], bool] | None
 _VERSION = 1
 
 
-@attrs.frozen(kw_only=True)
-class Grant:
-    """Which content of a skill may run. It is false if none may."""
+class Grant(NamedTuple):
+    """Which content of a skill may run."""
 
-    place: bool = False
+    any_content: bool = False
     """Whatever its folder holds, now or later."""
-    present: bool = False
+    current_content: bool = False
     """What it holds now, which the host's callback has just seen."""
     digests: frozenset[str] = frozenset()
-
-    def __bool__(self) -> bool:
-        return self.place or self.present or bool(self.digests)
+    """Content with one of these digests."""
 
 
 class TrustStore:
@@ -77,12 +72,19 @@ class TrustStore:
         write_atomically(self.path, json.dumps(document, indent=2).encode() + b"\n")
 
 
+class _StoredDigests(NamedTuple):
+    """The trust store as it was last read."""
+
+    revision: object
+    by_name: dict[str, set[str]]
+
+
 class Trust:
     """The host's `trust=` together with the user's store."""
 
     def __init__(self, given: TrustInput) -> None:
         self._store = TrustStore()
-        self._stored: tuple[object, dict[str, set[str]]] = (None, {})
+        self._stored = _StoredDigests(None, {})
         self._everything = given is True
         self._ask = given if callable(given) else None
         if inspect.iscoroutinefunction(self._ask):
@@ -95,21 +97,21 @@ class Trust:
     def grant(self, skill: Skill, is_contested: Callable[[str], bool]) -> Grant:
         """`is_contested` says whether different skills hold a name."""
         if skill.origin.vouched_for or self._everything or self._is_named(skill, is_contested):
-            return Grant(place=True)
-        return Grant(present=True) if self._host_says_yes(skill) else Grant(digests=self.digests(skill))
+            return Grant(any_content=True)
+        return Grant(current_content=True) if self._host_says_yes(skill) else Grant(digests=self.digests(skill))
 
     def digests(self, skill: Skill) -> frozenset[str]:
         """Cheap enough to ask before each call."""
         try:
             revision = file_revision(os.stat(self._store.path), time.time_ns())
-            if revision is None or revision != self._stored[0]:
+            if revision is None or revision != self._stored.revision:
                 by_name: dict[str, set[str]] = {}
                 for entry in self._store.entries():
                     by_name.setdefault(entry["name"], set()).add(entry["digest"])
-                self._stored = (revision, by_name)
+                self._stored = _StoredDigests(revision, by_name)
         except (OSError, ConfigError):
             return self._digests
-        return self._digests.union(self._stored[1].get(skill.name, ()))
+        return self._digests.union(self._stored.by_name.get(skill.name, ()))
 
     def why_not(self, skill: Skill) -> str:
         """A sentence for a withheld skill that someone has meant to trust, or nothing."""
@@ -129,12 +131,12 @@ class Trust:
         key = name_key(skill.name)
         if key not in self._names or skill.scope == "private":
             return False
-        return (skill.scope == "user" and not skill.origin.remote) or not is_contested(key)
+        return (skill.scope == "user" and not skill.remote) or not is_contested(key)
 
     def _host_says_yes(self, skill: Skill) -> bool:
         try:
             answer = self._ask(skill) if self._ask else False
             return bool(answer) and not inspect.isawaitable(answer)
         except Exception as error:
-            log(WARNING, "trust callback failed", skill=skill.name, exc_info=error)
+            logger.bind(skill=skill.name).warning("trust callback failed", exc_info=error)
             return False

@@ -17,11 +17,11 @@ from skillhost.diagnostics.diagnostic import Diagnostic, report
 from skillhost.errors import SkillError
 from skillhost.hooks.contributions import ToolLoader
 from skillhost.hooks.registry import PluginRegistry
+from skillhost.library.filters import Filter
 from skillhost.library.gate import Gate
-from skillhost.library.snapshot import clashes
+from skillhost.library.precedence import clashes
 from skillhost.library.sources import open_source, redact
 from skillhost.library.validation import Validation, as_warning
-from skillhost.library.visible import Filter
 from skillhost.skills import manifest
 from skillhost.skills.entries import SkillEntry
 from skillhost.skills.skill import Origin, Skill
@@ -146,7 +146,7 @@ class Checker:
         if self._bundles is None:
             return []
         with contextlib.redirect_stdout(sys.stderr):
-            problems = [*self._bundles.get(skill).problems, *filter(None, [self._bundles.withheld(skill)])]
+            problems = [*self._bundles.activate(skill).problems, *filter(None, [self._bundles.withheld(skill)])]
         return [attrs.evolve(problem, severity="error") for problem in problems]
 
 

@@ -67,8 +67,8 @@ def _checker(strict: bool, fix: bool, import_tools: bool) -> "Checker":
     from skillhost.builtin import PLUGINS
     from skillhost.config.loading import Config
     from skillhost.hooks.registry import PluginRegistry
-    from skillhost.library.visible import Filter
-    from skillhost.resolver import SCOPES
+    from skillhost.library.filters import Filter
+    from skillhost.startup import SCOPES
 
     named = chosen("scopes") or ["all"]
     scopes = frozenset(scope for scope in SCOPES if scope in named or "all" in named)

@@ -1,1 +1,1 @@
-"""From sources to an immutable snapshot of skills: scanning, caching, precedence, search and activation."""
+"""From sources to the skills that a resolver offers, and the one gate through which a skill is used."""

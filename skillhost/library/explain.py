@@ -1,62 +1,166 @@
-"""Why a skill is absent, or has the status that it has."""
+"""What there is to say about the visible skills: their diagnostics, and why one is absent or has its status."""
 
+import os
 from collections.abc import Iterable, Iterator
 
 from skillhost._util.text import name_key, quoted, suggestion
-from skillhost.diagnostics.diagnostic import Diagnostic
-from skillhost.library.visible import VisibleSkills, folder_of
+from skillhost.diagnostics.diagnostic import Diagnostic, report
+from skillhost.library.precedence import shadow_notice
+from skillhost.library.visible import VisibleSkills
 from skillhost.skills import manifest
 from skillhost.skills.discovery import nested_skills
-from skillhost.skills.entries import FolderEntry
+from skillhost.skills.entries import MANIFESTS, FolderEntry
+from skillhost.skills.skill import Skill
 
 _MAY_HIDE_SKILLS = ("depth-limit", "source-failed", "source-not-opened", "plugin-failed", "bad-distribution")
 
 
-def problems_of(selection: VisibleSkills, name: str) -> list[Diagnostic]:
+class Explanation(list[str]):
+    """Sentences about one name."""
+
+    found = True
+    """False if no source has a skill, a refused skill or a skill's folder of that name."""
+
+
+def diagnostics(visible: VisibleSkills) -> list[Diagnostic]:
+    """Nothing is said of a skill that a filter leaves out."""
+    found = _recorded(visible)
+    for skill in visible.everything():
+        if skill.status == "shadowed" and (holder := visible.holder(name_key(skill.name))):
+            found.append(shadow_notice(skill, holder))
+    for skill in visible.enabled:
+        if not skill.origin.vouched_for and (withheld := visible.gate_of(skill).withheld(skill)):
+            found.append(withheld)
+    return found
+
+
+def _recorded(visible: VisibleSkills) -> list[Diagnostic]:
+    found: list[Diagnostic] = []
+    if visible.parent:
+        found += _through_filter(visible, _recorded(visible.parent))
+    if visible.own:
+        found += [*visible.own.snapshot.diagnostics, *visible.own.library.gate.problems()]
+    return found
+
+
+def _through_filter(visible: VisibleSkills, problems: list[Diagnostic]) -> Iterator[Diagnostic]:
+    """A problem may be about a skill that is refused or is no skill at all, so names and paths have to tell."""
+    names = visible.filter.names
+    named_skills = [skill for skills in visible.filter_matches.values() for skill in skills]
+    named_skills += [skill for skill in _refused(visible) if name_key(skill.qualified_name) in names]
+    places: dict[str, list[str]] = {}
+    for skill in named_skills:
+        places.setdefault(skill.name, []).append(skill.entry.location)
+
+    def is_named(problem: Diagnostic, skill: str) -> bool:
+        folder = name_key(folder_of(problem))
+        if name_key(skill) in names or (folder in names and not visible.has_name(folder)):
+            return True
+        path = problem.path or ""
+        return any(path.startswith((place + "/", place + os.sep)) for place in places.get(skill, ()))
+
+    for problem in problems:
+        if problem.skill is None or visible.filter.lets_through(is_named(problem, problem.skill)):
+            yield problem
+
+
+def _refused(visible: VisibleSkills) -> Iterator[Skill]:
+    for level in visible.levels:
+        for skills in level.snapshot.refused.values():
+            yield from skills
+
+
+def folder_of(problem: Diagnostic) -> str:
+    """The name of the folder of the skill that a diagnostic is about."""
+    folder, file = os.path.split(problem.path or "")
+    if os.path.basename(folder) == "tools" and file.endswith(".py"):
+        return os.path.basename(os.path.dirname(folder))
+    if file.lower() in MANIFESTS or file.endswith(".py"):
+        return os.path.basename(folder)
+    return problem.skill or ""
+
+
+def unmatched_names(visible: VisibleSkills) -> list[Diagnostic]:
+    """A warning for each name in `skills.disabled` or in this view's filter that stands for no skill."""
+    entries = {name: f"skills.disabled in {where}" for name, where in visible.disabled.items()}
+    entries |= dict.fromkeys(visible.filter.names, "exclude" if visible.filter.include is None else "include")
+    found = []
+    for name, where in sorted(entries.items()):
+        if not _any_source_has(visible, name):
+            near = suggestion(name, (skill.lookup_name for skill in visible.enabled))
+            found.append(report("unmatched-name", f"{where} names {quoted(name)}, which is not a skill.{near}"))
+    return found
+
+
+def _any_source_has(visible: VisibleSkills, name: str) -> bool:
+    def rivals(key: str) -> list[Skill]:
+        return [skill for level in visible.levels for skill in level.snapshot.rivals(key)]
+
+    if visible.filter_matches.get(name) or visible.matching(name, rivals, to_hide=True):
+        return True
+    return any(name in map(name_key, (s.name, s.qualified_name, s.entry.folder_name)) for s in _refused(visible))
+
+
+def require_included(unfiltered: VisibleSkills, names: Iterable[str]) -> None:
+    """Raise `ValueError` for a name in `include` that stands for no skill."""
+    for name in sorted(names):
+        if not unfiltered.matching(name, unfiltered.rivals, to_hide=False):
+            causes = [f" {problem}" for problem in _problems_of(unfiltered, [name]) if problem.severity == "error"]
+            hint = causes[0] if causes else suggestion(name, (skill.lookup_name for skill in unfiltered.enabled))
+            raise ValueError(f"include names {quoted(name)}, which is not a skill.{hint}")
+
+
+def explain(visible: VisibleSkills, unfiltered: VisibleSkills, name: str, setup: Iterable[Diagnostic]) -> Explanation:
+    """`unfiltered` is as much as the asker may know of, and `setup` has the problems of plugins and config."""
     key = name_key(name)
-    return [d for d in selection.diagnostics() if d.skill and key in (name_key(d.skill), name_key(folder_of(d)))]
-
-
-def explain(
-    selection: VisibleSkills,
-    unfiltered: VisibleSkills,
-    name: str,
-    disabled: dict[str, str],
-    setup: Iterable[Diagnostic] = (),
-) -> list[str]:
-    """A line for each fact. `unfiltered` is as much as the asker may know of; `setup` is about plugins and config."""
-    qualified = unfiltered.find(name)
-    keys = sorted(unfiltered.keys_matching(name_key(qualified.name if qualified else name)))
-    skills = [(selection.contenders(key) or unfiltered.contenders(key))[0] for key in keys]
-    lines = []
-    for skill in skills:
-        key, place = name_key(skill.name), f"{skill.location} ({skill.source})"
-        if selection.winner(key) is not skill:
-            lines.append(f"{skill.name} is filtered out by include or exclude: {place}")
-        elif skill.status == "disabled":
-            where = disabled.get(key) or disabled.get(name_key(skill.entry.folder_name), "config")
-            lines.append(f"{skill.name} is disabled in {where}: {place}")
-        else:
-            lines.append(f"{skill.name} is enabled: {place}")
-        if not skill.model_invocable:
-            lines.append("The model does not see it (disable-model-invocation); only the user can invoke it.")
-        if not skill.user_invocable:
-            lines.append("The user cannot invoke it (user-invocable: false); only the model can load it.")
-    names = dict.fromkeys([name, *(skill.name for skill in skills)])
-    problems = dict.fromkeys(problem for known in names for problem in problems_of(unfiltered, known))
-    lines += [f"{'Refused: ' if problem.severity == 'error' else ''}{problem}" for problem in problems]
-    lines = lines or [str(note) for note in _nested(unfiltered, name_key(name))]
+    named = unfiltered.matching(key, unfiltered.rivals, to_hide=True)
+    if unfiltered.has_name(key):
+        named = named[:1] if not visible.holder(key) else visible.with_name(key)[:1]
+    lines = Explanation(line for skill in named for line in _status_lines(visible, skill))
+    for problem in _problems_of(unfiltered, [name, *(skill.name for skill in named)]):
+        lines.append(f"Refused: {problem}" if problem.severity == "error" else str(problem))
     if not lines:
-        near = suggestion(name, (skill.name for skill in unfiltered.enabled))
+        lines += map(str, _nested(unfiltered, key))
+    if not lines:
+        lines.found = False
+        near = suggestion(name, (skill.lookup_name for skill in unfiltered.enabled))
         lines.append(f"No source has a skill or a skill's folder named {quoted(name)}.{near}")
-        lines += [str(d) for d in (*setup, *unfiltered.diagnostics()) if d.code in _MAY_HIDE_SKILLS]
+        lines += [str(problem) for problem in (*setup, *diagnostics(unfiltered)) if problem.code in _MAY_HIDE_SKILLS]
     return lines
 
 
-def _nested(selection: VisibleSkills, key: str) -> Iterator[Diagnostic]:
+def _status_lines(visible: VisibleSkills, skill: Skill) -> Iterator[str]:
+    key = name_key(skill.name)
+    place = f"{skill.location} ({skill.source})"
+    holder = visible.holder(key)
+    if not any(rival.entry is skill.entry for rival in visible.rivals(key)):
+        yield f"{skill.name} is filtered out by include or exclude: {place}"
+    elif disabled_as := visible.disabled_by(skill.entry):
+        yield f"{skill.name} is disabled in {visible.disabled[disabled_as]}: {place}"
+    elif holder and holder.entry is not skill.entry:
+        yield f"{skill.name} is shadowed: {place}"
+    else:
+        yield f"{skill.name} is enabled: {place}"
+    if not skill.model_invocable:
+        yield "The model does not see it (disable-model-invocation); only the user can invoke it."
+    if not skill.user_invocable:
+        yield "The user cannot invoke it (user-invocable: false); only the model can load it."
+
+
+def _problems_of(visible: VisibleSkills, names: Iterable[str]) -> list[Diagnostic]:
+    keys = set(map(name_key, names))
+    return [
+        problem
+        for problem in dict.fromkeys(diagnostics(visible))
+        if problem.skill and not keys.isdisjoint((name_key(problem.skill), name_key(folder_of(problem))))
+    ]
+
+
+def _nested(visible: VisibleSkills, key: str) -> Iterator[Diagnostic]:
     """Discovery does not look inside a skill, so that is done here."""
-    parents = [skill.entry for skill in selection.everything()]
+    parents = [skill.entry for skill in visible.everything()]
     for note in nested_skills(entry for entry in parents if isinstance(entry, FolderEntry)):
         nested = FolderEntry.at(note.path or "")
-        if key in (name_key(nested.folder_name), name_key(manifest.read(nested)[0])):
+        is_found = any(nested.location in level.library.sources.locations for level in visible.levels)
+        if not is_found and key in (name_key(nested.folder_name), name_key(manifest.read(nested).name)):
             yield note

@@ -1,85 +1,85 @@
-"""Telling whether a bundle still stands for its skill: quickly at each load, and thoroughly at a refresh."""
+"""The one place that knows whether a skill has changed.
 
-import contextlib
+A source's *stamp* (a file's times, size and inode, or a store's revision) tells cheaply. It is None when the source
+has none, or when a file is so new that another edit could leave the same times. Then the bytes are hashed, and hashed
+once more at the next look, as git does for a "racily clean" file.
+"""
+
 import os
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
-from skillhost.activation.activated import ActivatedSkill, Survey
-from skillhost.activation.tool_loading import missing_modules
-from skillhost.activation.trust import Grant
+from skillhost._util import limits
 from skillhost.errors import SkillError
-from skillhost.hooks.registry import PluginRegistry
-from skillhost.skills.entries import FolderEntry, Revision, file_revision
+from skillhost.skills import manifest
+from skillhost.skills.entries import FolderEntry, SkillEntry, file_revision
+from skillhost.skills.frontmatter import Refusal
 from skillhost.skills.skill import Skill
 
 
-class Made:
-    """A bundle, and what held when it was last found to be current."""
+class Version(NamedTuple):
+    """One look at a manifest, or at all of a skill's files."""
 
-    def __init__(self, bundle: ActivatedSkill, fingerprint: object, grant: Grant, stamp: object) -> None:
-        self.bundle, self.fingerprint, self.grant = bundle, fingerprint, grant
-        self.retry = False
-        """All its tools failed, so nothing is lost by trying again. A refresh sets it, and the next load acts on it."""
-        self._retry_after = 0.0
-        self._stamp, self._files_touched = stamp, False
-        self._sizes_and_times = _sizes_and_times(bundle)
-        self._manifest: Revision = None
-        self._missing = missing_modules(bundle.problems)
-
-    def serves(self, skill: Skill, grant: Grant) -> bool:
-        """Whether a load may have it with no survey."""
-        same = self.grant == grant and self.bundle.skill.entry is skill.entry
-        return same and not self.retry and not self._has_new_body(skill)
-
-    def still_holds(self, skill: Skill, host: PluginRegistry, grant_of: Callable[[Skill], Grant]) -> bool:
-        if self._missing != missing_modules(self.bundle.problems):
-            return False
-        grant, stamp = grant_of(skill), stamp_of(skill)
-        self._files_touched = stamp is None or stamp != self._stamp
-        try:
-            doubtful = self._files_touched or grant != self.grant
-            if doubtful and Survey(skill, host, grant_of).fingerprint != self.fingerprint:
-                return False
-        except SkillError:
-            return False
-        self.bundle.skill, self.grant, self._stamp = skill, grant, stamp
-        self.retry = self.bundle.has_failed and time.monotonic() >= self._retry_after
-        return True
-
-    def notice_edited_files(self) -> bool:
-        """After `still_holds`: whether a file that is read on demand was edited, which needs no new bundle."""
-        before = self._sizes_and_times
-        if self._files_touched:
-            self._sizes_and_times = _sizes_and_times(self.bundle)
-        return self._sizes_and_times != before
-
-    def failed_again(self, seconds: float) -> None:
-        """A slow failure, such as a server's timeout, must not hold up every load."""
-        self.retry, self._retry_after = False, time.monotonic() + (20 * seconds if seconds > 1 else 0)
-
-    def _has_new_body(self, skill: Skill) -> bool:
-        """A manifest that is gone, unreadable or empty may be in the middle of a save, and waits for a refresh."""
-        if isinstance(skill.entry, FolderEntry):
-            with contextlib.suppress(OSError, SkillError):
-                revision = file_revision(os.stat(skill.entry.manifest_location), time.time_ns())
-                if (revision is None or revision != self._manifest) and skill.body not in ("", self.bundle.body):
-                    return True
-                self._manifest = revision
-        return False
+    id: object
+    """Equal for two looks between which nothing changed."""
+    stamp: object
+    digest: bytes | None
+    """The hash of the bytes, taken only when there was no stamp."""
 
 
-def stamp_of(skill: Skill) -> object:
+def listed_manifest_version(entry: SkillEntry, earlier: Version | None) -> Version:
+    """The manifest as its source has just listed it."""
+    return _look(entry.revision, earlier, _manifest_digest, entry)
+
+
+def current_manifest_version(entry: SkillEntry, earlier: Version | None) -> Version:
+    """The manifest as it is now. Only a folder is asked; any other source waits for a refresh."""
+    if not isinstance(entry, FolderEntry):
+        return earlier or Version(None, None, None)
     try:
-        return skill.entry.stamp()
+        stamp = file_revision(os.stat(entry.folder + os.sep + entry.manifest), time.time_ns())
     except OSError:
+        stamp = None
+    return _look(stamp, earlier, _manifest_digest, entry)
+
+
+def files_version(entry: SkillEntry, earlier: Version | None) -> Version:
+    """All of a skill's files as they are now."""
+    return _look(files_stamp(entry), earlier, _files_digest, entry)
+
+
+def files_stamp(entry: SkillEntry) -> object:
+    """For a caller that would rather repeat its work than hash the files. None means that they may have changed."""
+    try:
+        return entry.stamp()
+    except Exception:
         return None
 
 
-def _sizes_and_times(bundle: ActivatedSkill) -> list[tuple[int, int]]:
-    folder = bundle.skill.entry.folder
+def _look(
+    stamp: object, earlier: Version | None, digest_of: Callable[[SkillEntry], bytes], entry: SkillEntry
+) -> Version:
+    if stamp is not None and (earlier is None or earlier.digest is None):
+        return earlier if earlier and earlier.stamp == stamp else Version(stamp, stamp, None)
+    digest = digest_of(entry)
+    version_id = earlier.id if earlier and earlier.digest == digest else digest
+    return Version(version_id, stamp, digest if stamp is None else None)
+
+
+def _manifest_digest(entry: SkillEntry) -> bytes:
+    import hashlib
+
+    if entry.fetched_on_demand:
+        return hashlib.sha256(repr(entry.frontmatter).encode()).digest()
     try:
-        found = [os.stat(os.path.join(folder, path)) for path in bundle.files] if folder else []
-    except OSError:
-        return []
-    return [(status.st_size, status.st_mtime_ns) for status in found]
+        return hashlib.sha256(manifest.read_bytes(entry, entry.manifest, limits.SKILL_FILE_BYTES + 1)).digest()
+    except Refusal:
+        return b"unreadable"
+
+
+def _files_digest(entry: SkillEntry) -> bytes:
+    try:
+        return Skill(entry.id, {}, entry).digest().encode()
+    except SkillError:
+        return os.urandom(16)  # what cannot be compared counts as changed

@@ -1,105 +1,202 @@
-"""A library's bundles: each is made once for each content, and dropped when its files or its trust change."""
+"""The one gate between a skill's bytes and their use.
 
+A scan lists a skill, and `VisibleSkills` applies the filters. But the files can change after the scan, so whatever
+is about to reach a model or a process comes through here:
+
+- `Gate.activate` gives a skill's text and tools. It reads the skill, validates it, checks its trust, and only then
+  loads its tools. The result is kept and shared by all sessions until the skill or its trust changes.
+- `Gate.validated` guards a file that is read, or a script that is run, straight from the source.
+
+When a skill that was activated can no longer be read or is refused, its last good version stays in use. A refresh
+ends that for a skill that a validator refuses, since the scan then drops it.
+"""
+
+import contextlib
 import re
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
 import attrs
 
 from skillhost._util.text import quoted
-from skillhost.activation.activated import ActivatedSkill as ActivatedSkill
-from skillhost.activation.activated import Survey, has_code
-from skillhost.activation.tool_loading import ToolLoading
+from skillhost.activation.activated import ActivatedSkill
+from skillhost.activation.contents import SkillContents, has_code
+from skillhost.activation.tool_loading import ToolLoading, missing_modules
 from skillhost.activation.trust import Grant, Trust
 from skillhost.diagnostics.diagnostic import Diagnostic, report
 from skillhost.errors import SkillError
 from skillhost.hooks.registry import PluginRegistry
-from skillhost.library.freshness import Made, stamp_of
-from skillhost.skills.skill import Origin, Skill
+from skillhost.library import freshness
+from skillhost.library.validation import Validation, errors_among
+from skillhost.skills.entries import SkillEntry
+from skillhost.skills.skill import Skill, SkillKey
 
-Key = tuple[Origin, str]
+_SLOW_FAILURE_SECONDS = 1.0
+_RETRY_PAUSE_FACTOR = 20
+
+
+class _Activation:
+    """An activated skill, with the state of things that it was made from."""
+
+    def __init__(self, activated: ActivatedSkill, fingerprint: object, grant: Grant) -> None:
+        self.activated = activated
+        self.fingerprint = fingerprint
+        self.grant = grant
+        self.missing_modules = missing_modules(activated.problems)
+        self.entry: SkillEntry = activated.skill.entry
+        self.manifest: freshness.Version | None = None
+        self.files: freshness.Version | None = None
+        self.outdated = False
+        """A refresh found a file changed, so the next use reads the skill again."""
+        self.retry_tools = False
+        """All its tools failed and a refresh has come since, so the next use tries them again."""
+        self.no_retry_before = 0.0
 
 
 class Gate:
-    def __init__(
-        self, host: PluginRegistry, trust: Trust, is_contested: Callable[[str], bool] = lambda name: False
-    ) -> None:
-        self._host, self._trust, self._is_contested = host, trust, is_contested
-        self._made: dict[Key, Made] = {}
-        self._failures: dict[Key, tuple[Diagnostic, ...]] = {}
-        self._locks: dict[Key, threading.RLock] = {}
-        self._replaced: set[str] = set()
-        """Skills whose bundle changed between refreshes, so that other sessions still hold the old one."""
+    """Validates, checks trust and activates, for the skills of one library."""
 
-    def get(self, skill: Skill) -> ActivatedSkill:
-        """Raises `SkillError` if the skill cannot be read."""
-        key = _key(skill)
+    def __init__(
+        self, registry: PluginRegistry, trust: Trust, is_contested: Callable[[str], bool] = lambda name: False
+    ) -> None:
+        """`is_contested` says whether different skills have a name, which trust by name must know."""
+        self.validation = Validation(registry)
+        self._registry = registry
+        self._trust = trust
+        self._is_contested = is_contested
+        self._activations: dict[SkillKey, _Activation] = {}
+        self._failures: dict[SkillKey, tuple[Diagnostic, ...]] = {}
+        self._locks: dict[SkillKey, threading.RLock] = {}
+        self._replaced: set[str] = set()
+        """The skills that were activated anew since the last refresh. Other sessions may still hold the old one."""
+
+    def activate(self, skill: Skill) -> ActivatedSkill:
+        """The skill, ready for use. Raises `SkillError` if it is unreadable or refused and has no last good version."""
+        key = skill.key
         with self._locks.setdefault(key, threading.RLock()):
-            made, grant = self._made.get(key), self._grant(skill)
-            if made and made.serves(skill, grant):
-                return made.bundle
+            earlier = self._activations.get(key)
+            grant = self._grant(skill)
+            manifest = freshness.current_manifest_version(skill.entry, earlier.manifest if earlier else None)
+            if earlier and _is_current(earlier, skill, grant, manifest):
+                earlier.manifest = manifest
+                return earlier.activated
+            files = freshness.files_version(skill.entry, earlier.files if earlier else None)
             try:
-                new = self._made[key] = self._make(skill, grant, made)
+                activation = self._admit(skill, grant, earlier)
             except SkillError as error:
                 self._failures[key] = error.diagnostics
-                raise
-            if made and made.bundle is not new.bundle:
+                if earlier is None or earlier.grant != grant:
+                    raise
+                return earlier.activated
+            if activation is not earlier:
+                activation.files = files
+            if earlier and activation is not earlier:
                 self._replaced.add(skill.name)
-            new.bundle.skill = skill
+            activation.entry = skill.entry
+            activation.manifest = manifest
+            activation.outdated = False
+            self._activations[key] = activation
             self._failures.pop(key, None)
-            return new.bundle
+            return activation.activated
 
-    def _make(self, skill: Skill, grant: Grant, earlier: Made | None) -> Made:
-        stamp, survey = stamp_of(skill), Survey(skill, self._host, self._grant)
-        if not earlier or earlier.fingerprint != survey.fingerprint:
-            return Made(survey.activate(self._trust), survey.fingerprint, grant, stamp)
-        if earlier.retry:
-            started = time.monotonic()
-            if not (bundle := survey.activate(self._trust)).has_failed:
-                return Made(bundle, survey.fingerprint, grant, stamp)
-            earlier.failed_again(time.monotonic() - started)
+    def _admit(self, listed: Skill, grant: Grant, earlier: _Activation | None) -> _Activation:
+        """Read, validate, check trust, activate. It returns `earlier` if that is what would come of it."""
+        skill = listed.reread()
+        if earlier and not earlier.outdated and earlier.grant == grant and not skill.body:
+            return earlier  # an empty body is most likely the middle of a save, and waits for a refresh
+        _refuse(self.validation.run(self.validation.blocking, skill))
+        contents = SkillContents(skill, self._registry, self._grant)
+        _refuse(self.validation.current_findings(skill))  # a file may have changed while we read
+
+        if earlier is None or earlier.fingerprint != contents.fingerprint:
+            return _Activation(contents.activate(self._trust), contents.fingerprint, grant)
+        if earlier.retry_tools and (mended := self._retry(earlier, contents)):
+            return _Activation(mended, contents.fingerprint, grant)
         earlier.grant = grant
+        earlier.activated.skill = skill
         return earlier
 
-    def recheck(self, current: Callable[[Key], Skill | None]) -> list[str]:
-        """Forget each bundle whose files, trust or needed packages changed, and name its skill. Runs no skill code."""
+    def _retry(self, failed: _Activation, contents: SkillContents) -> ActivatedSkill | None:
+        started = time.monotonic()
+        activated = contents.activate(self._trust)
+        seconds = time.monotonic() - started
+        failed.retry_tools = False
+        if seconds > _SLOW_FAILURE_SECONDS:  # such as a server's timeout, which must not hold up every load
+            failed.no_retry_before = time.monotonic() + _RETRY_PAUSE_FACTOR * seconds
+        return None if activated.all_tools_failed else activated
+
+    @contextlib.contextmanager
+    def validated(self, skill: Skill) -> Iterator[None]:
+        """Raises `SkillError` if a validator refuses the skill's files as they are before or after the block."""
+        _refuse(self.validation.current_findings(skill))
+        yield
+        _refuse(self.validation.current_findings(skill))
+
+    def last_good(self, key: SkillKey) -> Skill | None:
+        """The skill as it was last activated, with its text in memory."""
+        activation = self._activations.get(key)
+        return activation.activated.skill if activation else None
+
+    def refresh(self, listed: Callable[[SkillKey], Skill | None]) -> list[str]:
+        """Catch up with a new scan, and name the activated skills that changed. No skill's code runs."""
         changed = [self._replaced.pop() for _ in range(len(self._replaced))]
         self._failures.clear()
         for key, lock in self._locks.copy().items():
             with lock:
-                made, skill = self._made.get(key), current(key)
-                if made and not (skill and made.still_holds(skill, self._host, self._grant)):
-                    self._made.pop(key, None)
-                    changed.append(made.bundle.skill.name)
-                elif made and made.notice_edited_files():
-                    changed.append(made.bundle.skill.name)
+                skill = listed(key)
+                activation = self._activations.get(key)
+                if activation and skill and self._refresh_one(activation, skill):
+                    changed.append(skill.name)
                 if skill is None:
+                    self._activations.pop(key, None)
                     self._locks.pop(key, None)
-        self._host.clean_up_tool_loaders()
+        self._registry.clean_up_tool_loaders()
         return changed
 
-    def problems(self) -> list[Diagnostic]:
-        found = [problem for failure in self._failures.copy().values() for problem in failure]
-        return found + [problem for made in self._made.copy().values() for problem in made.bundle.problems]
+    def _refresh_one(self, activation: _Activation, skill: Skill) -> bool:
+        """Whether the skill has changed."""
+        has_new_modules = activation.missing_modules != missing_modules(activation.activated.problems)
+        if has_new_modules or activation.grant != self._grant(skill):
+            del self._activations[skill.key]
+            return True
+        files = freshness.files_version(skill.entry, activation.files)
+        edited = activation.files is None or files.id != activation.files.id
+        activation.files = files
+        activation.entry = skill.entry
+        activation.outdated = activation.outdated or edited
+        activation.retry_tools = (
+            activation.activated.all_tools_failed and time.monotonic() >= activation.no_retry_before
+        )
+        return edited
 
-    def clear(self) -> None:
-        self._made.clear()
-        self._host.clean_up_tool_loaders()
+    def close(self) -> None:
+        self._activations.clear()
+        self._registry.clean_up_tool_loaders()
+
+    def problems(self) -> list[Diagnostic]:
+        """What went wrong in activating skills."""
+        found = [problem for failure in self._failures.copy().values() for problem in failure]
+        for activation in self._activations.copy().values():
+            if not activation.outdated:
+                found += activation.activated.problems
+        return found
 
     def is_trusted(self, skill: Skill) -> bool:
         grant = self._grant(skill)
+        if grant.any_content or grant.current_content:
+            return True
         try:
-            return grant.place or grant.present or (bool(grant) and skill.digest() in grant.digests)
+            return bool(grant.digests) and skill.digest() in grant.digests
         except SkillError:
             return False
 
     def withheld(self, skill: Skill) -> Diagnostic | None:
         """A diagnostic if the skill has code that may not run."""
-        if skill.origin.vouched_for or (skill.entry.frontmatter is not None and _key(skill) not in self._made):
-            return None  # a skill that is fetched on demand is not fetched for this
+        if skill.origin.vouched_for or (skill.entry.fetched_on_demand and skill.key not in self._activations):
+            return None
         try:
-            if not has_code(skill, self._host) or self.is_trusted(skill):
+            if not has_code(skill, self._registry) or self.is_trusted(skill):
                 return None
         except Exception:
             return None  # loading the skill reports it
@@ -110,13 +207,21 @@ class Gate:
 
     def declared_tools(self, skill: Skill) -> list[str]:
         """The names of the skill's tools, as far as they are known without running or fetching anything."""
-        if (made := self._made.get(_key(skill))) and made.bundle.tools:
-            return list(made.bundle.tools)
-        return ToolLoading(self._host, skill).declared_names() if skill.entry.frontmatter is None else []
+        activation = self._activations.get(skill.key)
+        if activation and activation.activated.tools and not activation.outdated:
+            return list(activation.activated.tools)
+        return [] if skill.entry.fetched_on_demand else ToolLoading(self._registry, skill).declared_names()
 
     def _grant(self, skill: Skill) -> Grant:
         return self._trust.grant(skill, self._is_contested)
 
 
-def _key(skill: Skill) -> Key:
-    return skill.origin, skill.entry.location
+def _is_current(activation: _Activation, skill: Skill, grant: Grant, manifest: freshness.Version) -> bool:
+    if activation.outdated or activation.retry_tools or activation.entry is not skill.entry:
+        return False
+    return activation.grant == grant and activation.manifest is not None and activation.manifest.id == manifest.id
+
+
+def _refuse(findings: Iterable[Diagnostic]) -> None:
+    if errors := errors_among(findings):
+        raise SkillError(*errors)

@@ -1,64 +1,79 @@
-"""A set of sources and their current snapshot, which a refresh swaps in one step."""
+"""The sources of a resolver or a view, their current snapshot, and their gate."""
 
 import threading
 from collections import Counter
-from collections.abc import Mapping
 
 from skillhost._util.text import name_key
 from skillhost.activation.trust import Trust
+from skillhost.config.loading import Config
 from skillhost.hooks.registry import PluginRegistry
-from skillhost.library.gate import Gate, Key
-from skillhost.library.scan import scan
+from skillhost.library.gate import Gate
+from skillhost.library.scan import SourceScan, list_source, scan
 from skillhost.library.search import SearchIndex
 from skillhost.library.snapshot import Snapshot
-from skillhost.library.sources import Sources
-from skillhost.library.validation import Validation
-from skillhost.skills.skill import Skill
+from skillhost.library.sources import Sources, close_source
+from skillhost.skills.skill import Skill, SkillKey
+
+_Scans = dict[object, SourceScan]
+"""By the key of the source's origin, from the lowest precedence up."""
 
 
 class Library:
-    def __init__(self, sources: Sources, host: PluginRegistry, trust: Trust, disabled: Mapping[str, str]) -> None:
-        self._sources = sources
-        self.disabled = disabled
-        self.validation = Validation(host)
-        self.bundles = Gate(host, trust, lambda key: self.snapshot.is_contested(key))
-        self.index = SearchIndex([opened.source.name for opened in sources.opened])
-        self._positions = {opened.origin: position for position, opened in enumerate(sources.opened)}
+    """A set of sources and the skills in them. A refresh swaps `snapshot` in one step, and only if it differs."""
+
+    def __init__(self, sources: Sources, registry: PluginRegistry, trust: Trust) -> None:
+        self.sources = sources
+        self.gate = Gate(registry, trust, lambda key: self.snapshot.is_contested(key))
+        self.index = SearchIndex()
         self._refreshing = threading.Lock()
-        self.snapshot = Snapshot(
-            [scan(opened, None, self.validation) for opened in sources.opened], disabled, self.validation, Counter()
-        )
+        self._scans = self._scan_sources({})
+        self.snapshot: Snapshot = Snapshot(list(self._scans.values()), self.gate.validation, Counter())
 
-    def owns(self, skill: Skill) -> bool:
-        return skill.origin in self._positions
-
-    def disable(self, disabled: Mapping[str, str]) -> None:
+    def refresh(self, config: Config | None = None) -> None:
+        """`config` may name other sources than before."""
         with self._refreshing:
-            if disabled != self.disabled:
-                self.snapshot = Snapshot(self.snapshot.listings, disabled, self.validation, self.snapshot.edits)
-            self.disabled = disabled
+            dropped = self.sources.follow(config) if config else []
+            before = self._scans
+            self._scans = self._scan_sources(before)
+            edited = {*self.gate.refresh(self._listed), *_edited_manifests(before, self._scans)}
+            if edited or not _are_the_same(before, self._scans):
+                edits = self.snapshot.edits + Counter(map(name_key, edited))
+                self.snapshot = Snapshot(list(self._scans.values()), self.gate.validation, edits)
+                self.gate.validation.forget_unless(self._is_in_a_source)
+            for opened in dropped:
+                close_source(opened.source)
 
-    def refresh(self) -> None:
-        """Sessions and views notice a change by the snapshot's identity."""
-        with self._refreshing:
-            old = self.snapshot
-            pairs = zip(self._sources.opened, old.listings, strict=True)
-            listings = [scan(opened, listing, self.validation) for opened, listing in pairs]
+    def _scan_sources(self, before: _Scans) -> _Scans:
+        """All are listed before any is read, since a skill's files depend on which other skills there are."""
+        ranked = {opened.origin.key: opened for opened in self.sources.ranked()}
+        listings = {key: list_source(opened, before.get(key)) for key, opened in ranked.items()}
+        self.sources.locations.by_source = [listing.entries for listing in listings.values()]
+        return {key: scan(opened, listings[key], before.get(key), self.gate) for key, opened in ranked.items()}
 
-            def current(key: Key) -> Skill | None:
-                row = listings[self._positions[key[0]]].rows.get(key[1])
-                return row.skill if row else None
+    def _is_in_a_source(self, key: SkillKey) -> bool:
+        return key.source in self._scans and key.location in self._scans[key.source].skills
 
-            edited = self.bundles.recheck(current)
-            for before, after in zip(old.listings, listings, strict=True):
-                for key, row in after.rows.items() if after is not before else ():
-                    if (earlier := before.rows.get(key)) and earlier.edition != row.edition:
-                        edited.append(row.reading[0])
-            if edited or listings != old.listings:
-                edits = old.edits + Counter(map(name_key, edited))
-                self.snapshot = Snapshot(listings, self.disabled, self.validation, edits)
+    def _listed(self, key: SkillKey) -> Skill | None:
+        return self._scans[key.source].skills[key.location].skill if self._is_in_a_source(key) else None
 
     def close(self) -> None:
-        self.bundles.clear()
+        self.gate.close()
         self.index.close()
-        self._sources.close()
+        self.sources.close()
+
+
+def _are_the_same(before: _Scans, after: _Scans) -> bool:
+    return list(before) == list(after) and all(before[key] is after[key] for key in after)
+
+
+def _edited_manifests(before: _Scans, after: _Scans) -> list[str]:
+    """The names of the skills whose manifest differs. A last good version is by definition as it was."""
+    edited = []
+    for key, source_scan in after.items():
+        if key not in before or before[key] is source_scan:
+            continue
+        for location, now in source_scan.skills.items():
+            then = before[key].skills.get(location)
+            if then and then.version.id != now.version.id and not now.is_last_good:
+                edited.append(now.parsed.name)
+    return edited

@@ -1,134 +1,182 @@
-"""Reading one source. Only what changed since the last scan, or since the cache was written, is read."""
+"""Scanning one source: list its skills, then read and validate those that changed since the last scan."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import attrs
 
-from skillhost._util import limits
-from skillhost._util.log import WARNING, log
+from skillhost._util.log import logger
 from skillhost.diagnostics.diagnostic import Diagnostic, describe, report
 from skillhost.errors import SourceError
-from skillhost.library import scan_cache
-from skillhost.library.sources import Opened, redact
-from skillhost.library.validation import Validation
+from skillhost.library import freshness, scan_cache
+from skillhost.library.gate import Gate
+from skillhost.library.sources import OpenSource, redact
+from skillhost.library.validation import errors_among
 from skillhost.skills import manifest
 from skillhost.skills.entries import SkillEntry
-from skillhost.skills.frontmatter import Refusal
 from skillhost.skills.manifest import ParsedManifest
-from skillhost.skills.skill import Skill
+from skillhost.skills.skill import Origin, Skill
 
 
-class Row(NamedTuple):
-    entry: SkillEntry
-    reading: ParsedManifest
-    skill: Skill | None
-    """None if it was refused."""
-    findings: Sequence[Diagnostic]
-    content: bytes | None
-    """The manifest's hash, kept only while the entry has no revision."""
-    edition: object
-    """Stays equal for as long as the manifest is known to be the same."""
+class Listing(NamedTuple):
+    """What a source says that it has. No skill has been read yet."""
 
-
-@attrs.frozen(eq=False)
-class Listing:
-    rows: dict[str, Row] = attrs.field(factory=dict)
-    notes: list[Diagnostic] = attrs.field(factory=list)
-    readings: scan_cache.Readings = attrs.field(factory=dict)
-    """Those that hold for as long as their entry's revision does."""
-    failure: Diagnostic | None = None
+    entries: dict[str, SkillEntry]
+    """By location."""
+    notes: list[Diagnostic]
     items: list[object] | None = None
-    """What the source gave, if a scan that gives the very same needs no further look."""
+    """All that the source gave. If it gives the very same objects again, nothing has changed."""
+    failure: Diagnostic | None = None
+    """Why the source could not be listed. The entries are then those of the last listing."""
 
 
-def scan(opened: Opened, previous: Listing | None, validation: Validation) -> Listing:
+class ScannedSkill(NamedTuple):
+    """What became of one entry of a listing."""
+
+    entry: SkillEntry
+    parsed: ParsedManifest
+    version: freshness.Version
+    """Of its manifest."""
+    skill: Skill | None
+    """None if it is refused. While the manifest is broken, it is the last good version, if there was one."""
+    findings: Sequence[Diagnostic]
+    """Those of the blocking validators."""
+
+    @property
+    def is_last_good(self) -> bool:
+        return self.skill is not None and self.parsed.fields is None
+
+
+class SourceScan(NamedTuple):
+    """One source's skills at one moment."""
+
+    opened: OpenSource
+    listing: Listing
+    skills: dict[str, ScannedSkill]
+    """By location."""
+    settled: bool = False
+    """Whether the same listing is sure to give the same skills, with no further look."""
+
+
+def list_source(opened: OpenSource, previous: SourceScan | None) -> Listing:
+    """Raises `SourceError` only for the first scan of a source that the host named."""
     try:
         items: list[object] = list(opened.source.scan())
-        if previous and items == previous.items:
-            return previous
-        entries, notes = _sort_out(items)
+        if previous and items == previous.listing.items:
+            return previous.listing
+        return _sorted_out(items)
     except (Exception, SystemExit) as error:
-        return _failed(opened, previous, error)
-
-    cached = scan_cache.applies(entries.values())
-    old, known = (previous.rows, previous.readings) if previous else ({}, {})
-    if cached and not old:
-        known = scan_cache.load(opened.source.name)
-    rows: dict[str, Row] = {}
-    readings: scan_cache.Readings = {}
-    valid = {key: kept for key, entry in entries.items() if (kept := known.get(key)) and kept[0] == entry.revision}
-    unknown = manifest.read_all([entry for key, entry in entries.items() if key not in valid])
-    for key, entry in entries.items():
-        revision, earlier, remembered = entry.revision, old.get(key), valid.get(key)
-        if remembered and earlier and earlier.entry is entry:
-            rows[key], readings[key] = earlier, remembered
-            continue
-        content, edition = _identify(entry, earlier) if earlier or revision is None else (None, revision)
-        reading = remembered[1] if remembered else next(unknown)
-        skill = None if reading[1] is None else Skill(reading[0], reading[1], entry, opened.origin)
-        findings = validation.run(validation.deciding, skill) if skill and validation.deciding else ()
-        if findings and any(finding.severity == "error" for finding in findings):
-            skill = None
-        rows[key] = Row(entry, reading, skill, findings, content, edition)
-        if revision is not None and (skill or not _may_pass_next_time(reading, findings)):
-            readings[key] = remembered or (revision, reading)
-    if cached and readings != known:
-        scan_cache.save(opened.source.name, readings)
-    return Listing(rows, notes, readings, items=items if len(readings) == len(rows) else None)
+        message = _why_failed(opened, error)
+        if previous is None and opened.must_work:
+            raise SourceError(message) from error
+    logger.bind(plugin=opened.provider).warning("source failed", source=opened.origin.label, cause=message)
+    last = previous.listing if previous else Listing({}, [])
+    if last.entries:
+        message += " Its skills stay as they were last seen."
+    return Listing(last.entries, last.notes, failure=report("source-failed", message, provider=opened.provider))
 
 
-def _identify(entry: SkillEntry, earlier: Row | None) -> tuple[bytes | None, object]:
-    """A row's `content` and `edition`. Where either scan had no revision, the manifest's bytes decide."""
-    if entry.revision is None or (earlier and earlier.content):
-        content = _content_hash(entry)
-        edition = earlier.edition if earlier and earlier.content == content else content
-        return content if entry.revision is None else None, edition
-    return None, earlier.edition if earlier and earlier.entry.revision == entry.revision else entry.revision
-
-
-def _may_pass_next_time(reading: ParsedManifest, findings: Sequence[Diagnostic]) -> bool:
-    """A failed read or a validator's crash says nothing about the skill."""
-    codes = [problem[0] for problem in reading[2]] + [finding.code for finding in findings]
-    return "unreadable" in codes or "validator-crashed" in codes
-
-
-def _sort_out(items: list[object]) -> tuple[dict[str, SkillEntry], list[Diagnostic]]:
+def _sorted_out(items: list[object]) -> Listing:
     entries: dict[str, SkillEntry] = {}
     notes = []
     for item in items:
         entry = item.entry if type(item) is Skill else item
         if isinstance(entry, SkillEntry):
-            key = entry.location
-            entries[key if key not in entries else f"{key}#{len(entries)}"] = entry
+            location = entry.location
+            entries[location if location not in entries else f"{location}#{len(entries)}"] = entry
         elif isinstance(item, Diagnostic):
             notes.append(item)
         else:
             raise TypeError(f"its scan gave {type(item).__name__}, not SkillEntry, Skill or Diagnostic")
-    return entries, notes
+    return Listing(entries, notes, items)
 
 
-def _content_hash(entry: SkillEntry) -> bytes:
-    import hashlib
-
-    if entry.frontmatter is not None:
-        return hashlib.sha256(repr(entry.frontmatter).encode()).digest()
-    try:
-        return hashlib.sha256(manifest.read_bytes(entry, entry.manifest, limits.SKILL_FILE_BYTES + 1)).digest()
-    except Refusal:
-        return b"unreadable"
-
-
-def _failed(opened: Opened, previous: Listing | None, error: BaseException) -> Listing:
+def _why_failed(opened: OpenSource, error: BaseException) -> str:
     cause = str(error) if isinstance(error, SourceError) else describe(error)
-    message = redact(
-        f"The source {opened.origin.label}{f' of {opened.provider}' if opened.provider else ''} failed: {cause}"
-    )
-    if previous is None and opened.named:
-        raise SourceError(message) from error
-    log(WARNING, "source failed", source=opened.origin.label, cause=message)
-    if previous and previous.rows:
-        message += " Its skills stay as they were last seen."
-    return attrs.evolve(
-        previous or Listing(), failure=report("source-failed", message, provider=opened.provider), items=None
-    )
+    owner = f" of {opened.provider}" if opened.provider else ""
+    return redact(f"The source {opened.origin.label}{owner} failed: {cause}")
+
+
+def scan(opened: OpenSource, listing: Listing, previous: SourceScan | None, gate: Gate) -> SourceScan:
+    """Returns `previous` itself if nothing has changed."""
+    if previous and previous.opened.origin.rank == opened.origin.rank:
+        opened = previous.opened  # so that an unchanged skill stays the same object
+        if listing is previous.listing and previous.settled:
+            return previous
+    earlier = previous.skills if previous else {}
+    if listing.failure:
+        return SourceScan(opened, listing, earlier)
+
+    is_cached = scan_cache.applies(listing.entries.values())
+    known = scan_cache.load(opened.source.name) if is_cached and not earlier else _reusable(earlier)
+    manifests = _read_manifests(listing.entries, known)
+    skills = {
+        location: _scan_skill(entry, manifests.parsed[location], opened.origin, earlier.get(location), gate)
+        for location, entry in listing.entries.items()
+    }
+    reusable = _reusable(skills) if manifests.any_read else None
+    if is_cached and reusable is not None and reusable != known:
+        scan_cache.save(opened.source.name, reusable)
+
+    # A validator may read any file of a skill, and a listing speaks only for the manifests.
+    settled = not gate.validation.blocking and (reusable is None or len(reusable) == len(skills))
+    if previous and listing is previous.listing and skills == earlier and settled == previous.settled:
+        return previous
+    return SourceScan(opened, listing, skills, settled)
+
+
+class _Manifests(NamedTuple):
+    """The parsed manifests of a listing, by location."""
+
+    parsed: dict[str, ParsedManifest]
+    any_read: bool
+
+
+def _read_manifests(entries: dict[str, SkillEntry], known: scan_cache.KnownManifests) -> _Manifests:
+    parsed = {}
+    unknown = {}
+    for location, entry in entries.items():
+        revision, remembered = known.get(location, (None, None))
+        if remembered and revision == entry.revision:
+            parsed[location] = remembered
+        else:
+            unknown[location] = entry
+    parsed.update(zip(unknown, manifest.read_all(list(unknown.values())), strict=True))
+    return _Manifests(parsed, any_read=bool(unknown))
+
+
+def _reusable(skills: dict[str, ScannedSkill]) -> scan_cache.KnownManifests:
+    """The parsed manifests that hold for as long as their revision does. A failed read says nothing of the file."""
+    return {
+        location: (scanned.entry.revision, scanned.parsed)
+        for location, scanned in skills.items()
+        if scanned.entry.revision is not None
+        and not (scanned.parsed.fields is None and _failed_to_read(scanned.parsed))
+    }
+
+
+def _failed_to_read(parsed: ParsedManifest) -> bool:
+    return any(problem.code == "unreadable" for problem in parsed.problems)
+
+
+def _scan_skill(
+    entry: SkillEntry, parsed: ParsedManifest, origin: Origin, earlier: ScannedSkill | None, gate: Gate
+) -> ScannedSkill:
+    version = freshness.listed_manifest_version(entry, earlier.version if earlier else None)
+    skill = earlier.skill if earlier else None
+    if parsed.fields is None:
+        skill = skill and _last_good(skill, origin, gate)
+    elif not (earlier and earlier.parsed is parsed and skill and skill.entry is entry and skill.origin is origin):
+        skill = Skill(parsed.name, parsed.fields, entry, origin)
+    findings = gate.validation.current_findings(skill) if skill else ()
+    if findings and errors_among(findings):
+        skill = None
+    return ScannedSkill(entry, parsed, version, skill, findings)
+
+
+def _last_good(earlier: Skill, origin: Origin, gate: Gate) -> Skill:
+    """A broken manifest is often one that is being saved, which must not cost a conversation its skill."""
+    in_use = gate.last_good(earlier.key) or earlier
+    if in_use.manifest_text == earlier.manifest_text and earlier.origin is origin:
+        return earlier
+    return attrs.evolve(earlier, frontmatter=in_use.frontmatter, manifest_text=in_use.manifest_text, origin=origin)

@@ -1,4 +1,4 @@
-"""The disposable record of what a large source's manifests said. It holds no verdict, so validators always run."""
+"""A disposable file of a large source's parsed frontmatter. It holds no validation result, so validators always run."""
 
 import contextlib
 import functools
@@ -18,8 +18,10 @@ from skillhost.skills.manifest import ParsedManifest
 
 _SMALLEST_SOURCE = 200
 """Below this many skills, parsing costs less than finding the cache folder."""
+_CHECKSUM_BYTES = 4
 
-Readings = dict[str, tuple[Revision, ParsedManifest]]
+KnownManifests = dict[str, tuple[Revision, ParsedManifest]]
+"""By location: the revision that was read, and what it said."""
 
 
 def applies(entries: Collection[SkillEntry]) -> bool:
@@ -27,37 +29,50 @@ def applies(entries: Collection[SkillEntry]) -> bool:
     return len(entries) >= _SMALLEST_SOURCE and all(issubclass(kind, FolderEntry) for kind in set(map(type, entries)))
 
 
-def cache_file(key: str, suffix: str) -> Path:
+def cache_file(source: str, suffix: str) -> Path:
     import hashlib
 
-    return cache_folder() / "library" / f"{hashlib.sha256(os.fsencode(key)).hexdigest()[:32]}.{suffix}"
+    return cache_folder() / "library" / f"{hashlib.sha256(os.fsencode(source)).hexdigest()[:32]}.{suffix}"
 
 
 @functools.cache
 def code_version() -> int:
-    """Changes with any release of ours, and with an edit to an editable install."""
-    package = Path(__file__).parent.parent
-    files = package.rglob("*.py")
-    stamps = sorted((file.name, (status := file.stat()).st_mtime_ns, status.st_size) for file in files)
-    return zlib.crc32(repr((sys.version, yaml.__version__, stamps)).encode())
+    """Changes with any release of ours, and with an edit to any module of an editable install."""
+    stamps = []
+    for folder, subfolders, names in os.walk(sys.modules["skillhost"].__path__[0]):
+        subfolders[:] = [name for name in subfolders if name != "__pycache__"]
+        for name in names:
+            status = os.stat(os.path.join(folder, name))
+            stamps.append((name, status.st_mtime_ns, status.st_size))
+    return zlib.crc32(repr((sys.version, yaml.__version__, sorted(stamps))).encode())
 
 
-def load(source: str) -> Readings:
+def load(source: str) -> KnownManifests:
     try:
         data = memoryview(cache_file(source, "scan").read_bytes())
     except OSError:
         return {}
-    plain = marshal.loads(data[4:]) if data[:4] == _checksum(data[4:]) else {}
-    return {k: (r, ParsedManifest(n, f, tuple(map(Problem._make, p)))) for k, (r, n, f, p) in plain.items()}
+    payload = data[_CHECKSUM_BYTES:]
+    if data[:_CHECKSUM_BYTES] != _checksum(payload):
+        return {}
+    return {
+        location: (revision, ParsedManifest(name, fields, problems and tuple(map(Problem._make, problems))))
+        for location, revision, name, fields, problems in marshal.loads(payload)
+    }
 
 
-def save(source: str, readings: Readings) -> None:
+def save(source: str, manifests: KnownManifests) -> None:
+    # marshal takes plain tuples only.
+    rows = [
+        (location, revision, parsed.name, parsed.fields, [(*problem,) for problem in parsed.problems] or ())
+        for location, (revision, parsed) in manifests.items()
+    ]
     with contextlib.suppress(OSError, ValueError):
-        data = marshal.dumps({k: (r, m.name, m.fields, [*map(tuple, m.problems)]) for k, (r, m) in readings.items()})
+        payload = marshal.dumps(rows)
         path = cache_file(source, "scan")
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        write_atomically(path, _checksum(data) + data, durable=False)
+        write_atomically(path, _checksum(payload) + payload, durable=False)
 
 
 def _checksum(data: bytes | memoryview) -> bytes:
-    return zlib.crc32(data, code_version()).to_bytes(4)
+    return zlib.crc32(data, code_version()).to_bytes(_CHECKSUM_BYTES)

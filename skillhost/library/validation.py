@@ -1,44 +1,77 @@
-"""Running validators on a skill, each under a guard."""
+"""Running the validators on a skill, each under a guard."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import attrs
 
-from skillhost._util.log import WARNING, log
+from skillhost._util.log import logger
 from skillhost.diagnostics.diagnostic import Diagnostic, describe, report
 from skillhost.hooks.contributions import Validator
 from skillhost.hooks.registry import PluginRegistry
-from skillhost.skills.skill import Skill
+from skillhost.library.freshness import files_stamp
+from skillhost.skills.skill import Skill, SkillKey
+
+
+class _Verdict(NamedTuple):
+    """What the blocking validators found, and the state of the skill that they saw."""
+
+    stamp: object
+    frontmatter: Mapping[str, Any]
+    findings: Sequence[Diagnostic]
 
 
 class Validation:
-    def __init__(self, host: PluginRegistry) -> None:
-        self._host = host
-        self.every = every = host.contributions(Validator)
-        self.deciding = [rule for rule in every if not (rule.check_only or rule.advisory)]
-        self.advisory = [rule for rule in every if rule.advisory and not rule.check_only]
+    """The installed validators. A *blocking* one can keep a skill out; an *advisory* one only warns."""
+
+    def __init__(self, registry: PluginRegistry) -> None:
+        self._registry = registry
+        self.every = registry.contributions(Validator)
+        self.blocking = [rule for rule in self.every if not (rule.check_only or rule.advisory)]
+        self.advisory = [rule for rule in self.every if rule.advisory and not rule.check_only]
+        self._verdicts: dict[SkillKey, _Verdict] = {}
+
+    def current_findings(self, skill: Skill) -> Sequence[Diagnostic]:
+        """What the blocking validators say of the skill now. One may read any file, so any change has them run."""
+        if not self.blocking:
+            return ()
+        stamp = files_stamp(skill.entry)
+        known = self._verdicts.get(skill.key)
+        if known and stamp is not None and known.stamp == stamp and known.frontmatter == skill.frontmatter:
+            return known.findings
+        findings = self.run(self.blocking, skill)
+        if not any(finding.code == "validator-crashed" for finding in findings):  # a crash may not happen again
+            self._verdicts[skill.key] = _Verdict(stamp, skill.frontmatter, findings)
+        return findings
+
+    def forget_unless(self, is_kept: Callable[[SkillKey], bool]) -> None:
+        self._verdicts = {key: verdict for key, verdict in self._verdicts.copy().items() if is_kept(key)}
 
     def run(self, validators: Iterable[Validator], skill: Skill) -> list[Diagnostic]:
         findings: list[Diagnostic] = []
         for validator in validators:
             try:
-                findings += [self._placed(found, validator, skill) for found in validator.check(skill) or ()]
+                findings += [self._attributed(found, validator, skill) for found in validator.check(skill) or ()]
             except (Exception, SystemExit) as error:
-                provider = self._host.provider(validator)
-                log(WARNING, "validator crashed", plugin=provider, skill=skill.name, exc_info=error)
+                provider = self._registry.provider(validator)
+                logger.bind(plugin=provider, skill=skill.name).warning("validator crashed", exc_info=error)
                 message = f"The validator {validator.name} of {provider} crashed: {describe(error)}"
-                findings.append(self._placed(report("validator-crashed", message), validator, skill))
+                findings.append(self._attributed(report("validator-crashed", message), validator, skill))
         return findings
 
-    def _placed(self, finding: Diagnostic, validator: Validator, skill: Skill) -> Diagnostic:
+    def _attributed(self, finding: Diagnostic, validator: Validator, skill: Skill) -> Diagnostic:
         if not isinstance(finding, Diagnostic):
             raise TypeError(f"it gave {type(finding).__name__}, not Diagnostic")
         return attrs.evolve(
             as_warning(finding) if validator.advisory else finding,
             path=finding.path or skill.location,
             skill=skill.name,
-            provider=self._host.provider(validator),
+            provider=self._registry.provider(validator),
         )
+
+
+def errors_among(findings: Iterable[Diagnostic]) -> list[Diagnostic]:
+    return [finding for finding in findings if finding.severity == "error"]
 
 
 def as_warning(finding: Diagnostic) -> Diagnostic:

@@ -1,207 +1,267 @@
-"""What one resolver or view sees at one moment: a snapshot, over its parent's, through a filter."""
+"""The skills that one resolver or view offers at one moment."""
 
 import bisect
 import contextlib
-import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
-from typing import Any, TypeVar
-
-import attrs
+from typing import Any, NamedTuple, TypeVar
 
 from skillhost._util.text import name_key, quoted, suggestion
 from skillhost.activation.activated import ActivatedSkill
-from skillhost.diagnostics.diagnostic import Diagnostic
 from skillhost.errors import UnknownSkillError
+from skillhost.library import precedence
+from skillhost.library.filters import Filter
 from skillhost.library.gate import Gate
 from skillhost.library.library import Library
 from skillhost.library.search import search
-from skillhost.library.snapshot import Snapshot, listing_order, shadow_notice, shadowed
-from skillhost.skills.entries import MANIFESTS
+from skillhost.library.snapshot import Snapshot
+from skillhost.skills.entries import SkillEntry
 from skillhost.skills.skill import Skill
 
 T = TypeVar("T")
 
-
-@attrs.frozen
-class Filter:
-    include: frozenset[str] | None = None
-    exclude: frozenset[str] = frozenset()
-
-    @classmethod
-    def of(cls, include: Iterable[str] | None, exclude: Iterable[str] | None) -> "Filter":
-        if include is not None and exclude is not None:
-            raise ValueError("Give include or exclude, not both.")
-        return cls(None if include is None else _keys(include), _keys(exclude or ()))
-
-    def admits(self, *names: str) -> bool:
-        keys = [name_key(name) for name in names]
-        return self.exclude.isdisjoint(keys) and (self.include is None or not self.include.isdisjoint(keys))
-
-    def __bool__(self) -> bool:
-        return self.include is not None or bool(self.exclude)
+_LONGEST_PREFIX = 600
+_LONGEST_NAME_QUERY = 300
 
 
-def _keys(names: Iterable[str]) -> frozenset[str]:
-    return frozenset(map(name_key, [names] if isinstance(names, str) else names))
+class Level(NamedTuple):
+    """A library, with the snapshot that it had when the visible skills were worked out."""
+
+    library: Library
+    snapshot: Snapshot
 
 
 class VisibleSkills:
-    """The filter applies to the parent's skills, before precedence. A look-up takes the same time at any size."""
+    """The parent's skills through a filter, together with a library's own, less the disabled.
 
-    def __init__(self, parent: "VisibleSkills | None", filter: Filter, library: Library | None) -> None:
-        self.parent, self.filter, self.library = parent, filter, library
-        self.snapshot = library.snapshot if library else None
+    It never changes, so a session notices a refresh by comparing one identity. It copies nothing from its parent until
+    a list is asked for, so making one and looking a name up take the same time in a library of any size.
+    """
+
+    def __init__(
+        self, parent: "VisibleSkills | None", filter: Filter, library: Library | None, disabled: Mapping[str, str]
+    ) -> None:
+        """`disabled` has each name that config disables, with the file that says so."""
+        self.parent = parent
+        self.filter = filter
+        self.disabled = disabled
+        self.own = Level(library, library.snapshot) if library else None
+        self.levels: list[Level] = ([self.own] if self.own else []) + (parent.levels if parent else [])
+        """From this view up to its root."""
         self._derived: dict[object, Any] = {}
 
-    def derived(self, key: object, make: Callable[[], T]) -> T:
-        """A value that depends on this selection alone, made once."""
-        return _remembered(self._derived, key, make)
+        self.filter_matches = {name: self._matching_filter(name) for name in filter.names}
+        """The parent's skills that each name in the filter stands for."""
+        self._named_by_filter = {skill.entry for skills in self.filter_matches.values() for skill in skills}
+        self.disabled_matches = {name: self._matching_disabled(name) for name in disabled} if self.own else {}
+        """The library's own skills that each disabled name stands for."""
+        self._disabled_by = {skill.entry: name for name, skills in self.disabled_matches.items() for skill in skills}
 
-    def about(self, skill: Skill, question: Callable[[Skill], T]) -> T:
-        """An answer that takes reading a skill's files, found once for all views."""
-        _, snapshot = self._home_of(skill)
-        return _remembered(snapshot.answers, (getattr(question, "__func__", question), skill), lambda: question(skill))
-
-    def contenders(self, key: str) -> list[Skill]:
-        """The skills that have a name, enabled or not, from the highest precedence down."""
-        own = self.snapshot.contenders(key) if self.snapshot else []
-        if not self.parent:
-            return own
-        inherited = [s for s in self.parent.contenders(key) if self.filter.admits(s.name, s.entry.folder_name)]
-        return sorted([*own, *inherited], key=lambda skill: -skill.origin.rank)
-
-    def winner(self, key: str) -> Skill | None:
-        return next(iter(self.contenders(key)), None)
-
-    def shadowed(self, key: str) -> list[Skill]:
-        winner, *rivals = self.contenders(key)
-        return self.derived(("shadowed", key), lambda: shadowed(winner, rivals)) if rivals else []
+    # Looking a skill up
 
     def find(self, name: str) -> Skill | None:
-        """An enabled skill by its name, or one of a name's skills by its qualified name."""
+        """A skill by its name or its qualified name, unless it is disabled."""
         key = name_key(name)
-        if skill := self.winner(key):
-            return skill if skill.status == "enabled" else None
-        for cut in (index + 1 for index, char in enumerate(key[:600]) if char == ":"):
-            if (winner := self.winner(key[cut:])) and winner.status == "enabled":
-                for skill in (winner, *self.shadowed(key[cut:])):
-                    if name_key(skill.qualified_name) == key:
-                        return skill
-        return None
+        skill = self.holder(key) or self.find_qualified(key)
+        return skill if skill and skill.status != "disabled" else None
 
     def get(self, name: str, among: Callable[[Skill], bool] = lambda skill: True) -> Skill:
         skill = self.find(name)
         if skill is None or not among(skill):
-            near = suggestion(name, (skill.name for skill in self.enabled if among(skill)))
+            near = suggestion(name, (skill.lookup_name for skill in self.enabled if among(skill)))
             raise UnknownSkillError(f"There is no skill {quoted(name)}.{near}")
         return skill
 
-    def keys_matching(self, key: str) -> set[str]:
-        """The name keys of the skills that have this name, or a folder of this name."""
-        keys = {key, *(name for _, snapshot in self._layers() for name in snapshot.by_folder.get(key, ()))}
-        return {k for k in keys for s in self.contenders(k) if key in (k, name_key(s.entry.folder_name))}
+    def find_qualified(self, qualified_key: str) -> Skill | None:
+        for key in _possible_names(qualified_key):
+            for skill in self.with_name(key):
+                if name_key(skill.qualified_name) == qualified_key:
+                    return skill
+        return None
+
+    def rivals(self, key: str) -> list[Skill]:
+        """The skills that have a name and pass the filters, from the highest precedence down."""
+        own = self.own.snapshot.rivals(key) if self.own else []
+        if not self.parent:
+            return own
+        inherited = [skill for skill in self.parent.rivals(key) if self._passes_filter(skill)]
+        return sorted([*own, *inherited], key=lambda skill: -skill.origin.rank) if own else inherited
+
+    def holder(self, key: str) -> Skill | None:
+        """The skill that a plain name stands for. It may be disabled."""
+        rivals = self.rivals(key)
+        if not rivals:
+            return None
+        if not self._is_disabled(rivals[0]):
+            return rivals[0]
+        return self.derived(("holder", key), lambda: precedence.holder_of_name(rivals, self._is_disabled))
+
+    def with_name(self, key: str) -> list[Skill]:
+        """The holder of a name and then the others that have it, each with its status."""
+        holder = self.holder(key)
+        if holder is None:
+            return []
+        rivals = self.rivals(key)
+        if len(rivals) == 1:
+            return [holder]
+        others = self.derived(("others", key), lambda: precedence.others_of_name(holder, rivals, self._is_disabled))
+        return [holder, *others]
+
+    # Lists
 
     @cached_property
     def enabled(self) -> list[Skill]:
         """In `listing_order`."""
         if self.parent:
-            return self._adjusted(self.parent, self.parent.enabled, lambda skill: True)
-        return self.snapshot.enabled if self.snapshot else []
+            return self._adjusted(self.parent.enabled, self.parent.holder, lambda skill: True)
+        assert self.own
+        snapshot = self.own.snapshot
+        return self._adjusted(snapshot.in_listing_order, snapshot.first_by_key.get, lambda skill: True)
 
     @cached_property
     def offered(self) -> list[Skill]:
         """The enabled skills that a model may choose."""
         if self.parent:
-            return self._adjusted(self.parent, self.parent.offered, lambda skill: skill.model_invocable)
+            return self._adjusted(self.parent.offered, self.parent.holder, lambda skill: skill.model_invocable)
         return [skill for skill in self.enabled if skill.model_invocable]
 
-    def _adjusted(self, parent: "VisibleSkills", inherited: list[Skill], among: Callable[[Skill], bool]) -> list[Skill]:
-        """The parent's list, with only the names looked at again that this view filters or adds."""
+    def _adjusted(
+        self, inherited: list[Skill], earlier_holder: Callable[[str], Skill | None], among: Callable[[Skill], bool]
+    ) -> list[Skill]:
+        """A list that was made without this level, in which only the names that it affects are looked at again."""
         skills = list(inherited) if self.filter.include is None else []
-        keys = {key for name in self.filter.include or self.filter.exclude for key in parent.keys_matching(name)}
-        for key in keys.union(self.snapshot.winners if self.snapshot else ()):
-            if old := parent.winner(key):
-                index = bisect.bisect_left(skills, listing_order(old), key=listing_order)
-                if skills[index : index + 1] == [old]:
+        order = precedence.listing_order
+        for key in self._affected_keys():
+            if earlier := earlier_holder(key):
+                index = bisect.bisect_left(skills, order(earlier), key=order)
+                if skills[index : index + 1] == [earlier]:
                     del skills[index]
-            if (new := self.winner(key)) and new.status == "enabled" and among(new):
-                bisect.insort(skills, new, key=listing_order)
+            holder = self.holder(key)
+            if holder and holder.status == "enabled" and among(holder):
+                bisect.insort(skills, holder, key=order)
         return skills
+
+    def _affected_keys(self) -> set[str]:
+        matches = [*self.filter_matches.values(), *self.disabled_matches.values()]
+        keys = {name_key(skill.name) for skills in matches for skill in skills}
+        return keys.union(self.own.snapshot.first_by_key) if self.own and self.parent else keys
 
     def everything(self) -> list[Skill]:
         """The enabled, the disabled and the shadowed."""
-        keys = dict.fromkeys(key for _, snapshot in self._layers() for key in snapshot.winners)
-        return [skill for key in keys if (winner := self.winner(key)) for skill in (winner, *self.shadowed(key))]
+        keys = dict.fromkeys(key for level in self.levels for key in level.snapshot.first_by_key)
+        return [skill for key in keys for skill in self.with_name(key)]
 
     def packaged(self) -> list[Skill]:
         """The enabled skills that a skill.json defines."""
-        found = (skill for _, snapshot in self._layers() for skill in snapshot.packaged)
-        return sorted(filter(self._wins, found), key=listing_order)
+        found = (skill for level in self.levels for skill in level.snapshot.packaged)
+        return sorted(filter(self._holds_its_name, found), key=precedence.listing_order)
 
-    def edits(self, key: str) -> int:
-        return sum(snapshot.edits[key] for _, snapshot in self._layers())
+    def search(self, query: str, limit: int, among: Callable[[Skill], bool] = lambda skill: True) -> list[Skill]:
+        """The skills that fit a request, best first. One whose name is the request comes before all."""
+        limit = max(limit, 0)
+        indexes = [(level.library.index, level.snapshot.scans) for level in self.levels]
+        ranked = search(indexes, query, lambda skill: self._holds_its_name(skill) and among(skill), limit)
+        named = self.find(query.strip()) or self.find("-".join(query[:_LONGEST_NAME_QUERY].lower().split()))
+        if named and among(named):
+            ranked = list(dict.fromkeys([named, *ranked]))
+        return ranked[:limit]
+
+    def _holds_its_name(self, skill: Skill) -> bool:
+        return self.holder(name_key(skill.name)) is skill
+
+    # Using a skill: each of these goes through the gate of the library that has it
 
     def activate(self, skill: Skill) -> ActivatedSkill:
         """The skill, ready for use: the same object for as long as it is unchanged. Raises `SkillError`."""
-        return self.bundles(skill).get(skill)
+        return self.gate_of(skill).activate(skill)
 
     def validated(self, skill: Skill) -> contextlib.AbstractContextManager[None]:
         """Enter it to read or run a skill's files from their source. Raises `SkillError` if they would be refused."""
-        return contextlib.nullcontext()
+        return self.gate_of(skill).validated(skill)
 
     def is_trusted(self, skill: Skill) -> bool:
-        return self.bundles(skill).is_trusted(skill)
+        return self.gate_of(skill).is_trusted(skill)
 
     def declared_tools(self, skill: Skill) -> list[str]:
-        return self.about(skill, self.bundles(skill).declared_tools)
+        return self.about(skill, self.gate_of(skill).declared_tools)
 
-    def bundles(self, skill: Skill) -> Gate:
-        return self._home_of(skill)[0].bundles
+    def gate_of(self, skill: Skill) -> Gate:
+        return self._level_of(skill).library.gate
 
-    def search(self, query: str, limit: int, among: Callable[[Skill], bool] = lambda skill: True) -> list[Skill]:
-        layers = [(library.index, snapshot.listings) for library, snapshot in self._layers()]
-        ranked = search(layers, query, lambda skill: self._wins(skill) and among(skill), max(limit, 0))
-        named = self.find(query.strip()) or self.find("-".join(query[:300].lower().split()))
-        return list(dict.fromkeys([named, *ranked] if named and among(named) else ranked))[: max(limit, 0)]
+    def _level_of(self, skill: Skill) -> Level:
+        *views, root = self.levels
+        return next((level for level in views if level.snapshot.owns(skill)), root)
 
-    def diagnostics(self) -> list[Diagnostic]:
-        losers = [skill for skill in self.everything() if skill.status == "shadowed"]
-        notices = [shadow_notice(loser, self.contenders(name_key(loser.name))[0]) for loser in losers]
-        withheld = (self.bundles(skill).withheld(skill) for skill in self.enabled if not skill.origin.vouched_for)
-        return [*self._recorded(), *notices, *filter(None, withheld)]
+    # Answers that are worked out once
 
-    def _recorded(self) -> list[Diagnostic]:
-        inherited = self.parent._recorded() if self.parent else []
-        found = [d for d in inherited if d.skill is None or self.filter.admits(d.skill, folder_of(d))]
-        if self.library and self.snapshot:
-            found += [*self.snapshot.diagnostics, *self.library.bundles.problems()]
-        return found
+    def derived(self, key: object, make: Callable[[], T]) -> T:
+        """A value that depends on these visible skills alone."""
+        return _remembered(self._derived, key, make)
 
-    def _layers(self) -> Iterator[tuple[Library, Snapshot]]:
-        """From this view up to its root."""
-        if self.library and self.snapshot:
-            yield self.library, self.snapshot
-        if self.parent:
-            yield from self.parent._layers()
+    def about(self, skill: Skill, question: Callable[[Skill], T]) -> T:
+        """An answer that takes reading a skill's files, found once for all views."""
+        key = (getattr(question, "__func__", question), skill)
+        return _remembered(self._level_of(skill).snapshot.answers, key, lambda: question(skill))
 
-    def _home_of(self, skill: Skill) -> tuple[Library, Snapshot]:
-        return next(layer for layer in self._layers() if layer[0].owns(skill))
+    # What the names in include, exclude and skills.disabled stand for
 
-    def _wins(self, skill: Skill) -> bool:
-        return self.winner(name_key(skill.name)) is skill
+    def _passes_filter(self, skill: Skill) -> bool:
+        return self.filter.lets_through(skill.entry in self._named_by_filter)
+
+    def _is_disabled(self, skill: Skill) -> bool:
+        return self.disabled_by(skill.entry) is not None
+
+    def disabled_by(self, entry: SkillEntry) -> str | None:
+        """The name in `skills.disabled` that disables a skill."""
+        return self._disabled_by.get(entry) or (self.parent.disabled_by(entry) if self.parent else None)
+
+    def _matching_filter(self, name: str) -> list[Skill]:
+        assert self.parent
+        return self.matching(name, self.parent.rivals, to_hide=self.filter.include is None)
+
+    def _matching_disabled(self, name: str) -> list[Skill]:
+        assert self.own
+        rivals = self.own.snapshot.rivals
+        matches = self.matching(name, rivals, to_hide=True)
+        if ":" in name:
+            return matches
+        return [rival for skill in matches for rival in rivals(name_key(skill.name))]  # a folder stands for its name
+
+    def matching(self, name: str, rivals: Callable[[str], list[Skill]], *, to_hide: bool) -> list[Skill]:
+        """The skills with this name, or else with this qualified name, or else in a folder of this name.
+
+        In doubt, a name that hides skills stands for more of them, and one that admits skills for fewer.
+        """
+        if self.has_name(name, count_refused=not to_hide):
+            return rivals(name)
+        for key in _possible_names(name):
+            qualified = precedence.qualified_names(rivals(key))
+            named = [
+                skill
+                for skill, alias in qualified.items()
+                if name_key(alias) == name or (to_hide and name_key(skill.qualified_name) == name)
+            ]
+            if named:
+                return named
+        in_folder = (skill for level in self.levels for skill in level.snapshot.by_folder.get(name, ()))
+        return [skill for skill in in_folder if skill in rivals(name_key(skill.name))]
+
+    def has_name(self, key: str, *, count_refused: bool = False) -> bool:
+        """Whether any source has a skill of this name, be it filtered out or not."""
+        if any(key in level.snapshot.first_by_key for level in self.levels):
+            return True
+        return count_refused and any(key in level.snapshot.refused for level in self.levels)
+
+
+def _possible_names(qualified: str) -> Iterator[str]:
+    """What may follow the prefix of a qualified name. Both parts may hold a colon themselves."""
+    for index, character in enumerate(qualified[:_LONGEST_PREFIX]):
+        if character == ":":
+            yield qualified[index + 1 :]
 
 
 def _remembered(memory: dict[object, Any], key: object, make: Callable[[], T]) -> T:
     if key not in memory:
-        memory[key] = make()
+        memory.setdefault(key, make())  # of two threads that race, both get the first one's
     value: T = memory[key]
     return value
-
-
-def folder_of(problem: Diagnostic) -> str:
-    """The name of the folder of the skill that a diagnostic is about."""
-    folder, file = os.path.split(problem.path or "")
-    if os.path.basename(folder) == "tools" and file.endswith(".py"):
-        return os.path.basename(os.path.dirname(folder))
-    return os.path.basename(folder) if file.lower() in MANIFESTS or file.endswith(".py") else problem.skill or ""

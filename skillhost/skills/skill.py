@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Container, Iterable, Mapping
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import attrs
 
@@ -45,6 +45,13 @@ class Origin:
     def vouched_for(self) -> bool:
         """Whether the host or pip put it there, so that its code runs without stored trust."""
         return self.scope in ("builtin", "installed", "explicit") and not self.remote
+
+
+class SkillKey(NamedTuple):
+    """Tells a skill from all others, and stays the same when the skill is edited."""
+
+    source: object
+    location: str
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -154,6 +161,10 @@ class Skill:
         return self.origin.remote
 
     @property
+    def key(self) -> SkillKey:
+        return SkillKey(self.origin.key, self.entry.location)
+
+    @property
     def path(self) -> Path | None:
         """The skill's folder, or None when it is not on disk."""
         return Path(self.entry.folder) if self.entry.folder else None
@@ -209,7 +220,7 @@ class Skill:
 
     def read_bytes(self, path: str | os.PathLike[str]) -> bytes:
         """One of `files()`, or SKILL.md. Any other path raises `ResourceError`."""
-        return self._read(self.find(path))
+        return self.read_listed(self.find(path))
 
     def find(self, path: str | os.PathLike[str]) -> str:
         """The listed path that `path` means: itself, or the only one that differs in letter case."""
@@ -232,7 +243,7 @@ class Skill:
         total = 0
         # Dependency folders are often larger than any skill.
         for path in self._list(self.entry.all_files, 10 * limits.FILES_PER_SKILL):
-            contents[path] = self._read(path)
+            contents[path] = self.read_listed(path)
             total += len(contents[path])
             if total > limits.SKILL_BYTES:
                 raise self._refused("too-large", None, f"The skill is over the limit of {limits.SKILL_BYTES:,} bytes.")
@@ -258,7 +269,8 @@ class Skill:
             raise self._refused("too-large", None, f"The skill has more than the limit of {limit:,} files.")
         return sorted(path for path in paths if plain_path(path) == path)
 
-    def _read(self, path: str) -> bytes:
+    def read_listed(self, path: str) -> bytes:
+        """As `read_bytes`, for a path that `files()` has just given."""
         try:
             return manifest.read_bytes(self.entry, path, limits.RESOURCE_BYTES + 1)
         except Refusal as refusal:

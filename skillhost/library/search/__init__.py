@@ -6,44 +6,44 @@ import os
 import threading
 import zlib
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from skillhost.library import scan_cache
-from skillhost.library.scan import Listing, Row
+from skillhost.library.scan import ScannedSkill, SourceScan
 from skillhost.skills.skill import Skill
 
 if TYPE_CHECKING:
     from skillhost.library.search.shard import Shard
 
-Wanted = list[tuple["Shard", dict[int, Skill]]]
+
+class _Group(NamedTuple):
+    """A shard and the skills that it should hold, each under a number that changes with the skill's content."""
+
+    shard: "Shard"
+    skills: dict[int, Skill]
 
 
 class SearchIndex:
     """A library's shards: a file for each large folder of skills, and one in memory for all the rest."""
 
-    def __init__(self, source_names: Sequence[str]) -> None:
+    def __init__(self) -> None:
         self.lock = threading.Lock()
-        self._names = source_names
         self._shards: dict[str | None, Shard] = {}
-        self._wanted: tuple[Sequence[Listing], Wanted] | None = None
+        """By the name of the source, or None for the one in memory."""
+        self._scans: Sequence[SourceScan] | None = None
+        self._groups: list[_Group] = []
 
-    def shards(self, listings: Sequence[Listing]) -> Wanted:
+    def groups(self, scans: Sequence[SourceScan]) -> list[_Group]:
         from skillhost.library.search.shard import Shard
 
-        if self._wanted is None or self._wanted[0] is not listings:
-            groups: dict[str | None, dict[int, Skill]] = {}
-            for position, (name, listing) in enumerate(zip(self._names, listings, strict=True)):
-                rows = listing.rows.values()
-                if scan_cache.applies([row.entry for row in rows]) and name not in groups:
-                    groups[name] = {_lasting_key(row): row.skill for row in rows if row.skill}
-                else:
-                    keyed = {hash((position, key, row.edition)): row.skill for key, row in listing.rows.items()}
-                    groups.setdefault(None, {}).update({key: skill for key, skill in keyed.items() if skill})
-            for key in groups.keys() - self._shards.keys():
-                self._shards[key] = Shard(None if key is None else scan_cache.cache_file(key, "sqlite"))
-            order = sorted(groups, key=str)  # every process locks the files in the same order
-            self._wanted = listings, [(self._shards[key], groups[key]) for key in order if groups[key]]
-        return self._wanted[1]
+        if scans is not self._scans:
+            by_shard = _skills_by_shard(scans)
+            for name in by_shard.keys() - self._shards.keys():
+                self._shards[name] = Shard(None if name is None else scan_cache.cache_file(name, "sqlite"))
+            order = sorted(by_shard, key=str)  # every process locks the files in the same order
+            self._groups = [_Group(self._shards[name], by_shard[name]) for name in order if by_shard[name]]
+            self._scans = scans
+        return self._groups
 
     def close(self) -> None:
         with self.lock:
@@ -51,16 +51,30 @@ class SearchIndex:
                 shard.close()
 
 
-def _lasting_key(row: Row) -> int:
+def _skills_by_shard(scans: Sequence[SourceScan]) -> dict[str | None, dict[int, Skill]]:
+    by_shard: dict[str | None, dict[int, Skill]] = {}
+    for position, scan in enumerate(scans):
+        name = scan.opened.source.name
+        if scan_cache.applies(scan.listing.entries.values()) and name not in by_shard:
+            by_shard[name] = {_lasting_key(scanned): scanned.skill for scanned in scan.skills.values() if scanned.skill}
+            continue
+        in_memory = by_shard.setdefault(None, {})
+        for location, scanned in scan.skills.items():
+            if scanned.skill:
+                in_memory[hash((position, location, scanned.version.id))] = scanned.skill
+    return by_shard
+
+
+def _lasting_key(scanned: ScannedSkill) -> int:
     """The same in every process: Python salts the hashes of text, but not those of numbers."""
-    content = row.entry.revision or row.content or b""
+    content = scanned.entry.revision or scanned.version.digest or b""
     if isinstance(content, str | bytes):
         content = int.from_bytes(os.fsencode(content))
-    return hash((scan_cache.code_version(), zlib.crc32(os.fsencode(row.entry.location)), content))
+    return hash((scan_cache.code_version(), zlib.crc32(os.fsencode(scanned.entry.location)), content))
 
 
 def search(
-    layers: Sequence[tuple[SearchIndex, Sequence[Listing]]], query: str, admits: Callable[[Skill], bool], limit: int
+    layers: Sequence[tuple[SearchIndex, Sequence[SourceScan]]], query: str, admits: Callable[[Skill], bool], limit: int
 ) -> list[Skill]:
     """The best skills that `admits` lets through. `layers` run from a view up to its root, which orders the locks."""
     import sqlite3
@@ -70,7 +84,7 @@ def search(
     with contextlib.ExitStack() as locks:
         for index, _ in layers:
             locks.enter_context(index.lock)
-        wanted = [pair for index, listings in layers for pair in index.shards(listings)]
+        wanted = [group for index, scans in layers for group in index.groups(scans)]
 
         def attempt() -> list[Skill]:
             with contextlib.ExitStack() as stack:

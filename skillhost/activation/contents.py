@@ -1,0 +1,109 @@
+"""Reading a skill and checking its trust, which runs none of its code, and then activating what was read."""
+
+import contextlib
+import os
+import posixpath
+from collections.abc import Callable
+
+import attrs
+
+from skillhost.activation.activated import ActivatedSkill
+from skillhost.activation.tool_loading import ToolLoading
+from skillhost.activation.trust import Grant, Trust
+from skillhost.errors import SkillError
+from skillhost.hooks.registry import PluginRegistry
+from skillhost.scripts.runner import scripts_of
+from skillhost.skills.skill import Skill
+
+
+class SkillContents:
+    """What a skill holds at one moment, and whether that may run. Raises `SkillError` if it cannot be read."""
+
+    def __init__(self, skill: Skill, registry: PluginRegistry, grant_of: Callable[[Skill], Grant]) -> None:
+        from skillhost.skills.digest import digest
+
+        self._skill = skill
+        self._grant = grant_of(skill)
+        self._body = skill.body
+        self._files = skill.files()
+        self._loading = ToolLoading(registry, skill)
+        self._scripts = _scripts(skill, self._files)
+        self._has_code = bool(self._loading.loaders or self._scripts)
+
+        self._copied = skill.contents() if self._needs_copy() else None
+        self._digest = digest(self._copied) if self._copied else None
+        self._trusted = self._is_trusted(grant_of)
+        self._code_digest = digest(self._tool_files() if self._trusted else {})
+
+    @property
+    def fingerprint(self) -> object:
+        """Equal for two readings that would activate to the same thing."""
+        text = (self._skill.name, self._skill.frontmatter, self._body, self._files, self._has_code)
+        code = (self._digest, self._code_digest, self._grant.any_content, self._grant.current_content)
+        return text, code if self._trusted else None
+
+    def _needs_copy(self) -> bool:
+        """Whether its code would run from a private copy: trust is for these very bytes, or they are not on disk."""
+        if self._grant.digests:
+            return True
+        is_off_disk = self._grant.any_content and self._skill.path is None
+        return self._has_code and (self._grant.current_content or is_off_disk)
+
+    def _is_trusted(self, grant_of: Callable[[Skill], Grant]) -> bool:
+        if self._grant.current_content:
+            # The callback is asked again, so that the bytes that we hold lie between two of its answers.
+            return grant_of(self._skill).current_content
+        return self._grant.any_content or self._digest in self._grant.digests
+
+    def _tool_files(self) -> dict[str, bytes]:
+        """The files whose change calls for loading the tools again: the code, and data that it may read on import."""
+        if not self._loading.loaders:
+            return {}
+        code = {path: self._read(path) for path in self._files if path.endswith((".py", "mcp.json"))}
+        python = b"".join(source for path, source in code.items() if path.endswith(".py"))
+        for path in self._files:
+            if path not in code and (path.startswith("tools/") or os.fsencode(posixpath.basename(path)) in python):
+                with contextlib.suppress(SkillError):  # one that is too large for us may still serve the tool
+                    code[path] = self._read(path)
+        return code
+
+    def _read(self, path: str) -> bytes:
+        return self._copied[path] if self._copied and path in self._copied else self._skill.read_listed(path)
+
+    def activate(self, trust: Trust) -> ActivatedSkill:
+        """Runs the skill's code, if it is trusted."""
+        activated = ActivatedSkill(
+            skill=self._skill,
+            body=self._body,
+            files=self._files,
+            scripts=self._scripts,
+            has_code=self._has_code,
+            code_digest=self._code_digest,
+            tools=self._loading.tools,
+            problems=self._loading.problems,
+            trust=trust,
+        )
+        if not self._trusted:
+            return activated
+        if self._copied is None:
+            activated.loaded_from = attrs.evolve(self._skill)
+        else:
+            from skillhost.activation.private_copy import private_copy
+
+            activated.loaded_from = private_copy(self._skill, self._copied)
+            activated.scripts = _scripts(activated.loaded_from, [path for path in self._files if path in self._copied])
+        activated.runnable = attrs.evolve(activated.loaded_from)
+        activated.trusted_digest = self._digest if self._grant.digests else None
+        self._loading.load(activated.loaded_from)
+        return activated
+
+
+def has_code(skill: Skill, registry: PluginRegistry) -> bool:
+    return bool(ToolLoading(registry, skill).loaders or _scripts(skill, skill.files()))
+
+
+def _scripts(skill: Skill, files: list[str]) -> list[str]:
+    try:
+        return scripts_of(skill, files)
+    except (OSError, OverflowError):
+        return []

@@ -1,0 +1,107 @@
+"""What becomes of skills that share a name: one holds the name, and the others keep a qualified name."""
+
+import collections
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import attrs
+
+from skillhost._util.text import name_key, quoted
+from skillhost.diagnostics.diagnostic import Diagnostic, report
+from skillhost.errors import SkillError
+from skillhost.skills.skill import Skill
+
+
+class _Precedence(NamedTuple):
+    """The lowest wins: the highest source, then the skill named like its folder, then the shallowest, then by path."""
+
+    source: int
+    unlike_folder: bool
+    depth: int
+    path: str
+
+
+def precedence(skill: Skill) -> _Precedence:
+    entry = skill.entry
+    unlike_folder = name_key(entry.folder_name) != name_key(skill.name)
+    return _Precedence(-skill.origin.rank, unlike_folder, entry.id.count("/"), entry.id)
+
+
+def listing_order(skill: Skill) -> tuple[int, str]:
+    """From the highest precedence down, and by name within a source."""
+    return -skill.origin.rank, skill.name
+
+
+def holder_of_name(rivals: list[Skill], is_disabled: Callable[[Skill], bool]) -> Skill:
+    """The first of `rivals` that is not disabled, or else the first, marked as disabled.
+
+    A project's skill never takes over from another scope's, or a project could disable the host's skill in order to
+    put its own in that place.
+    """
+    first = rivals[0]
+    for skill in rivals:
+        if not is_disabled(skill) and (skill.scope != "project" or skill is first or first.scope == "project"):
+            return skill
+    return attrs.evolve(first, status="disabled")
+
+
+def others_of_name(holder: Skill, rivals: list[Skill], is_disabled: Callable[[Skill], bool]) -> list[Skill]:
+    """The rivals that do not hold the name, each with a qualified name of its own. Identical copies are folded away."""
+    aliases = qualified_names(rivals)
+    others = distinct([holder, *(skill for skill in rivals if skill.entry is not holder.entry)])[1:]
+    return [
+        attrs.evolve(skill, status="disabled" if is_disabled(skill) else "shadowed", alias=aliases[skill])
+        for skill in others
+    ]
+
+
+def qualified_names(rivals: list[Skill]) -> dict[Skill, str]:
+    """A different qualified name for each of the skills that share a name."""
+    names: dict[Skill, str] = {}
+    taken: set[str] = set()
+    for position, skill in enumerate(rivals, start=1):
+        prefix = skill.qualified_name.removesuffix(f":{skill.name}")
+        prefixes = (prefix, skill.entry.id, f"{prefix}/{skill.entry.id}", f"{prefix}~{position}")
+        candidates = (f"{candidate}:{skill.name}" for candidate in prefixes)
+        names[skill] = next(name for name in candidates if name not in taken)
+        taken.add(names[skill])
+    return names
+
+
+def distinct(skills: list[Skill]) -> list[Skill]:
+    """The first of each set of identical copies. Files are read only where the descriptions do not tell."""
+    by_place: dict[object, Skill] = {}
+    for skill in skills:
+        by_place.setdefault(skill.entry.folder or skill, skill)
+    descriptions = collections.Counter(skill.description for skill in by_place.values())
+    by_content: dict[object, Skill] = {}
+    for skill in by_place.values():
+        digest = _digest(skill) if descriptions[skill.description] > 1 else None
+        by_content.setdefault(digest or skill, skill)
+    return list(by_content.values())
+
+
+def _digest(skill: Skill) -> str | None:
+    try:
+        return None if skill.entry.fetched_on_demand else skill.digest()
+    except SkillError:
+        return None
+
+
+def shadow_notice(loser: Skill, holder: Skill) -> Diagnostic:
+    message = (
+        f"{quoted(loser.name)} at {loser.location} is shadowed by {holder.location} ({holder.source}). "
+        f"It is still reachable as {quoted(loser.qualified_name)}."
+    )
+    return report("shadowed", message, path=loser.location, skill=loser.name)
+
+
+def clashes(skills: Iterable[Skill]) -> Iterator[Diagnostic]:
+    """What a resolver with these skills would say of the names that they share."""
+    by_name: dict[str, list[Skill]] = {}
+    for skill in sorted(skills, key=precedence):
+        by_name.setdefault(name_key(skill.name), []).append(skill)
+    for rivals in by_name.values():
+        holder = rivals[0]
+        for loser in others_of_name(holder, rivals, lambda skill: False) if len(rivals) > 1 else ():
+            yield shadow_notice(loser, holder)
