@@ -36,7 +36,7 @@ class Library:
             before = self._scans
             self._scans = self._scan_sources(before)
             edited = {*self.gate.refresh(self._listed), *_edited_manifests(before, self._scans)}
-            if edited or not _are_the_same(before, self._scans):
+            if edited or not _are_the_same(before, self._scans) or not self.snapshot.recheck():
                 edits = self.snapshot.edits + Counter(map(name_key, edited))
                 self.snapshot = Snapshot(list(self._scans.values()), self.gate.validation, edits)
                 self.gate.validation.forget_unless(self._is_in_a_source)

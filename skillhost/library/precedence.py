@@ -73,12 +73,18 @@ def distinct(skills: list[Skill]) -> list[Skill]:
     by_place: dict[object, Skill] = {}
     for skill in skills:
         by_place.setdefault(skill.entry.folder or skill, skill)
-    descriptions = collections.Counter(skill.description for skill in by_place.values())
+    alike = possible_copies(list(by_place.values()))
     by_content: dict[object, Skill] = {}
     for skill in by_place.values():
-        digest = _digest(skill) if descriptions[skill.description] > 1 else None
+        digest = _digest(skill) if skill in alike else None
         by_content.setdefault(digest or skill, skill)
     return list(by_content.values())
+
+
+def possible_copies(skills: list[Skill]) -> set[Skill]:
+    """Those that only their files can tell apart."""
+    descriptions = collections.Counter(skill.description for skill in skills)
+    return {skill for skill in skills if descriptions[skill.description] > 1}
 
 
 def _digest(skill: Skill) -> str | None:

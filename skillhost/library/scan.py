@@ -35,12 +35,17 @@ class ScannedSkill(NamedTuple):
 
     entry: SkillEntry
     parsed: ParsedManifest
-    version: freshness.Version
-    """Of its manifest."""
     skill: Skill | None
     """None if it is refused. While the manifest is broken, it is the last good version, if there was one."""
-    findings: Sequence[Diagnostic]
+    findings: Sequence[Diagnostic] = ()
     """Those of the blocking validators."""
+    compared_version: freshness.Version | None = None
+    """Left out where the entry's revision says it all, which makes a large library's start a twentieth faster."""
+
+    @property
+    def version(self) -> freshness.Version:
+        """Of its manifest."""
+        return self.compared_version or freshness.listed_manifest_version(self.entry, None)
 
     @property
     def is_last_good(self) -> bool:
@@ -120,9 +125,17 @@ def scan(opened: OpenSource, listing: Listing, previous: SourceScan | None, gate
 
     # A validator may read any file of a skill, and a listing speaks only for the manifests.
     settled = not gate.validation.blocking and (reusable is None or len(reusable) == len(skills))
-    if previous and listing is previous.listing and skills == earlier and settled == previous.settled:
+    if previous and listing is previous.listing and settled == previous.settled and _are_alike(earlier, skills):
         return previous
     return SourceScan(opened, listing, skills, settled)
+
+
+def _are_alike(earlier: dict[str, ScannedSkill], later: dict[str, ScannedSkill]) -> bool:
+    """For two scans of one listing."""
+    return all(
+        (then.parsed, then.skill, then.findings, then.version) == (now.parsed, now.skill, now.findings, now.version)
+        for then, now in zip(earlier.values(), later.values(), strict=True)
+    )
 
 
 class _Manifests(NamedTuple):
@@ -162,16 +175,18 @@ def _failed_to_read(parsed: ParsedManifest) -> bool:
 def _scan_skill(
     entry: SkillEntry, parsed: ParsedManifest, origin: Origin, earlier: ScannedSkill | None, gate: Gate
 ) -> ScannedSkill:
-    version = freshness.listed_manifest_version(entry, earlier.version if earlier else None)
+    version = None
+    if earlier or entry.revision is None:
+        version = freshness.listed_manifest_version(entry, earlier.version if earlier else None)
     skill = earlier.skill if earlier else None
     if parsed.fields is None:
         skill = skill and _last_good(skill, origin, gate)
     elif not (earlier and earlier.parsed is parsed and skill and skill.entry is entry and skill.origin is origin):
         skill = Skill(parsed.name, parsed.fields, entry, origin)
-    findings = gate.validation.current_findings(skill) if skill else ()
+    findings = gate.validation.current_findings(skill) if skill and gate.validation.blocking else ()
     if findings and errors_among(findings):
         skill = None
-    return ScannedSkill(entry, parsed, version, skill, findings)
+    return ScannedSkill(entry, parsed, skill, findings, version)
 
 
 def _last_good(earlier: Skill, origin: Origin, gate: Gate) -> Skill:

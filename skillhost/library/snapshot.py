@@ -8,12 +8,13 @@ from typing import Any
 
 from skillhost._util.text import name_key, quoted
 from skillhost.diagnostics.diagnostic import Diagnostic, report
+from skillhost.library import freshness
 from skillhost.library.precedence import distinct, precedence
 from skillhost.library.scan import ScannedSkill, SourceScan
 from skillhost.library.validation import Validation
 from skillhost.skills import manifest
 from skillhost.skills.discovery import nested_skills
-from skillhost.skills.entries import FolderEntry
+from skillhost.skills.entries import FolderEntry, SkillEntry
 from skillhost.skills.skill import Skill
 
 
@@ -29,6 +30,8 @@ class Snapshot:
         self.first_by_key: dict[str, Skill] = {}
         """The skill of the highest precedence for each name."""
         self._validation = validation
+        self._watched: dict[SkillEntry, freshness.Version] = {}
+        self._diagnostics: list[Diagnostic] | None = None
         self._source_keys = {scan.opened.origin.key for scan in scans}
         self._shared_names: dict[str, list[Skill]] = {}
         for skill in self._skills():
@@ -49,6 +52,20 @@ class Snapshot:
 
     def owns(self, skill: Skill) -> bool:
         return skill.origin.key in self._source_keys
+
+    def watch(self, skill: Skill) -> None:
+        """Call it before working out, from a skill's files, an answer that is kept as long as this snapshot."""
+        if skill.entry not in self._watched and not skill.entry.fetched_on_demand:
+            self._watched[skill.entry] = freshness.files_version(skill.entry, None)
+
+    def recheck(self) -> bool:
+        """At a refresh that finds the same skills: whether the answers that were kept still hold."""
+        self._diagnostics = None  # an advisory validator may read any file
+        for entry, earlier in self._watched.copy().items():
+            self._watched[entry] = freshness.files_version(entry, earlier)
+            if self._watched[entry].id != earlier.id:
+                return False
+        return True
 
     def rivals(self, key: str) -> list[Skill]:
         """The skills that have a name, from the highest precedence down."""
@@ -90,8 +107,14 @@ class Snapshot:
                     index.setdefault(name_key(stand_in.name), []).append(stand_in)
         return index
 
-    @cached_property
+    @property
     def diagnostics(self) -> list[Diagnostic]:
+        found = self._diagnostics
+        if found is None:
+            found = self._diagnostics = self._gather_diagnostics()
+        return found
+
+    def _gather_diagnostics(self) -> list[Diagnostic]:
         found: list[Diagnostic] = []
         for scan in self.scans:
             found += filter(None, [scan.listing.failure, *scan.listing.notes])

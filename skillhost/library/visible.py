@@ -104,6 +104,8 @@ class VisibleSkills:
         rivals = self.rivals(key)
         if len(rivals) == 1:
             return [holder]
+        for rival in precedence.possible_copies(rivals):
+            self._level_of(rival).snapshot.watch(rival)
         others = self.derived(("others", key), lambda: precedence.others_of_name(holder, rivals, self._is_disabled))
         return [holder, *others]
 
@@ -200,8 +202,10 @@ class VisibleSkills:
 
     def about(self, skill: Skill, question: Callable[[Skill], T]) -> T:
         """An answer that takes reading a skill's files, found once for all views."""
+        snapshot = self._level_of(skill).snapshot
+        snapshot.watch(skill)
         key = (getattr(question, "__func__", question), skill)
-        return _remembered(self._level_of(skill).snapshot.answers, key, lambda: question(skill))
+        return _remembered(snapshot.answers, key, lambda: question(skill))
 
     # What the names in include, exclude and skills.disabled stand for
 

@@ -256,3 +256,13 @@ def test_the_last_good_version_stays_while_a_file_is_broken(tmp_path, half_saved
     assert resolver.refresh().changed == ["a"]
     assert "New." in session.prepare(history)[-1]["content"]
     assert session.active == ["a"] and "last-good-version" not in codes(resolver)
+
+
+def test_a_refresh_notices_a_script_in_a_skill_that_nobody_has_loaded(tmp_path, settle):
+    folder = write_skill(tmp_path, "a")
+    settle()
+    resolver = Resolver(tmp_path)
+    assert "run_skill_script" not in tool_names(resolver.session(scripts=True))
+    write_files(folder, {"scripts/go.py": "print('go')"})
+    resolver.refresh()
+    assert "run_skill_script" in tool_names(resolver.session(scripts=True))
