@@ -10,6 +10,8 @@ _THINKING = ("thinking", "redacted_thinking")
 
 
 class Anthropic(Codec):
+    """The codec for Anthropic's messages, whose calls and results are blocks of content."""
+
     text_keys = ("content", "text")
     fixed_tools = True
     user_first = True
@@ -62,14 +64,18 @@ class Anthropic(Codec):
         after = [message for message in after if get(message, "content") or get(message, "role") == "system"]
         # A thinking block is bound to all that precedes it, and thinking may be dropped only from the start.
         mended = _with_systems_in_place(after)
-        if any(_blocks(message, *_THINKING) for message in mended[_shared_prefix(before, mended) :]):
-            return _with_systems_in_place([rest for message in after if (rest := _without(message, *_THINKING))])
+        if any(_blocks(message, *_THINKING) for message in mended[_first_change(before, mended) :]):
+            without_thinking = [_without(message, *_THINKING) for message in after]
+            return _with_systems_in_place([message for message in without_thinking if message])
         return mended
 
 
-def _shared_prefix(before: Sequence[Message], after: Sequence[Message]) -> int:
-    pairs = enumerate(zip(before, after, strict=False))
-    return next((index for index, (old, new) in pairs if old is not new and old != new), len(before))
+def _first_change(before: Sequence[Message], after: Sequence[Message]) -> int:
+    """The index of the first message that differs, from which on thinking is no longer valid."""
+    for index, (old, new) in enumerate(zip(before, after, strict=False)):
+        if old is not new and old != new:
+            return index
+    return len(before)
 
 
 def _with_systems_in_place(messages: list[Message]) -> list[Message]:
@@ -80,7 +86,8 @@ def _with_systems_in_place(messages: list[Message]) -> list[Message]:
     for index in range(start, len(roles)):
         around = roles[index - 1 : index + 2]
         if roles[index] == "system" and around not in (["user", "system"], ["user", "system", "assistant"]):
-            placed[index], roles[index] = changed(messages[index], role="user"), "user"
+            placed[index] = changed(messages[index], role="user")
+            roles[index] = "user"
     return placed
 
 

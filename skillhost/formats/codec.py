@@ -37,6 +37,7 @@ class FreeText(str):
 
 
 def get(item: Any, key: str) -> Any:
+    """A field of a dict or of an SDK's object, or None."""
     return item.get(key) if isinstance(item, dict) else getattr(item, key, None)
 
 
@@ -52,8 +53,9 @@ def changed(item: Any, **updates: Any) -> Any:
 
 def without(item: Any, key: str) -> dict[str, Any]:
     """A dict of all but one field. An SDK's object will not do, as it would send the field as null."""
-    fields = item if isinstance(item, dict) else item.to_dict() if hasattr(item, "to_dict") else vars(item)
-    return {name: value for name, value in fields.items() if name != key}
+    if not isinstance(item, dict):
+        item = item.to_dict() if hasattr(item, "to_dict") else vars(item)
+    return {name: value for name, value in item.items() if name != key}
 
 
 def as_list(value: Any) -> Sequence[Any]:
@@ -69,6 +71,8 @@ def data_url(media: Media) -> str:
 
 
 class Codec(ABC):
+    """One provider's wire format: how to read its messages, write tools and results in it, and meet its rules."""
+
     text_keys: tuple[str, ...]
     """The fields that hold text, or hold something that does."""
     fixed_tools = False
@@ -78,9 +82,11 @@ class Codec(ABC):
     split_replies = False
     """Whether one reply of the model may span several messages."""
     dumps_by_alias = True
+    """Whether the SDK takes its own objects back under their wire names, rather than their Python names."""
 
     @abstractmethod
-    def tools(self, specs: Sequence[ToolSpec]) -> list[Any]: ...
+    def tools(self, specs: Sequence[ToolSpec]) -> list[Any]:
+        """The tools as a request declares them."""
 
     @abstractmethod
     def calls(self, message: Message) -> list[ToolCall]:
@@ -91,7 +97,8 @@ class Codec(ABC):
         """The block that answers a call. `result.parts` holds only what models can view."""
 
     @abstractmethod
-    def results(self, message: Message) -> list[ResultBlock]: ...
+    def results(self, message: Message) -> list[ResultBlock]:
+        """The results that one message carries."""
 
     @abstractmethod
     def mend(self, before: Sequence[Message], after: list[Message]) -> list[Message]:
@@ -153,7 +160,8 @@ class Codec(ABC):
     def map_texts(self, node: Any, rewrite: Callable[[str], str]) -> Any:
         """The node with each text rewritten: the very same object if none changed."""
         if isinstance(node, str):
-            return node if (text := rewrite(node)) == node else text
+            text = rewrite(node)
+            return node if text == node else text
         if isinstance(node, list | tuple):
             items = [self.map_texts(item, rewrite) for item in node]
             return node if all(new is old for new, old in zip(items, node, strict=True)) else items

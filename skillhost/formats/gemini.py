@@ -12,6 +12,8 @@ _UNSIGNED = "skip_thought_signature_validator"
 
 
 class Gemini(Codec):
+    """The codec for Gemini's contents, whose calls and results are parts, with or without ids."""
+
     text_keys = ("parts", "text", "function_response", "functionResponse", "response", "output", "result")
     user_first = True
     dumps_by_alias = False
@@ -64,14 +66,14 @@ class Gemini(Codec):
 
     def mend(self, before: Sequence[Message], after: list[Message]) -> list[Message]:
         """A call has to follow the user or a result, so replies that compaction made neighbours become one."""
-        intact = {tuple(map(id, run)) for _, run in itertools.groupby(before, self.role)}
-        signs = any(_signature(part) for message in before for part in self.blocks(message))
+        unchanged_runs = {tuple(map(id, run)) for _, run in itertools.groupby(before, self.role)}
+        uses_signatures = any(_signature(part) for message in before for part in self.blocks(message))
         mended: list[Message] = []
         for role, group in itertools.groupby(filter(self.blocks, after), self.role):
             run = list(group)
-            if role == "assistant" and tuple(map(id, run)) not in intact and any(map(self.calls, run)):
+            if role == "assistant" and tuple(map(id, run)) not in unchanged_runs and any(map(self.calls, run)):
                 parts = [part for message in run for part in self.blocks(message)]
-                signed = _with_first_call_signed(parts) if signs else parts
+                signed = _with_first_call_signed(parts) if uses_signatures else parts
                 if len(run) > 1 or signed is not parts:
                     run = [_with_parts(run[0], "model", signed)]
             mended += run
@@ -80,7 +82,8 @@ class Gemini(Codec):
 
 def _with_first_call_signed(parts: list[Any]) -> list[Any]:
     """Only the first of parallel calls has a signature. If it is gone, the next takes the placeholder."""
-    index, first = next((index, part) for index, part in enumerate(parts) if _call(part))
+    index = next(index for index, part in enumerate(parts) if _call(part))
+    first = parts[index]
     if _signature(first):
         return parts
     value = _UNSIGNED if isinstance(first, dict) else base64.urlsafe_b64decode(_UNSIGNED)  # the SDK encodes bytes

@@ -7,10 +7,12 @@ from skillhost.formats.codec import Answer, Codec, FreeText, Message, ResultBloc
 from skillhost.tools import Media, Result, ToolCall, ToolSpec
 
 ATTACHED = "Attached from the tool results above:"
-_SUBSTANCE = ("content", "tool_calls", "tool_call_id", "refusal", "audio", "function_call")
+_CONTENT_KEYS = ("content", "tool_calls", "tool_call_id", "refusal", "audio", "function_call")
 
 
 class OpenAIChat(Codec):
+    """The codec for chat messages, where each result is a message in the role `tool`."""
+
     text_keys = ("content", "text")
 
     def tools(self, specs: Sequence[ToolSpec]) -> list[Any]:
@@ -47,7 +49,7 @@ class OpenAIChat(Codec):
     def mend(self, before: Sequence[Message], after: list[Message]) -> list[Message]:
         """A compactor that takes the calls out of a reply may leave an empty list of them, or an empty reply."""
         after = [without(message, "tool_calls") if get(message, "tool_calls") == [] else message for message in after]
-        return [message for message in after if any(get(message, key) is not None for key in _SUBSTANCE)]
+        return [message for message in after if any(get(message, key) is not None for key in _CONTENT_KEYS)]
 
 
 def _call(call: Any) -> ToolCall:

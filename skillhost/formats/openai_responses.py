@@ -1,7 +1,7 @@
 """OpenAI's Responses API, where a reply is a list of items."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from skillhost.formats.codec import Codec, FreeText, Message, ResultBlock, Role, data_url, get, without
 from skillhost.tools import Media, Result, ToolCall, ToolSpec
@@ -10,7 +10,16 @@ _CALLS = ("function_call", "custom_tool_call")
 _SETTINGS = ("configuration_update", "reasoning_deadline", "current_time_reminder", "compaction_trigger")
 
 
+class _ReasonedReply(NamedTuple):
+    """A run of reasoning items, with the rest of the reply that it led to."""
+
+    reasoning: list[Message]
+    outputs: list[Message]
+
+
 class OpenAIResponses(Codec):
+    """The codec for Responses items, where each call, result and piece of reasoning is an item of its own."""
+
     text_keys = ("content", "output", "text")
     split_replies = True
 
@@ -66,40 +75,42 @@ class OpenAIResponses(Codec):
         return bool(get(message, "type") == "compaction_trigger")
 
     def mend(self, before: Sequence[Message], after: list[Message]) -> list[Message]:
-        """The halves of a built-in tool's call stand or fall together, as do a reasoning item and the item after it."""
-        halved = _whole_calls(before) - _whole_calls(after)
-        kept = [item for item in after if get(item, "type") != "reasoning" and _link(item) not in halved]
-        runs = self._reasoned(before)
-        unplaced = {_identity(outputs[0]): thoughts for thoughts, outputs in runs}
-        first_of = {_identity(item): _identity(outputs[0]) for _, outputs in runs for item in outputs}
+        """A built-in tool's call is kept only with its output, and reasoning only with the item after it."""
+        half_gone = _whole_calls(before) - _whole_calls(after)
+        kept = [item for item in after if get(item, "type") != "reasoning" and _link(item) not in half_gone]
+        unplaced_reasoning: dict[object, list[Message]] = {}  # by the first output that it led to
+        first_output_of: dict[object, object] = {}
+        for reply in self._reasoned_replies(before):
+            first_output = _identity(reply.outputs[0])
+            unplaced_reasoning[first_output] = reply.reasoning
+            first_output_of |= dict.fromkeys(map(_identity, reply.outputs), first_output)
         mended: list[Message] = []
         for item in kept:
-            mended += unplaced.pop(_identity(item), ())
-            if first_of.get(_identity(item)) not in unplaced:
+            mended += unplaced_reasoning.pop(_identity(item), ())
+            if first_output_of.get(_identity(item)) not in unplaced_reasoning:
                 mended.append(item)
             elif get(item, "call_id") or get(item, "role"):
                 mended.append(without(item, "id"))  # by its id, the API would ask for the reasoning
         return mended
 
-    def _reasoned(self, items: Sequence[Message]) -> list[tuple[list[Message], list[Message]]]:
-        """Each run of reasoning items, with the rest of the reply that it led to."""
-        runs: list[tuple[list[Message], list[Message]]] = [([], [])]
+    def _reasoned_replies(self, items: Sequence[Message]) -> list[_ReasonedReply]:
+        replies = [_ReasonedReply(reasoning=[], outputs=[])]
         for item in items:
-            thoughts, outputs = runs[-1]
+            current = replies[-1]
             if get(item, "type") == "reasoning":
-                if outputs:
-                    runs.append(([item], []))
+                if current.outputs:
+                    replies.append(_ReasonedReply(reasoning=[item], outputs=[]))
                 else:
-                    thoughts.append(item)
+                    current.reasoning.append(item)
             elif self.role(item) == "assistant":
-                outputs.append(item)
+                current.outputs.append(item)
             else:
-                runs.append(([], []))
-        return [(thoughts, outputs) for thoughts, outputs in runs if thoughts and outputs]
+                replies.append(_ReasonedReply(reasoning=[], outputs=[]))
+        return [reply for reply in replies if reply.reasoning and reply.outputs]
 
 
 def _identity(item: Message) -> object:
-    """Holds for a compactor's copy too."""
+    """A key that an item shares with a compactor's copy of it."""
     return get(item, "type"), get(item, "id") or get(item, "call_id") or id(item)
 
 
