@@ -14,11 +14,12 @@ from skillhost.skills.frontmatter.recovery import Rewrites
 
 def fix(entry: SkillEntry) -> bool:
     """Whether the entry's SKILL.md was rewritten."""
-    name, fields, _ = manifest.read(entry, whole=True)
-    if fields is None or entry.folder is None or manifest.is_packaged(entry):
+    parsed = manifest.read(entry, whole=True)
+    if parsed.fields is None or entry.folder is None or manifest.is_packaged(entry):
         return False
     data = manifest.read_bytes(entry, entry.manifest, limits.SKILL_FILE_BYTES)
-    if (fixed := repaired(data, name)) != data:
+    fixed = repaired(data, parsed.name)
+    if fixed != data:
         write_atomically(Path(entry.manifest_location), fixed)
     return fixed != data
 

@@ -7,7 +7,19 @@ import click
 
 from skillhost._util.text import estimate_tokens, one_line, quoted
 from skillhost.cli.options import complete_from_skill, json_option, pass_resolver, skill_argument
-from skillhost.cli.output import count, echo, echo_json, note, say, signature, skill_record, some, table
+from skillhost.cli.output import (
+    cause_of,
+    count,
+    echo,
+    echo_json,
+    echo_line,
+    first_few,
+    note,
+    say,
+    signature,
+    skill_record,
+    table,
+)
 
 if TYPE_CHECKING:
     from skillhost.diagnostics.diagnostic import Diagnostic
@@ -39,13 +51,13 @@ def _summarise(diagnostics: list["Diagnostic"]) -> None:
     pressing = [d for d in diagnostics if d.severity == "error" or (d.severity == "warning" and d.skill is None)]
     for problem in pressing[:_PROBLEMS_SHOWN]:
         say(f"{problem.severity}: {problem}", err=True)
-    if pressing[_PROBLEMS_SHOWN:]:
+    if len(pressing) > _PROBLEMS_SHOWN:
         note(f"And {len(pressing) - _PROBLEMS_SHOWN:,} more; see skillhost check.")
-    warnings = [(d.skill, d.code) for d in diagnostics if d.severity == "warning" and d.skill]
-    if faulty := sorted({skill for skill, code in warnings if code != "code-withheld"}):
-        note(f"Warnings for {some(faulty)}; see skillhost why NAME.")
-    if withheld := sorted({skill for skill, code in warnings if code == "code-withheld"}):
-        note(f"Code is withheld for {some(withheld)}; see skillhost trust NAME.")
+    warnings = [found for found in diagnostics if found.severity == "warning"]
+    if faulty := sorted({found.skill for found in warnings if found.skill and found.code != "code-withheld"}):
+        note(f"Warnings for {first_few(faulty)}; see skillhost why NAME.")
+    if withheld := sorted({found.skill for found in warnings if found.skill and found.code == "code-withheld"}):
+        note(f"Code is withheld for {first_few(withheld)}; see skillhost trust NAME.")
 
 
 @click.command()
@@ -70,9 +82,14 @@ def show(resolver: "Resolver", name: str, file: str | None, as_json: bool) -> No
         return echo_json(record | {"frontmatter": skill.frontmatter, "body": skill.body})
     for key, value in record.items():
         if value and key not in ("qualified_name", "scope"):
-            items = [f"{k}={v}" for k, v in value.items()] if isinstance(value, dict) else value
-            say(one_line(", ".join(items) if isinstance(items, list) else str(items)), label=f"{key + ':':15}")
+            say(one_line(_field_text(value)), label=f"{key}:".ljust(15))
     return echo("\n" + skill.body.strip("\n"))
+
+
+def _field_text(value: object) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key}={item}" for key, item in value.items())
+    return ", ".join(value) if isinstance(value, list) else str(value)
 
 
 def _show_file(data: bytes) -> None:
@@ -114,8 +131,10 @@ def _no_match(resolver: "Resolver", query: tuple[str, ...]) -> click.ClickExcept
 def catalog(resolver: "Resolver", chars: int, style: Any, as_json: bool) -> None:
     """Print the text for the system prompt, and what it costs."""
     session = resolver.session(catalog_chars=chars, style=style)
-    text, listing = session.instructions(), session.catalog()
-    tokens, listed = estimate_tokens(text), {skill.name for skill in listing.listed}
+    text = session.instructions()
+    tokens = estimate_tokens(text)
+    listing = session.catalog()
+    listed = {skill.name for skill in listing.listed}
     if as_json:
         unlisted = [skill.name for skill in resolver.skills() if skill.model_invocable and skill.name not in listed]
         cuts = {"listed": sorted(listed), "shortened": listing.shortened, "unlisted": unlisted}
@@ -138,12 +157,13 @@ def resolve(resolver: "Resolver", task: tuple[str, ...], as_json: bool) -> None:
     ranked = [skill for skill in resolver.search(" ".join(task), 20) if skill.model_invocable]
     if not ranked:
         raise _no_match(resolver, task)
-    skill, others = ranked[0], [skill.name for skill in ranked[1:4]]
+    skill = ranked[0]
+    others = [runner_up.name for runner_up in ranked[1:4]]
     session = resolver.session()
     before = {spec.name for spec in session.tool_specs()}
     result = session.call("load_skill", {"name": skill.lookup_name})
     if result.is_error:
-        raise click.ClickException(one_line(result.text.removeprefix("Error: ")))
+        raise click.ClickException(cause_of(result))
     tools = [spec for spec in session.tool_specs() if spec.name not in before]
     text = result.text if result.pinned else session.instructions()
     tokens = {"catalog": estimate_tokens(session.instructions()), "skill": estimate_tokens(result.text)}
@@ -152,7 +172,7 @@ def resolve(resolver: "Resolver", task: tuple[str, ...], as_json: bool) -> None:
         unlocked = [{"name": t.name, "description": t.description, "parameters": t.parameters} for t in tools]
         loaded = {"instructions": text, "files": skill.files(), "tools": unlocked}
         return echo_json({"skill": skill_record(skill), **loaded, "tokens": tokens, "runners_up": others})
-    echo(f"{skill.name} ({one_line(skill.source)})", bold=True, fg="green")
+    echo_line(f"{skill.name} ({skill.source})", bold=True, fg="green")
     echo(f"\n{text}")
     if tools:
         echo("\nTools unlocked", bold=True)
@@ -165,7 +185,9 @@ def resolve(resolver: "Resolver", task: tuple[str, ...], as_json: bool) -> None:
         f"against {tokens['everything']:,} for loading everything.",
         bold=True,
     )
-    return note(f"Runners-up: {', '.join(others)}") if others else None
+    if others:
+        note(f"Runners-up: {', '.join(others)}")
+    return None
 
 
 def _tokens_of(skill: "Skill") -> int:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from skillhost._util.text import one_line, quoted
-from skillhost.cli.options import complete_from_skill, json_option, pass_resolver, skill_argument
-from skillhost.cli.output import echo, echo_json, signature
+from skillhost.cli.options import complete_from_skill, json_option, pass_resolver, skill_argument, startup_options
+from skillhost.cli.output import cause_of, echo, echo_json, signature
 
 if TYPE_CHECKING:
     from skillhost.resolver import Resolver
@@ -24,12 +24,13 @@ def _scripts(skill: "Skill") -> list[str]:
     return scripts_of(skill, skill.files())
 
 
-def _callable_names(resolver: "Resolver", skill: "Skill") -> list[str]:
+def _callable_names(ctx: click.Context, skill: "Skill") -> list[str]:
     """Only what the loaders can tell without running code, since all that was pressed is Tab."""
-    from skillhost.hooks.contributions import ToolLoader
+    from skillhost.activation.tool_loading import ToolLoading
+    from skillhost.startup import Startup
 
-    loaders = [item for plugin in resolver.plugins for item in plugin.contributions if isinstance(item, ToolLoader)]
-    return [*(name for loader in loaders if loader.declares for name in loader.declares(skill)), *_scripts(skill)]
+    with contextlib.closing(Startup(**startup_options(ctx), strict=False).registry) as registry:
+        return [*ToolLoading(registry, skill).declared_names(), *_scripts(skill)]
 
 
 @click.command()
@@ -49,46 +50,51 @@ def call(resolver: "Resolver", name: str, tool: str, arguments: tuple[str, ...],
     is_script = "/" in tool or tool in _scripts(resolver.get(name))
     session = resolver.session(expose="dispatch", preload=[name], scripts=is_script)
     if is_script:
-        request = ("run_skill_script", {"skill": name, "script": tool, "args": list(arguments)})
+        model_tool = "run_skill_script"
+        request = {"skill": name, "script": tool, "args": list(arguments)}
     else:
-        request = ("call_skill_tool", {"skill": name, "tool": tool, "arguments": _parsed(arguments)})
-    if not session.handles(request[0]):
+        model_tool = "call_skill_tool"
+        request = {"skill": name, "tool": tool, "arguments": _parsed(arguments)}
+    if not session.handles(model_tool):
         raise click.ClickException(f"The skill {quoted(name)} has no scripts.")
-    result = session.call(*request, approved=yes)
+    result = session.call(model_tool, request, approved=yes)
     if result.needs_approval and sys.stdin.isatty() and click.confirm("This tool needs approval. Run it?", err=True):
-        result = session.call(*request, approved=True)
+        result = session.call(model_tool, request, approved=True)
+    script_failed = result.is_error and is_script and result.value  # it ran, and its output says why
     if as_json:
         echo_json({"text": result.text, "is_error": result.is_error, "needs_approval": result.needs_approval})
-    elif not result.is_error or (is_script and result.value):
+    elif not result.is_error or script_failed:
         echo(result.text.removesuffix("\n"), err=result.is_error)
     if result.needs_approval:
         raise click.ClickException("The tool needs approval and has not run. Pass --yes to approve it.")
-    if result.is_error and is_script and result.value:
+    if script_failed:
         raise click.exceptions.Exit(1)
     if result.is_error:
-        raise click.ClickException(one_line(_cause(resolver, name, tool, result)))
+        raise click.ClickException(_advice(resolver, name, tool, result))
 
 
-def _cause(resolver: "Resolver", name: str, tool: str, result: "Result") -> str:
-    """The model's error, with what a person needs in order to try again."""
-    skill, text = resolver.get(name), result.text.removeprefix("Error: ")
-    if "withheld until" in text and not resolver.is_trusted(skill):
-        return (
-            f"The code of {quoted(skill.name)} is withheld. Review it with skillhost trust {shlex.quote(skill.name)}."
-        )
-    if "has no tool" in text:
-        failures = [str(d) for d in resolver.diagnostics if d.code == "tool-failed" and d.skill == skill.name]
-        offered = ", ".join([*_signatures(resolver, name).values(), *_scripts(skill)])
-        return " ".join([text, *failures, f"It has {offered}." if offered else ""])
-    if text.startswith("Invalid arguments") and (usage := _signatures(resolver, name).get(tool)):
-        return f"{text} The tool is {usage}."
-    return text
+def _advice(resolver: "Resolver", name: str, tool: str, result: "Result") -> str:
+    """Why the call failed, with what a person needs in order to try again."""
+    from skillhost.errors import InvalidArgumentsError, UnknownToolError, UntrustedCodeError
+
+    skill = resolver.get(name)
+    sentences = [cause_of(result)]
+    if isinstance(result.exception, UntrustedCodeError):
+        return f"The code of {quoted(skill.name)} is withheld. Review it with skillhost trust {shlex.quote(name)}."
+    if isinstance(result.exception, UnknownToolError):
+        failures = [found for found in resolver.diagnostics if found.code == "tool-failed"]
+        sentences += [str(found) for found in failures if found.skill == skill.name]
+        if offered := [*_signatures(resolver, name).values(), *_scripts(skill)]:
+            sentences.append(f"It has {', '.join(offered)}.")
+    if isinstance(result.exception, InvalidArgumentsError) and (usage := _signatures(resolver, name).get(tool)):
+        sentences.append(f"The tool is {usage}.")
+    return " ".join(sentences)
 
 
 def _signatures(resolver: "Resolver", name: str) -> dict[str, str]:
-    without = {spec.name for spec in resolver.session().tool_specs()}
+    always_offered = {spec.name for spec in resolver.session().tool_specs()}
     specs = resolver.session(preload=[name]).tool_specs()
-    return {spec.name: signature(spec) for spec in specs if spec.name not in without}
+    return {spec.name: signature(spec) for spec in specs if spec.name not in always_offered}
 
 
 def _parsed(arguments: tuple[str, ...]) -> Any:

@@ -1,6 +1,7 @@
 """`skillhost check`: findings in the manner of a compiler, as JSON, or as GitHub's annotations."""
 
 import collections
+import contextlib
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,12 +9,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from skillhost._util.text import one_line, printable, shorten
-from skillhost.cli.options import chosen, json_option, source_options
+from skillhost.cli.options import chosen, json_option, source_options, startup_options
 from skillhost.cli.output import count, diagnostic_record, echo, echo_json, note, say
 
 if TYPE_CHECKING:
     from skillhost.authoring.checker import Checker, Finding
-    from skillhost.diagnostics.diagnostic import Diagnostic
 
 _COLOURS = {"error": "red", "warning": "yellow", "info": "cyan"}
 
@@ -34,23 +34,18 @@ def check(
 
     A PATH is a skill's folder, any file in a skill, a repository or a built wheel. The default is the working folder.
     """
-    import attrs
-
-    from skillhost.diagnostics.diagnostic import fails_strict
-
     if github and as_json:
         raise click.UsageError("Give --json or --github, not both.")
-    checker = _checker(strict, options["fix"], options["import_tools"])
-    checker.run([*paths, *chosen("sources")] or ["."])
-    findings = sorted(set(checker.findings), key=_place)
-    for index, (found, _) in enumerate(findings):
-        if strict and fails_strict(found):
-            findings[index] = findings[index]._replace(diagnostic=attrs.evolve(found, severity="error"))
+    checker = _run([*paths, *chosen("sources")] or ["."], strict, options["fix"], options["import_tools"])
+    findings = sorted(set(checker.findings), key=_order)
+    if strict:
+        findings = list(map(_judged_strictly, findings))
     if as_json:
         echo_json([diagnostic_record(finding.diagnostic) for finding in findings])
     else:
+        show = _annotate if github else _show
         for finding in findings:
-            (_annotate if github else _show)(finding)
+            show(finding)
     tally = collections.Counter(finding.diagnostic.severity for finding in findings)
     for path in checker.fixed:
         note(f"Fixed {one_line(_relative(path))}")
@@ -60,38 +55,42 @@ def check(
         raise click.exceptions.Exit(1)
 
 
-def _checker(strict: bool, fix: bool, import_tools: bool) -> "Checker":
+def _run(paths: list[str], strict: bool, fix: bool, import_tools: bool) -> "Checker":
     """The scopes bring their config, for the plugins' settings, but none of their skills."""
-    from skillhost._util.storage import project_folders
     from skillhost.authoring.checker import Checker
-    from skillhost.builtin import PLUGINS
-    from skillhost.config.loading import Config
-    from skillhost.hooks.registry import PluginRegistry
     from skillhost.library.filters import Filter
-    from skillhost.startup import SCOPES
+    from skillhost.startup import Startup
 
-    named = chosen("scopes") or ["all"]
-    scopes = frozenset(scope for scope in SCOPES if scope in named or "all" in named)
-    app, given = (chosen("app") or ["skillhost"])[-1], next(map(os.path.abspath, reversed(chosen("config"))), None)
-    project = project_folders() if "project" in scopes else ()
     try:
         filter = Filter.of(chosen("include") or None, chosen("exclude") or None)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
-    config = Config.load(given, scopes, app, project)
-    host = PluginRegistry(PLUGINS, (), config, app=app, scopes=scopes, strict=strict, project_folders=project)
-    checker = Checker(host, filter, fix=fix, import_tools=import_tools)
-    checker.add([*config.diagnostics(), *host.diagnostics])
+    startup = Startup(**startup_options(), strict=strict)
+    with contextlib.closing(startup.registry):
+        checker = Checker(startup.registry, filter, fix=fix, import_tools=import_tools)
+        checker.add(startup.diagnostics)
+        checker.run(paths)
     return checker
 
 
-def _place(finding: "Finding") -> tuple[str, int, str, str]:
+def _judged_strictly(finding: "Finding") -> "Finding":
+    import attrs
+
+    from skillhost.diagnostics.diagnostic import fails_strict
+
+    if not fails_strict(finding.diagnostic):
+        return finding
+    return finding._replace(diagnostic=attrs.evolve(finding.diagnostic, severity="error"))
+
+
+def _order(finding: "Finding") -> tuple[str, int, str, str]:
     found = finding.diagnostic
     return found.path or "", found.line or 0, found.code, found.message
 
 
 def _show(finding: "Finding") -> None:
-    found, excerpt = finding
+    found = finding.diagnostic
+    excerpt = finding.excerpt
     place = ":".join(str(part) for part in (_relative(found.path), found.line) if part)
     heading = f"{place}{': ' if place else ''}{found.severity} {found.code} {found.message}"
     say(one_line(heading), fg=_COLOURS[found.severity])
@@ -103,19 +102,19 @@ def _show(finding: "Finding") -> None:
 
 
 def _annotate(finding: "Finding") -> None:
-    found: Diagnostic = finding.diagnostic
+    found = finding.diagnostic
     properties = {"file": _relative(found.path).replace(os.sep, "/"), "line": found.line, "title": found.code}
-    listed = ",".join(
-        f"{key}={_escaped(str(value)).replace(':', '%3A').replace(',', '%2C')}"
-        for key, value in properties.items()
-        if value
-    )
+    listed = ",".join(f"{key}={_escaped_property(str(value))}" for key, value in properties.items() if value)
     level = "notice" if found.severity == "info" else found.severity
     echo(f"::{level} {listed}::{_escaped(f'{found.message} {found.remedy}')}")
 
 
 def _escaped(text: str) -> str:
     return one_line(text).replace("%", "%25")
+
+
+def _escaped_property(text: str) -> str:
+    return _escaped(text).replace(":", "%3A").replace(",", "%2C")
 
 
 def _relative(path: str | None) -> str:

@@ -25,7 +25,7 @@ def why(resolver: "Resolver", name: str, as_json: bool) -> None:
     else:
         for reason in reasons:
             say(reason)
-    if reasons[0].startswith("No source has"):
+    if not reasons.found:
         raise click.exceptions.Exit(1)
 
 

@@ -3,13 +3,14 @@
 import functools
 import importlib
 import sys
+import warnings
 from typing import Any
 
 import click
 
 from skillhost._util.text import one_line, suggestion
 from skillhost.cli.options import source_options
-from skillhost.cli.output import failure
+from skillhost.cli.output import Failure, echo_line, single_line
 
 COMMANDS = {
     "resolve": "browse:resolve",
@@ -30,6 +31,8 @@ _OUR_PLUGINS = {"serve": "skillhost-mcp"} | dict.fromkeys(("add", "remove", "upd
 
 
 class _Group(click.Group):
+    """Our own commands, and those that installed distributions contribute through entry points."""
+
     @functools.cached_property
     def _contributed(self) -> dict[str, list[Any]]:
         from skillhost.hooks import entry_points
@@ -86,15 +89,32 @@ class _Group(click.Group):
             if hasattr(stream, "reconfigure"):
                 stream.reconfigure(errors="backslashreplace")  # a legacy console must not end in a traceback
         try:
-            return super().invoke(ctx)
+            with warnings.catch_warnings():
+                warnings.showwarning = _show_warning
+                return super().invoke(ctx)
         except BrokenPipeError:
             raise
+        except click.exceptions.NoArgsIsHelpError:  # its message is a page of help
+            raise
         except click.ClickException as error:
-            if type(error) is not click.ClickException:  # these print a usage line too, and compose their message
+            if type(error) is not click.ClickException:  # these show themselves, most with a usage line
+                error.message = single_line(error.message)
                 raise
-            raise failure(one_line(error.message), error.exit_code) from error
+            raise Failure(one_line(error.message), error.exit_code) from error
         except (SkillhostError, OSError) as error:
-            raise failure(one_line(str(error)), 2 if isinstance(error, MissingSourceError) else 1) from error
+            raise Failure(one_line(str(error)), 2 if isinstance(error, MissingSourceError) else 1) from error
+
+
+def _show_warning(
+    message: Warning | str,
+    category: type[Warning],
+    filename: str,
+    lineno: int,
+    file: object = None,
+    line: object = None,
+) -> None:
+    """Python would print the path of a skill's file as it is."""
+    echo_line(f"{filename}:{lineno}: {category.__name__}: {message}", err=True)
 
 
 def _broken(name: str, message: str) -> click.Command:

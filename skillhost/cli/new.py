@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING
 
 import click
 
-from skillhost.cli.output import echo, failure, note
+from skillhost.cli.output import Failure, echo_line, note
 
 if TYPE_CHECKING:
     from skillhost.authoring.scaffolds import Plan
 
 
 def _checked(ctx: click.Context, _: click.Parameter, name: str) -> str:
-    from skillhost.authoring.scaffolds.names import fault
+    from skillhost.authoring.scaffolds.names import objection_to
 
-    if cause := fault(name, ctx.command.name or ""):
-        raise failure(cause, 2)
+    if cause := objection_to(name, ctx.command.name or ""):
+        raise Failure(cause, 2)
     return name
 
 
@@ -58,9 +58,10 @@ def pack(name: str, parent: Path, source: Path | None) -> None:
     """Write a distribution whose skills pip install registers."""
     from skillhost.authoring import scaffolds
 
-    skills, left_out = scaffolds.existing_skills(source) if source else (None, [])
-    _write(scaffolds.pack(name, skills), parent / name, "Its README.md says how to install, test and check it.")
-    for sentence in left_out:
+    existing = scaffolds.existing_skills(source) if source else None
+    plan = scaffolds.pack(name, existing.plan if existing else None)
+    _write(plan, parent / name, "Its README.md says how to install, test and check it.")
+    for sentence in existing.left_out if existing else ():
         note(sentence)
 
 
@@ -87,5 +88,5 @@ def _write(plan: "Plan", folder: Path, advice: str) -> None:
         scaffolds.write(plan, folder)
     except FileExistsError as error:
         raise click.ClickException(f"{error.filename} already exists. Nothing was written.") from None
-    echo(str(folder))
+    echo_line(str(folder))
     note(advice)

@@ -2,11 +2,11 @@
 
 import functools
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import click
 
-from skillhost.cli.output import failure
+from skillhost.cli.output import Failure
 
 if TYPE_CHECKING:
     from skillhost.resolver import Resolver
@@ -27,9 +27,9 @@ def _completer(candidates: Callable[["Resolver", click.Context], Iterable[str]])
     return complete
 
 
-def complete_from_skill(of: Callable[["Resolver", "Skill"], Iterable[str]]) -> Completer:
+def complete_from_skill(candidates: Callable[[click.Context, "Skill"], Iterable[str]]) -> Completer:
     """Completes from the skill that the command's `name` argument gives."""
-    return _completer(lambda resolver, ctx: of(resolver, resolver.get(ctx.params["name"])))
+    return _completer(lambda resolver, ctx: candidates(ctx, resolver.get(ctx.params["name"])))
 
 
 _complete_names = _completer(lambda resolver, _: (skill.name for skill in resolver.skills(all=True)))
@@ -74,27 +74,46 @@ def source_options(command: Command) -> Command:
 def chosen(name: str, ctx: click.Context | None = None) -> list[str]:
     """The values of one of these options, from before and after the command's name."""
     ctx = ctx or click.get_current_context()
-    values = [context.params.get(name) or () for context in (ctx.parent, ctx) if context]
-    return [item for value in values for item in ([value] if isinstance(value, str) else value)]
+    values: list[str] = []
+    for context in filter(None, (ctx.parent, ctx)):
+        given = context.params.get(name) or ()
+        values += [given] if isinstance(given, str) else given
+    return values
+
+
+class StartupOptions(TypedDict):
+    """The arguments of `Resolver` and `Startup` that decide which config and plugins there are."""
+
+    scopes: list[str]
+    config: str | None
+    app: str
+
+
+def startup_options(ctx: click.Context | None = None) -> StartupOptions:
+    """Of an option that takes one value, the last counts."""
+    return StartupOptions(
+        scopes=[scope for scope in chosen("scopes", ctx) or ["all"] if scope != "none"],
+        config=next(reversed(chosen("config", ctx)), None),
+        app=next(reversed(chosen("app", ctx)), "skillhost"),
+    )
 
 
 def make_resolver(ctx: click.Context, **overrides: Any) -> "Resolver":
+    """The resolver that the options describe. It is closed when the command ends."""
     from skillhost.errors import SkillhostError
     from skillhost.resolver import Resolver
 
     options: dict[str, Any] = {
-        "scopes": [scope for scope in chosen("scopes", ctx) or ["all"] if scope != "none"],
+        **startup_options(ctx),
         "include": chosen("include", ctx) or None,
         "exclude": chosen("exclude", ctx) or None,
-        "config": next(reversed(chosen("config", ctx)), None),
-        "app": (chosen("app", ctx) or ["skillhost"])[-1],
     }
     try:
         return ctx.with_resource(Resolver(*chosen("sources", ctx), **options | overrides))
     except SkillhostError:
         raise
     except ValueError as error:  # include and exclude
-        raise failure(str(error), 2) from error
+        raise Failure(str(error), 2) from error
 
 
 def pass_resolver(command: Command) -> Command:

@@ -1,10 +1,14 @@
-"""Results go to stdout and the rest to stderr. No skill's text can drive the terminal."""
+"""Results go to stdout and the rest to stderr.
+
+No skill's text can drive the terminal, and no name can start a line: anyone can name a folder, and a CI runner obeys
+a line such as `::error::`.
+"""
 
 import json
 import os
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import click
 
@@ -13,41 +17,73 @@ from skillhost._util.text import one_line, printable
 if TYPE_CHECKING:
     from skillhost.diagnostics.diagnostic import Diagnostic
     from skillhost.skills.skill import Skill
-    from skillhost.tools import ToolSpec
+    from skillhost.tools import Result, ToolSpec
 
 _NARROWEST_COLUMN = 24
 _NAMES_SHOWN = 5
+_CI_COMMAND = "::"
+_LINE_BREAKS = {ord("\n"): "\\n", 0x2028: "\\u2028", 0x2029: "\\u2029"}  # `printable` spells out the others
 
 
 def echo(text: str = "", *, err: bool = False, **style: Any) -> None:
-    text = printable(text.replace("\r\n", "\n"))
+    """Print a text with its own line breaks, such as a skill's body. For a name or a path, use `echo_line`."""
+    lines = text.replace("\r\n", "\n").split("\n")
+    text = "\n".join(map(_spelt_out, lines))
     click.echo(click.style(text, **style) if style and not os.environ.get("NO_COLOR") else text, err=err)
 
 
+def echo_line(text: str, *, err: bool = False, **style: Any) -> None:
+    """Print exactly one line, whatever the names in it hold."""
+    echo(single_line(text), err=err, **style)
+
+
 def say(text: str, *, label: str = "", err: bool = False, **style: Any) -> None:
-    """Prose, as opposed to a skill's own text."""
+    """Print one line of prose, which a terminal gets wrapped."""
     echo(wrapped(text, label, err=err), err=err, **style)
 
 
 def note(text: str) -> None:
+    """Print a remark that is no part of the result."""
     say(text, err=True, dim=True)
 
 
-def failure(message: str, exit_code: int) -> click.ClickException:
-    """An error with no usage line. click prints the label."""
-    error = click.ClickException(wrapped(message, "Error: ", err=True).removeprefix("Error: "))
-    error.exit_code = exit_code  # type: ignore[misc]
-    return error
+def single_line(text: str) -> str:
+    """The text with its line breaks spelt out, and with a start that no CI runner takes for a command."""
+    line = _spelt_out(text)
+    return line.replace(_CI_COMMAND, "\\" + _CI_COMMAND, 1) if line.lstrip().startswith(_CI_COMMAND) else line
+
+
+def _spelt_out(text: str) -> str:
+    return printable(text).translate(_LINE_BREAKS)
+
+
+class Failure(click.ClickException):
+    """An error that is shown as one line of prose, with no usage line."""
+
+    def __init__(self, message: str, exit_code: int = 1) -> None:
+        super().__init__(message)
+        self.exit_code = exit_code  # type: ignore[misc]
+
+    def show(self, file: IO[Any] | None = None) -> None:
+        click.echo(wrapped(self.message, "Error: ", err=True), file=file, err=True)
 
 
 def wrapped(text: str, label: str = "", *, err: bool = False) -> str:
     """In a terminal, broken between words and hanging from the label; in a pipe, on one line. Paths stay whole."""
+    text = _spelt_out(text) if label.strip() else single_line(text)
     if not (sys.stderr if err else sys.stdout).isatty():
         return label + text
     import textwrap
 
-    indents: dict[str, Any] = {"initial_indent": label, "subsequent_indent": " " * len(label)}
-    return textwrap.fill(text, _columns(), break_long_words=False, break_on_hyphens=False, **indents)
+    lines = textwrap.wrap(
+        text,
+        _columns(),
+        break_long_words=False,
+        break_on_hyphens=False,
+        initial_indent=label,
+        subsequent_indent=" " * len(label),
+    )
+    return "\n".join(map(single_line, lines))
 
 
 def _columns() -> int:
@@ -64,7 +100,7 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     """Fitted to a terminal by cutting the last column; whole and tab-separated in a pipe."""
     cells = [[one_line(cell) for cell in row] for row in rows]
     if not sys.stdout.isatty():
-        click.echo("".join("\t".join(row) + "\n" for row in cells), nl=False)
+        click.echo("".join(single_line("\t".join(row)) + "\n" for row in cells), nl=False)
     elif cells:
         _fit(headings, cells)
 
@@ -81,10 +117,21 @@ def _fit(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     if sum(widths) + 2 * len(widths) + min(last_width, _NARROWEST_COLUMN) > room:
         for *first, last in rows:
             say("  ".join(first), bold=True)
-            echo(cut(f"  {last}"))
+            echo_line(cut(f"  {last}"))
         return
     for number, (*first, last) in enumerate([headings, *rows]):
-        echo(cut("  ".join([*map(set_cell_size, first, widths), last]).rstrip()), bold=not number)
+        line = "  ".join([*map(set_cell_size, first, widths), last])
+        echo_line(cut(line.rstrip()), bold=number == 0)
+
+
+def cause_of(result: "Result") -> str:
+    """Why a call failed, for a person. The result's own text is worded for a model."""
+    from skillhost.diagnostics.diagnostic import describe
+    from skillhost.errors import SkillhostError
+
+    if result.exception is None:
+        return result.text
+    return str(result.exception) if isinstance(result.exception, SkillhostError) else describe(result.exception)
 
 
 def signature(spec: "ToolSpec") -> str:
@@ -94,7 +141,8 @@ def signature(spec: "ToolSpec") -> str:
     return one_line(f"{spec.name}({', '.join(names)})")
 
 
-def some(names: Sequence[str]) -> str:
+def first_few(names: Sequence[str]) -> str:
+    """Such as "a, b, c, d, e and 7 more"."""
     more = len(names) - _NAMES_SHOWN
     return one_line(", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else ""))
 

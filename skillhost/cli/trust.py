@@ -9,7 +9,7 @@ import click
 
 from skillhost._util.text import one_line
 from skillhost.cli.options import json_option, pass_resolver, skill_argument
-from skillhost.cli.output import count, echo, echo_json, note, say, table, wrapped
+from skillhost.cli.output import count, echo, echo_json, echo_line, note, say, table, wrapped
 
 if TYPE_CHECKING:
     from skillhost.resolver import Resolver
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 # Everything else is shown: a file of any name can be run by an interpreter.
 _PROSE = (".md", ".txt", ".rst")
+_DIGEST_SHOWN = len("sha256:") + 12
 
 
 @click.command()
@@ -47,7 +48,8 @@ def trust(resolver: "Resolver", name: str | None, yes: bool, revoke: bool, listi
         question = wrapped(f"Let this code run with your permissions whenever {skill.name} is used?", err=True)
         if not click.confirm(f"\n{question}", err=True):
             raise click.ClickException(f"{skill.name} was not trusted.")
-    store.add(skill, trusted := digest(contents))
+    trusted = digest(contents)
+    store.add(skill, trusted)
     return say(f"Trusted {skill.name} at {trusted}")
 
 
@@ -58,8 +60,10 @@ def _show(skill: "Skill", contents: dict[str, bytes]) -> None:
     unseen = 0
     for path, data in contents.items():
         text = _text(path, data)
-        unseen += text is None and not path.lower().endswith(_PROSE)
-        echo(f"\n{one_line(path)} ({count(len(data), 'byte')}{', not shown' if text is None else ''})", bold=True)
+        if text is None and not path.lower().endswith(_PROSE):
+            unseen += 1
+        echo()
+        echo_line(f"{path} ({count(len(data), 'byte')}{', not shown' if text is None else ''})", bold=True)
         if text:
             echo("\n".join(f"  | {line}" for line in re.split(r"\r\n?|\n", text.rstrip())))
     if unseen:
@@ -82,11 +86,14 @@ def _list(resolver: "Resolver", entries: list[dict[str, str]], as_json: bool) ->
     skills = {skill.location: skill for skill in resolver.skills(all=True)}
     for entry in entries:
         skill = skills.get(entry["location"])
-        entry["status"] = "not seen" if skill is None else "trusted" if skill.digest() == entry["digest"] else "changed"
+        if skill is None:
+            entry["status"] = "not seen"
+        else:
+            entry["status"] = "trusted" if skill.digest() == entry["digest"] else "changed"
     if as_json:
-        return echo_json(entries)
-    table(
-        ("NAME", "STATUS", "DIGEST", "LOCATION"),
-        [(e["name"], e["status"], e["digest"][:19], e["location"]) for e in entries],
-    )
-    return None if entries else note("No skill is trusted yet.")
+        echo_json(entries)
+        return
+    rows = [(entry["name"], entry["status"], entry["digest"][:_DIGEST_SHOWN], entry["location"]) for entry in entries]
+    table(("NAME", "STATUS", "DIGEST", "LOCATION"), rows)
+    if not entries:
+        note("No skill is trusted yet.")

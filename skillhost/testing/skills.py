@@ -31,7 +31,10 @@ def load_skill(
 
 
 class LoadedSkill:
-    """Made by `load_skill`. Calls count as approved, and a failure is raised with its own traceback."""
+    """A skill under test, loaded in a session of its own by `load_skill`.
+
+    Calls count as approved, and a failure is raised with its own traceback.
+    """
 
     def __init__(self, resolver: Resolver, name: str, deps: Any, scripts: "bool | RunScript") -> None:
         self._resolver = resolver

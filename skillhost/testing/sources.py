@@ -33,7 +33,9 @@ _LIBRARY = {"alpha": _skill("alpha", files=_RESOURCES), "alpha-two": _skill("alp
 
 
 class SourceContract:
-    """Subclass it as `TestMySource`, with a pytest fixture named `publish`.
+    """The tests that every source of skills must pass.
+
+    Subclass it as `TestMySource`, with a pytest fixture named `publish`.
 
     `publish(skills)` gets `{name: {path: bytes}}`, makes those skills all that the backend holds, and returns what
     `Resolver` takes as a source: a spelling or a `Source`. A test may call it again, to change the same backend.
@@ -70,7 +72,7 @@ class SourceContract:
                     data = resolver.get("alpha").read_bytes(path)
                 except ResourceError:
                     continue
-                raise AssertionError(f"ParsedManifest {path} of alpha: expected a ResourceError, found {data!r}")
+                raise AssertionError(f"Reading {path} of alpha: expected a ResourceError, found {data!r}")
 
     def test_gives_each_skill_its_own_id_and_location(self, publish: Publish) -> None:
         with self.resolver(publish(_LIBRARY)) as resolver:

@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import tomllib
 
 import pytest
 
@@ -192,3 +193,92 @@ def test_the_shell_completes_names_and_runs_no_code(project, words, expected):
     output = subprocess.check_output([sys.executable, "-m", "skillhost"], env=os.environ | env, text=True)
     assert output.split() == [f"plain,{expected}"]
     assert not (project / "ran").exists()
+
+
+FORGED_NAMES = [f"x{gap}::error::forged" for gap in ("\n", "\r", "\r\n", "\x85", "\u2028", "\u2029")]
+names_hold_line_breaks = pytest.mark.skipif(sys.platform == "win32", reason="no name holds a line break there")
+
+
+def forged_lines(output):
+    return [line for line in output.splitlines() if line.lstrip().startswith("::error::forged")]
+
+
+@names_hold_line_breaks
+@pytest.mark.parametrize("forged", [*FORGED_NAMES, "\n::error::forged", "::error::forged"])
+def test_no_name_starts_a_line_in_any_command(project, forged):
+    manifest = f"---\nname: {json.dumps(forged)}\ndescription: Use for odd names.\n---\nBody.\n"
+    files = {"SKILL.md": manifest.replace(json.dumps(forged), "odd"), f"scripts/{forged}.py": "", f".{forged}": ""}
+    write_files(project / forged / forged, files | {f"tools/{forged}.py": "1 is 1\n"})
+    write_files(project / forged / "named", {"SKILL.md": manifest})
+    (project / forged / "skillhost.toml").write_text("")
+    reading = [["list"], ["search", "odd"], ["catalog"], ["resolve", "odd"], ["plugins"], ["list", forged]]
+    for name in ("odd", forged):
+        reading += [[command, name] for command in ("why", "show", "trust", "disable", "why", "enable")]
+        reading += [["trust", "--list"], ["trust", "--revoke", name], ["call", name, forged]]
+    commands = [["-s", forged, "--config", f"{forged}/skillhost.toml", *command] for command in reading]
+    commands += [["check", "--fix", "--import-tools", forged], ["check", "--github"], ["new", "skill", forged]]
+    commands += [["new", "pack", "odd-pack", "--from", forged, "--in", forged]] * 2
+    outputs = [cli(*command, input="y\n").output for command in commands]
+    assert sum("::error::forged" in output for output in outputs) > len(commands) / 2
+    assert forged_lines("\n".join(outputs)) == []
+
+
+@names_hold_line_breaks
+def test_wrapping_never_puts_a_name_at_the_start_of_a_line(project):
+    write_files(project / ("x" * 60 + "\n::error::forged"), {"SKILL.md": "No frontmatter."})
+    output = in_terminal(40, "check", NO_COLOR="1")
+    assert "::error::forged" in output and forged_lines(output) == []
+
+
+def test_a_tools_own_words_do_not_decide_the_advice(project):
+    message = "Invalid arguments: the shed has no tool, and is withheld until May."
+    code = f'from skillhost import *\n@tool\ndef dig():\n    """Digs."""\n    raise ToolError({message!r})\n'
+    write_skill(project / "skills", "garden", files={"tools/t.py": code})
+    assert cli("call", "garden", "dig", "-s", "skills").stderr == f"Error: {message}\n"
+
+
+def write_plugins(project, *names):
+    for name in names:
+        write_files(project / name, {".claude-plugin/plugin.json": json.dumps({"name": name})})
+        write_skill(project / name / "skills", "payroll", body=f"Payroll of {name}.")
+    return [argument for name in names for argument in ("-s", project / name)]
+
+
+def statuses(sources):
+    return {row["qualified_name"]: row["status"] for row in json.loads(cli(*sources, "list", "--json").stdout)}
+
+
+@pytest.mark.parametrize(("plugin", "other"), [("hr", "finance"), ("finance", "hr")])
+def test_disable_and_enable_keep_a_name_qualified(project, plugin, other):
+    sources = write_plugins(project, "hr", "finance")
+    before = statuses(sources)
+    for _ in range(2):
+        assert cli(*sources, "disable", "--project", f"{plugin}:payroll").exit_code == 0
+    assert tomllib.loads((project / "skillhost.toml").read_text())["skills"]["disabled"] == [f"{plugin}:payroll"]
+    assert statuses(sources) == {f"{plugin}:payroll": "disabled", f"{other}:payroll": "enabled"}
+    assert cli(*sources, "enable", f"{plugin}:payroll").stdout.startswith(f"Enabled {plugin}:payroll")
+    assert statuses(sources) == before
+
+
+@pytest.mark.parametrize(("disabled", "enabled"), [("payroll", "hr:payroll"), ("hr:payroll", "payroll")])
+def test_enable_undoes_disable_under_the_skills_other_name(project, disabled, enabled):
+    sources = write_plugins(project, "hr")
+    cli(*sources, "disable", disabled)
+    assert cli(*sources, "enable", enabled).exit_code == 0
+    assert statuses(sources) == {"hr:payroll": "enabled"}
+
+
+def test_enable_leaves_an_entry_that_covers_other_skills(project):
+    sources = write_plugins(project, "hr", "finance")
+    cli(*sources, "disable", "payroll")
+    assert cli(*sources, "enable", "hr:payroll").exit_code == 1
+    assert set(statuses(sources).values()) == {"disabled"}
+
+
+def test_check_filters_by_the_names_that_a_resolver_takes(project):
+    write_plugins(project, "hr", "finance")
+    assert "Checked 1 skill:" in cli("check", "hr", "finance", "--include", "hr:payroll").stderr
+    write_skill(project / "books", "reports")
+    write_files(project / "books/acme/reports", {"SKILL.md": "---\nname: acme-reports\ndescription: Use it.\n---\nGo."})
+    assert "Checked 1 skill:" in cli("check", "books", "--include", "reports").stderr
+    assert "Checked 1 skill:" in cli("check", "books/acme", "--include", "reports").stderr

@@ -7,6 +7,8 @@ from skillhost import Diagnostic, Skill
 
 
 class Code(NamedTuple):
+    """One kind of finding: how grave it is, what it means and how to mend it."""
+
     severity: Literal["error", "warning"]
     meaning: str
     remedy: str

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from skillhost import Diagnostic, Skill, estimate_tokens
 from skillhost_lint.codes import finding
 
-_BODY_LINES, _BODY_TOKENS = 500, 5_000
+_BODY_LINES = 500
+_BODY_TOKENS = 5_000
 _TRIGGER = re.compile(
     r"\b(when(ever)?|if|before|after|during|while|trigger\w*|invoked?|activat\w+|ask(s|ed)?|requests?"
     r"|use (it|this|for|to|on|in|as|with|at|only|proactively|cases?)|(used|useful|ideal|best|perfect|suitable) for"
@@ -20,7 +21,8 @@ _OTHER_LANGUAGE = re.compile(r"[^\W\x00-\xbf]")
 
 def long_body(skill: Skill) -> Iterator[Diagnostic]:
     body = skill.body.strip().replace("\r\n", "\n")
-    lines, tokens = body.count("\n") + 1, estimate_tokens(body)
+    lines = body.count("\n") + 1
+    tokens = estimate_tokens(body)
     if lines > _BODY_LINES or tokens > _BODY_TOKENS:
         advice = f"the advice is at most {_BODY_LINES} and {_BODY_TOKENS:,}"
         yield finding("long-body", skill, f"The body has {lines:,} lines and about {tokens:,} tokens; {advice}.")

@@ -32,7 +32,8 @@ _MOST_PER_PATTERN = 20
 
 def credentials(skill: Skill, texts: Mapping[str, str]) -> Iterator[Diagnostic]:
     for path, text in texts.items():
-        lines, kinds = text.split("\n"), {}
+        lines = text.split("\n")
+        kinds = {}
         for kind, pattern in _PATTERNS:
             real = (match for match in pattern.finditer(text) if not _DUMMY.search(match[0]))
             for match in itertools.islice(real, _MOST_PER_PATTERN):

@@ -15,6 +15,8 @@ _HTTP_OPTIONS = ("host", "port", "token", "allowed_hosts", "allowed_origins")
 
 
 class _Serve(click.Command):
+    """A command whose stdout is kept clear for the protocol."""
+
     def invoke(self, ctx: click.Context) -> Any:
         # From before the plugins load, since one stray line would corrupt the stdio protocol.
         with contextlib.redirect_stdout(sys.stderr):
@@ -59,15 +61,14 @@ def serve(
     **options: Any,
 ) -> None:
     """Serve the skills over MCP."""
-    import logging
-
+    from skillhost_mcp.log_lines import log_to_stderr
     from skillhost_mcp.loopback import is_loopback
 
     given = map(click.get_current_context().get_parameter_source, _HTTP_OPTIONS)
     http = http or click.core.ParameterSource.COMMANDLINE in given
     if http and not token and (allowed_hosts or not is_loopback(host)):
         raise click.UsageError("Serving other machines needs a bearer token. Set SKILLHOST_MCP_TOKEN.")
-    logging.basicConfig(level=logging.WARNING, format="%(levelname)s %(name)s: %(message)s")
+    log_to_stderr()
     for problem in resolver.diagnostics:
         if problem.severity == "error" or problem.code == "code-withheld":
             note(str(problem))

@@ -4,11 +4,10 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from skillhost import Diagnostic, HookContext, Skill, Source, SourceOpener, Tool, ToolLoader, hookimpl
+from skillhost_mcp.tools_file import TOOLS_FILE
 
 if TYPE_CHECKING:
     from skillhost_mcp.client.connection import Connection
-
-TOOLS_FILE = "mcp.json"
 
 
 def _settings(context: HookContext) -> dict[str, Any]:

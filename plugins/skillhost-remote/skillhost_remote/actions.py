@@ -10,7 +10,7 @@ import attrs
 import click
 
 from skillhost import MissingSourceError, SourceError
-from skillhost.cli import echo, echo_json, note
+from skillhost.cli import echo_json, echo_line, note
 from skillhost_remote import layout, lockfile, spellings, terminal
 from skillhost_remote.address import Address, public
 from skillhost_remote.changes import SkillChange, compare
@@ -43,7 +43,7 @@ def add(source: str, skills: Sequence[str]) -> None:
         project.name(address.spelling, in_place_of=named)
         project.save()
         for pin in pins:
-            echo(f"Locked {pin.name} at {terminal.short(pin.commit or pin.digest)}")
+            echo_line(f"Locked {pin.name} at {terminal.short(pin.commit or pin.digest)}")
         note(f"{terminal.skills(len(pins))} from {address.spelling}. Any code in them waits for skillhost trust.")
         if address.label != address.url:
             warn("The URL's credentials and query were not saved. Later fetches need a credential helper or netrc.")
@@ -55,7 +55,7 @@ def _add_folder(project: Project, folder: str, skills: Sequence[str]) -> None:
         raise click.UsageError("--skill is for remote sources. Add the skill's own folder instead.")
     project.name(spelling := _relative(project, folder))
     project.save()
-    echo(f"Added {spelling} to {CONFIG}. A local folder is not locked.")
+    echo_line(f"Added {spelling} to {CONFIG}. A local folder is not locked.")
 
 
 def _typed(project: Project, source: str) -> Address | None:
@@ -97,7 +97,7 @@ def remove(names: Sequence[str]) -> None:
             for spelling, skill in _matches(project, name):
                 _remove(project, spelling, skill)
         project.save()
-        echo(f"Removed {', '.join(map(public, names))}")
+        echo_line(f"Removed {', '.join(map(public, names))}")
         _lay_out(project)
 
 
@@ -185,7 +185,7 @@ def sync(*, locked: bool, into: Sequence[Path]) -> None:
             total += len(project.pins(address))
         if not locked:
             project.save()
-        echo(
+        echo_line(
             f"Synced {terminal.skills(total)}" if total else f"There are no remote skills in {project.folder / CONFIG}"
         )
         _lay_out(project, into)

@@ -15,6 +15,8 @@ Kind = Literal["git", "site", "download", "file", "bucket"]
 
 @attrs.frozen(kw_only=True)
 class Address:
+    """A remote source, parsed: its kind, its URL and which of its skills are wanted."""
+
     kind: Kind
     url: str = attrs.field(repr=False)
     """It may hold credentials. For a local archive, it is the absolute path."""

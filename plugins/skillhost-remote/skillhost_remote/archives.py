@@ -16,7 +16,8 @@ _DAMAGE = (
     *(zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error),
     *(EOFError, UnicodeDecodeError, NotImplementedError),
 )
-_ZIP, _GZIP = b"PK", b"\x1f\x8b"
+_ZIP = b"PK"
+_GZIP = b"\x1f\x8b"
 _LONGEST_LINK = 4096
 _ENCRYPTED = 0x1
 
@@ -39,7 +40,8 @@ def _unpack_zip(data: bytes, tree: Tree) -> None:
         for member in archive.infolist():
             tree.reserve(member.file_size)
         for member in archive.infolist():
-            name, mode = member.filename, member.external_attr >> 16
+            name = member.filename
+            mode = member.external_attr >> 16
             # zipfile expands the other methods without bound.
             if member.flag_bits & _ENCRYPTED or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 raise SourceError(f"{name!r} is encrypted, or compressed with something other than deflate.")

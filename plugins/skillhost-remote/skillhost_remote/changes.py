@@ -18,6 +18,8 @@ Status = Literal["added", "changed", "removed"]
 
 @attrs.frozen
 class FileChange:
+    """What an update does to one file of a skill."""
+
     path: str
     status: Status
     kind: Literal["text", "code"]
@@ -26,6 +28,8 @@ class FileChange:
 
 @attrs.frozen
 class SkillChange:
+    """What an update does to one skill."""
+
     name: str
     status: Status
     before: str | None
@@ -39,7 +43,8 @@ class SkillChange:
 def compare(store: Store, before: Sequence[Pin], after: Sequence[Pin]) -> Iterator[SkillChange]:
     olds, news = ({pin.name: pin for pin in pins} for pins in (before, after))
     for name in sorted(olds.keys() | news.keys()):
-        old, new = olds.get(name), news.get(name)
+        old = olds.get(name)
+        new = news.get(name)
         if old and new and old.digest == new.digest:
             continue
         comparable = old if old and store.verify(old) else None
@@ -50,7 +55,8 @@ def compare(store: Store, before: Sequence[Pin], after: Sequence[Pin]) -> Iterat
 
 def _files(olds: dict[str, bytes], news: dict[str, bytes]) -> Iterator[FileChange]:
     for path in sorted(olds.keys() | news.keys()):
-        old, new = olds.get(path), news.get(path)
+        old = olds.get(path)
+        new = news.get(path)
         if old != new:
             kind: Literal["text", "code"] = "text" if path.lower().endswith(_PROSE) else "code"
             yield FileChange(path, _status(old, new), kind, _diff(old or b"", new) if new else [])

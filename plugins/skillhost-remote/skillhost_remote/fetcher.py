@@ -14,6 +14,8 @@ from skillhost_remote.store import Store
 
 
 class Fetcher:
+    """Fetches one source's skills into its store, through the backend for its kind."""
+
     def __init__(self, address: Address, progress: Progress = lambda *_: None) -> None:
         self.address = address
         self.store = Store(address)

@@ -12,7 +12,7 @@ import attrs
 from skillhost import Diagnostic, FolderEntry, FolderScanner, Skill, SkillError, SourceError
 from skillhost_remote import archives, limits
 from skillhost_remote.address import Address
-from skillhost_remote.pins import Listing, Note, Pin, is_plain_name, is_within
+from skillhost_remote.pins import Listing, Omission, Pin, is_plain_name, is_within
 from skillhost_remote.retries import Patience
 from skillhost_remote.store import Store
 from skillhost_remote.tree import Tree, inner_path, outermost
@@ -25,6 +25,8 @@ Progress = Callable[[str, float, float | None], None]
 
 
 class Backend(Protocol):
+    """A way of fetching skills from one kind of source."""
+
     def latest(self, job: "Job", known: Listing) -> Listing:
         """Put the source's present skills in the store. All of `known` is there already."""
 
@@ -34,6 +36,8 @@ class Backend(Protocol):
 
 @attrs.frozen
 class Job:
+    """One visit to a source, with the store, the scratch folder and the time limits that a backend needs."""
+
     address: Address
     store: Store
     scratch: Path
@@ -68,14 +72,14 @@ class Job:
         all_pins = [identify(tree, item) for item in found if isinstance(item, FolderEntry)]
         pins = [pin for pin in all_pins if not choose or self.address.wants(pin.name, pin.folder_name)]
         unwanted = {pin.path for pin in all_pins} - {pin.path for pin in pins}
-        notes = [*tree.notes, *(_as_note(tree, item) for item in found if isinstance(item, Diagnostic))]
+        notes = [*tree.notes, *(_as_omission(tree, item) for item in found if isinstance(item, Diagnostic))]
         notes = [n for n in notes if is_within(n.path, subdirectory) and outermost(f"{n.path}/", unwanted) is None]
         kept = []
         for done, pin in enumerate(pins, start=1):
             try:
                 kept.append(self.keep(tree, pin))
             except SkillError as error:
-                notes.append(Note(pin.path, error.diagnostics[0].message, is_error=True))
+                notes.append(Omission(pin.path, error.diagnostics[0].message, is_error=True))
             if len(pins) > 1:
                 self.progress("Checking", done, len(pins))
         return Listing(kept, notes)
@@ -109,8 +113,8 @@ def identify(tree: Tree, entry: FolderEntry) -> Pin:
     return pin._replace(name=name)
 
 
-def _as_note(tree: Tree, diagnostic: Diagnostic) -> Note:
-    return Note(_path_in(tree, diagnostic.path or tree.folder), diagnostic.message)
+def _as_omission(tree: Tree, diagnostic: Diagnostic) -> Omission:
+    return Omission(_path_in(tree, diagnostic.path or tree.folder), diagnostic.message)
 
 
 def _path_in(tree: Tree, path: str | Path) -> str:

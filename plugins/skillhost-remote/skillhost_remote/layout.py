@@ -28,6 +28,8 @@ Copies = dict[str, list[str]]
 
 @attrs.frozen
 class Outcome:
+    """What became of each skill when a folder of copies was brought up to date."""
+
     written: list[str] = attrs.field(factory=list)
     removed: list[str] = attrs.field(factory=list)
     blocked: list[str] = attrs.field(factory=list)
@@ -38,12 +40,15 @@ class Outcome:
 
 def lay_out(folder: Path, project: Path, skills: Mapping[str, tuple[Store, Pin]]) -> Outcome:
     with scratch_folder(folder / ".skillhost-scratch", lock_for(folder), limits.LOCK_WAIT_SECONDS) as scratch:
-        record, outcome, skills = _Record(folder, project), Outcome(), _by_folder_name(skills)
+        record = _Record(folder, project)
+        outcome = Outcome()
+        skills = _by_folder_name(skills)
         ours = {name: prints for name, prints in record.copies.items() if not _is_foreign(folder / name, prints)}
         kept: Copies = {}
         for name, (store, pin) in sorted(skills.items()):
             contents = store.contents(pin)
-            wanted, present = _fingerprint(contents), _fingerprint_on_disk(folder / name)
+            wanted = _fingerprint(contents)
+            present = _fingerprint_on_disk(folder / name)
             if present is None or name in ours:
                 kept[name] = [wanted]
                 if present != wanted:
@@ -69,7 +74,8 @@ def lay_out(folder: Path, project: Path, skills: Mapping[str, tuple[Store, Pin]]
 
 def _by_folder_name(skills: Mapping[str, T]) -> dict[str, T]:
     """Some skills have names such as "Word / DOCX", and some systems ignore letter case."""
-    placed, taken = {}, set()
+    placed = {}
+    taken = set()
     for name in sorted(skills):
         fits = is_plain_name(name) and name.casefold() not in taken
         placed[name if fits else "-".join([*re.findall(r"\w+", name[:50]), fingerprint(name)[:8]])] = skills[name]
@@ -82,7 +88,8 @@ class _Record:
 
     def __init__(self, folder: Path, project: Path) -> None:
         self._path = folder / RECORD
-        real_folder, real_project = folder.resolve(), project.resolve()
+        real_folder = folder.resolve()
+        real_project = project.resolve()
         inside = real_folder.is_relative_to(real_project)
         self._owner = Path(os.path.relpath(real_project, real_folder) if inside else real_project).as_posix()
         self._projects: dict[str, Copies] = self._read() if os.path.lexists(self._path) else {}
@@ -126,7 +133,8 @@ def _fingerprint_on_disk(copy: Path) -> str | None:
         return None
     if copy.is_symlink() or not copy.is_dir():
         return "not a copy"
-    contents, pending = {}, [copy]
+    contents = {}
+    pending = [copy]
     while pending:
         for path in pending.pop().iterdir():
             if path.name in _LITTER:

@@ -19,6 +19,8 @@ _ESCAPES = re.compile(r"^/|\\|(^|/)\.\.(/|$)")
 
 
 class LockedSource(NamedTuple):
+    """One source in the lock file, with the version of each of its skills."""
+
     address: Address
     pins: list[Pin]
 

@@ -13,7 +13,8 @@ def lock(
     fetcher: Fetcher, locked: LockedSource | None, warn: Callable[[str], None], moves: Callable[[str], bool]
 ) -> list[Pin]:
     """Pins for the source's skills. One that is `locked` stays as it is, unless its name `moves`."""
-    address, listing = fetcher.address, fetcher.latest(revalidate=True)
+    address = fetcher.address
+    listing = fetcher.latest(revalidate=True)
     earlier = [pin for pin in (locked.pins if locked else ()) if address.wants(pin.name, pin.folder_name)]
     chosen_before = {*(locked.address.only if locked else ()), *(pin.name for pin in earlier)}
     for diagnostic in diagnostics(address, listing):

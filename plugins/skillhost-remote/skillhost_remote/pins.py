@@ -26,7 +26,7 @@ class Pin(NamedTuple):
         return self.path.rpartition("/")[2] or self.name
 
 
-class Note(NamedTuple):
+class Omission(NamedTuple):
     """Something that was left out. An error means that a skill could not be had."""
 
     path: str
@@ -36,8 +36,10 @@ class Note(NamedTuple):
 
 @attrs.frozen
 class Listing:
+    """What one visit to a source found: its skills' versions, and what was left out."""
+
     pins: list[Pin] = attrs.field(factory=list)
-    notes: list[Note] = attrs.field(factory=list)
+    notes: list[Omission] = attrs.field(factory=list)
     memo: dict[str, Any] = attrs.field(factory=dict)
     """What lets the backend tell next time what has changed."""
 

@@ -16,10 +16,11 @@ CONFIG = "skillhost.toml"
 
 
 class Project:
-    """Changes stay in memory until `save`."""
+    """A project's skillhost.toml and lock file. Changes stay in memory until `save`."""
 
     def __init__(self, folder: Path, repository: Path) -> None:
-        self.folder, self._repository = folder, repository
+        self.folder = folder
+        self._repository = repository
         for name in (CONFIG, lockfile.NAME):
             if not self.holds(folder / name):
                 raise SourceError(f"{folder / name} is a link to a file outside the project.")
@@ -56,7 +57,8 @@ class Project:
 
     def staleness(self) -> list[str]:
         """How the lock differs from the config."""
-        named, used = self.remotes().values(), self._in_use()
+        named = self.remotes().values()
+        used = self._in_use()
         unlocked = [f"{address.spelling} is not locked" for address in named if not self.is_locked(address)]
         return unlocked + [f"{s.address.spelling} is no longer in {CONFIG}" for s in self._locked if s not in used]
 

@@ -28,6 +28,8 @@ class PassingError(SourceError):
 
 @attrs.frozen
 class Patience:
+    """How long to wait for a source, and how often to try."""
+
     silence: float = attrs.field(factory=limits.silence_seconds)
     """How long a server may say nothing."""
     attempts: int = limits.ATTEMPTS

@@ -36,15 +36,19 @@ class _Entries:
 
 
 class _Live:
+    """A source that the host named, which follows the address's latest skills."""
+
     def __init__(self, address: Address) -> None:
         from skillhost_remote.fetcher import Fetcher
 
-        self._address, self._fetcher = address, Fetcher(address)
+        self._address = address
+        self._fetcher = Fetcher(address)
         self._entries = _Entries(self._fetcher.store)
         self._started = False
 
     def __call__(self) -> Found:
-        store, is_local = self._fetcher.store, self._address.kind == "file"
+        store = self._fetcher.store
+        is_local = self._address.kind == "file"
         offline = limits.offline() and not is_local
         cached = store.last_listing() if offline or not (self._started or is_local) else None
         if cached and not all(map(store.has, cached.pins)):
@@ -78,15 +82,17 @@ def diagnostics(address: Address, listing: Listing) -> Iterator[Diagnostic]:
             yield Diagnostic(code="left-out", severity="warning", path=where, message=message)
     names = {name for pin in listing.pins for name in (pin.name, pin.folder_name)}
     for name in sorted(set(address.only) - names - {note.path for note in listing.notes}):
-        message, remedy = f"It has no skill {name!r}.", "Correct the name, or take it out of the source."
+        message = f"It has no skill {name!r}."
+        remedy = "Correct the name, or take it out of the source."
         yield Diagnostic(code="no-such-skill", path=address.label, message=message, remedy=remedy, skill=name)
 
 
 class _Locked:
-    """Reads the lock and the cache. Nothing here can reach the network or run a program."""
+    """A source that a project named, read from the lock and the cache. It uses no network and runs no program."""
 
     def __init__(self, address: Address, project_folders: Sequence[Path]) -> None:
-        self._address, self._folders = address, project_folders
+        self._address = address
+        self._folders = project_folders
         self._entries = _Entries(Store(address))
         self._unlocked_archive = _Live(address) if address.kind == "file" else None
 
@@ -100,7 +106,8 @@ class _Locked:
         return [_not_synced(message)]
 
     def _found(self, source: lockfile.LockedSource, folder: Path) -> Found:
-        store, problems = self._entries.store, []
+        store = self._entries.store
+        problems = []
         if source.address.selection != self._address.selection:
             problems.append(_not_synced(f"{self._address.spelling} chooses other skills than the lock.", folder))
         pins = source.pins

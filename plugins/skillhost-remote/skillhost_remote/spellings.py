@@ -112,8 +112,10 @@ def _repository(url: str, written: str) -> Address:
 
 
 def _web(url: str) -> Address:
-    parts, written = urlsplit(url), public(url)
-    site, path = f"{parts.scheme}://{parts.netloc}", parts.path.rstrip("/")
+    parts = urlsplit(url)
+    written = public(url)
+    site = f"{parts.scheme}://{parts.netloc}"
+    path = parts.path.rstrip("/")
     host = (parts.hostname or "").removeprefix("www.")
     if _DOT_GIT.search(path):
         return _repository(site + path, written)
@@ -134,7 +136,8 @@ def _azure_repository(url: str, query: str) -> Address:
     fields = {key: values[0] for key, values in parse_qs(query).items()}
     kept = "&".join(part for part in query.split("&") if part.startswith(("path=", "version=")))
     written = f"{public(url)}?{kept}".removesuffix("?")
-    ref, subdirectory = fields.get("version", "")[2:], fields.get("path", "")
+    ref = fields.get("version", "")[2:]
+    subdirectory = fields.get("path", "")
     return Address(kind="git", url=url, written=written, ref=ref, subdirectory=subdirectory)
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from skillhost import FolderEntry, Skill, SkillError, cache_folder, write_atomically
 from skillhost_remote.address import Address
-from skillhost_remote.pins import Listing, Note, Pin
+from skillhost_remote.pins import Listing, Omission, Pin
 
 _LAYOUT = "remote-1"
 # Each file gets this time of modification. Only when one has another must its skill be hashed again.
@@ -66,7 +66,7 @@ class Store:
     def last_listing(self) -> Listing | None:
         try:
             pins, notes, memo = json.loads(self._listing.read_bytes())
-            return Listing([Pin(*pin) for pin in pins], [Note(*note) for note in notes], memo)
+            return Listing([Pin(*pin) for pin in pins], [Omission(*note) for note in notes], memo)
         except (OSError, ValueError, TypeError):
             return None
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 
 from skillhost import SourceError
-from skillhost.cli import echo, note
+from skillhost.cli import echo_line, note
 from skillhost_remote.address import Address
 from skillhost_remote.changes import SkillChange
 from skillhost_remote.fetcher import Fetcher
@@ -40,7 +40,7 @@ def _progress_bar() -> Iterator[Progress]:
 
 
 def warn(message: str) -> None:
-    echo(f"Warning: {' '.join(message.split())}", err=True)
+    echo_line(f"Warning: {' '.join(message.split())}", err=True)
 
 
 def skills(number: int) -> str:
@@ -54,10 +54,10 @@ def short(version: str) -> str:
 def show(change: SkillChange) -> None:
     versions = " -> ".join(short(version) for version in (change.before, change.after) if version)
     kinds = " and ".join(sorted({file.kind for file in change.files}, reverse=True))
-    echo(f"{change.name}: {change.status}{f' {kinds}' if kinds else ''} ({versions})", bold=True)
+    echo_line(f"{change.name}: {change.status}{f' {kinds}' if kinds else ''} ({versions})", bold=True)
     if change.files and not change.compared:
         note("  The locked version can no longer be had, so the whole of the new one is shown.")
     for file in change.files:
-        echo(f"  {file.kind} {file.status}: {' '.join(file.path.split())}")
+        echo_line(f"  {file.kind} {file.status}: {file.path}")
         for line in file.diff:
-            echo(f"    {line}", fg=_COLOURS.get(line[:1]))
+            echo_line(f"    {line}", fg=_COLOURS.get(line[:1]))

@@ -9,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 
 from skillhost import SourceError
 from skillhost_remote import limits
-from skillhost_remote.pins import Note, ancestors
+from skillhost_remote.pins import Omission, ancestors
 from skillhost_remote.store import write_new
 
 _FINDER_LITTER = ("__MACOSX", ".DS_Store", "._")
@@ -17,12 +17,12 @@ _NOT_ON_WINDOWS = re.compile(r'[:*?"<>|]|[. ]$|^(con|prn|aux|nul|com\d|lpt\d)(\.
 
 
 class Tree:
-    """Holds regular files only. `notes` names what was left out."""
+    """A scratch folder that a source's regular files are written into. `notes` names what was left out."""
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True)
         self.folder = folder
-        self.notes: list[Note] = []
+        self.notes: list[Omission] = []
         self._files = self._bytes = 0
         self._counting = threading.Lock()
 
@@ -46,7 +46,7 @@ class Tree:
             raise SourceError(f"Two of its files claim the path {name!r}.") from None
 
     def leave_out(self, name: str, what: str) -> None:
-        self.notes.append(Note(inner_path(name), f"It is {what}, and was left out."))
+        self.notes.append(Omission(inner_path(name), f"It is {what}, and was left out."))
 
     def enter_enclosing_folder(self) -> None:
         """An archive's only folder often has a version in its name, which must not become part of every path."""

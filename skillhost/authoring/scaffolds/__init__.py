@@ -4,6 +4,7 @@ import json
 import shutil
 import string
 from pathlib import Path
+from typing import NamedTuple
 
 import yaml
 
@@ -27,7 +28,8 @@ def skill(name: str, *, tools: bool = True) -> Plan:
 
 
 def pack(name: str, skills: Plan | None = None) -> Plan:
-    package, skill_name = package_of(name), name.replace("_", "-")
+    package = package_of(name)
+    skill_name = name.replace("_", "-")
     plan = _project(name, "pack") | {
         f"{package}/__init__.py": '"""A skills pack. Its skills are found in place, and it is never imported."""\n',
         f"tests/test_{package}.py": _render("test_pack.py", name),
@@ -40,7 +42,8 @@ def pack(name: str, skills: Plan | None = None) -> Plan:
 
 
 def plugin(name: str, hook: str) -> Plan:
-    package, template = package_of(name), package_of(hook)
+    package = package_of(name)
+    template = package_of(hook)
     example: Plan = _skill("example", tools=False)
     if hook == "tool-loader":
         example["SKILL.md"] = f"{example['SKILL.md']}3. Call `look_up_glossary` for a term in tables/glossary.json.\n"
@@ -52,23 +55,31 @@ def plugin(name: str, hook: str) -> Plan:
     }
 
 
-def existing_skills(folder: Path) -> tuple[Plan, list[str]]:
-    """The skills under a folder, and a sentence for each thing that is left out."""
+class ExistingSkills(NamedTuple):
+    """The skills under a folder, ready to be copied into a pack."""
+
+    plan: Plan
+    left_out: list[str]
+    """A sentence for each thing that is not copied."""
+
+
+def existing_skills(folder: Path) -> ExistingSkills:
     found = FolderScanner(folder)()
-    notes = [str(item) for item in found if not isinstance(item, FolderEntry)]
+    left_out = [str(item) for item in found if not isinstance(item, FolderEntry)]
     plan: Plan = {}
     taken: dict[str, FolderEntry] = {}
     for entry in (item for item in found if isinstance(item, FolderEntry)):
-        if (other := taken.setdefault(entry.folder_name.casefold(), entry)) is not entry:
+        other = taken.setdefault(entry.folder_name.casefold(), entry)
+        if other is not entry:
             raise SourceError(f"{other.folder} and {entry.folder} have the same name. Rename one of them.")
         for path in sorted(entry.files()):
             if "/." in f"/{path}":  # such as .env, which a wheel would publish
-                notes.append(f"Left out the hidden file {Path(entry.folder, path)}.")
+                left_out.append(f"Left out the hidden file {Path(entry.folder, path)}.")
             else:
                 plan[f"{entry.folder_name}/{path}"] = Path(entry.folder, path)
     if not taken:
         raise SourceError(f"There are no skills in {folder}.")
-    return plan, notes
+    return ExistingSkills(plan, left_out)
 
 
 def write(plan: Plan, folder: Path) -> None:
@@ -97,9 +108,10 @@ def _skill(name: str, tools: bool) -> Plan:
 
 
 def _project(name: str, kind: str) -> Plan:
-    group, what = ("skillhost", "A skillhost plugin") if kind == "plugin" else ('"skillhost.skills"', "Agent Skills")
+    group = "skillhost" if kind == "plugin" else '"skillhost.skills"'
+    description = "A skillhost plugin" if kind == "plugin" else "Agent Skills"
     return {
-        "pyproject.toml": _render("pyproject.toml", name, group=group, description=what),
+        "pyproject.toml": _render("pyproject.toml", name, group=group, description=description),
         "README.md": _render(f"README.{kind}.md", name),
     }
 

@@ -21,7 +21,7 @@ def package_of(name: str) -> str:
     return name.replace("-", "_")
 
 
-def fault(name: str, kind: str) -> str | None:
+def objection_to(name: str, kind: str) -> str | None:
     """Why a skill, a pack or a plugin cannot have this name."""
     if kind == "skill":
         rule = "lowercase letters, digits and single hyphens between them"
@@ -31,7 +31,7 @@ def fault(name: str, kind: str) -> str | None:
         plain = bool(re.fullmatch(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*", name))
     if not plain or len(name) > 64:
         near = "-".join(re.findall(r"[a-z0-9]+", name.lower()))
-        hint = f" Try {quoted(near)}." if near and near != name and not fault(near, kind) else ""
+        hint = f" Try {quoted(near)}." if near and near != name and not objection_to(near, kind) else ""
         return f"{quoted(name)} is not a name for a {kind}. Use up to 64 of: {rule}.{hint}"
     if _WINDOWS_DEVICE.fullmatch(name):
         return f"{quoted(name)} cannot be a folder's name on Windows."

@@ -14,7 +14,7 @@ _FOLDER_VARIABLES = ("SKILL_DIR", "CLAUDE_SKILL_DIR", "PLUGIN_ROOT", "CLAUDE_PLU
 
 
 class ServerConfig(pydantic.BaseModel, coerce_numbers_to_str=True):
-    """Keys that only other hosts know are ignored."""
+    """How to start or reach one MCP server. Keys that only other hosts know are ignored."""
 
     type: Literal["stdio", "http", "streamable-http", "streamableHttp"] | None = None
     command: str | None = None
@@ -46,7 +46,7 @@ def read_server(given: object, timeout: float, folder: Path | None = None) -> Se
         config = ServerConfig.model_validate(values)
     except pydantic.ValidationError as error:
         first = error.errors()[0]
-        cause = first["msg"].removeprefix("Value error, ")
+        cause = str(first["ctx"]["error"]) if first["type"] == "value_error" else first["msg"]
         raise ValueError(f"{'.'.join(map(str, first['loc']))}: {cause}" if first["loc"] else cause) from None
     if folder and config.command:
         config.cwd = str(folder / (config.cwd or ""))

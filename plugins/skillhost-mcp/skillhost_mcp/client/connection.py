@@ -22,7 +22,7 @@ _CLOSING_SECONDS = 10
 
 
 class ServerError(OSError):
-    """A request failed. The message is a phrase such as "the server has stopped"."""
+    """A request to a server that failed. The message is a phrase such as "the server has stopped"."""
 
 
 class _Link:
@@ -47,7 +47,8 @@ class _Link:
         except Exception as error:
             self._failure = cause(error)
         finally:
-            self._client, self.retired = None, True
+            self._client = None
+            self.retired = True
             self._opened.set()
 
     async def client(self) -> Client:
@@ -61,7 +62,10 @@ class _Link:
 
 
 class Connection:
-    """Its event loop has a thread of its own, since the server outlives each caller's loop."""
+    """The way to one MCP server.
+
+    Its event loop has a thread of its own, since the server outlives each caller's loop.
+    """
 
     def __init__(self, config: ServerConfig) -> None:
         self._config = config
@@ -99,7 +103,8 @@ class Connection:
 
     def _start(self) -> None:
         self._process = os.getpid()
-        self._loop, self._stopping = asyncio.new_event_loop(), asyncio.Event()
+        self._loop = asyncio.new_event_loop()
+        self._stopping = asyncio.Event()
         self._links: list[_Link] = []
         self._thread = threading.Thread(target=self._run, name="skillhost-mcp", daemon=True)
         self._thread.start()

@@ -27,6 +27,8 @@ def read_whole(entry: SkillEntry, path: str) -> bytes:
 
 
 class RemoteEntry(SkillEntry):
+    """The files of one skill that an MCP server lists, each fetched when it is read."""
+
     frontmatter: Mapping[str, Any]
 
     def __init__(self, skill: wire.Skill, connection: "Connection", label: str, namespace: str) -> None:
@@ -37,10 +39,13 @@ class RemoteEntry(SkillEntry):
         revision = hashlib.sha256(skill.model_dump_json().encode()).hexdigest()
         super().__init__(id, revision=revision, location=f"{label}/{id}")
         self.listed = {unquote(file.uri.removeprefix(root)): file for file in skill.resources}
-        self.frontmatter, self.namespace, self.size = skill.frontmatter, namespace, self.listed[MANIFEST].size
+        self.frontmatter = skill.frontmatter
+        self.namespace = namespace
+        self.size = self.listed[MANIFEST].size
         self.refused = False
         """Its SKILL.md failed verification, so the listing vouches for none of its files."""
-        self._skill, self._connection = skill, connection
+        self._skill = skill
+        self._connection = connection
         self._fetched: dict[str, bytes] = {}
 
     def files(self) -> Iterable[str]:

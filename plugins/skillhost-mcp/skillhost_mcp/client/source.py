@@ -18,6 +18,8 @@ _MOST_SKILLS = 100_000
 
 
 class _Page(types.PaginatedResult):
+    """One page of a server's list of skills."""
+
     skills: list[Any]
     """Checked one by one, so that a bad entry is reported and the rest are kept."""
 
@@ -29,7 +31,8 @@ def open_source(spelling: str, servers: Mapping[str, Any], timeout: float) -> So
     """A `#URI` at the end picks one skill, which the server need not list."""
     address, _, uri = spelling.partition("#")
     if address.startswith("mcp:"):
-        label, namespace = address, address.removeprefix("mcp:")
+        label = address
+        namespace = address.removeprefix("mcp:")
         config = _configured(namespace, servers, timeout)
     else:
         config = _at_url(address.removeprefix("mcp+"), timeout)
@@ -62,9 +65,13 @@ def _at_url(url: str, timeout: float) -> ServerConfig:
 
 
 class _Remote:
+    """An MCP server as a source of skills."""
+
     def __init__(self, connection: Connection, label: str, namespace: str, only: str) -> None:
         self.connection = connection
-        self._label, self._namespace, self._only = label, namespace, only
+        self._label = label
+        self._namespace = namespace
+        self._only = only
         self._known: dict[str, tuple[object, RemoteEntry]] = {}
 
     def scan(self) -> list[RemoteEntry | Diagnostic]:
@@ -72,7 +79,8 @@ class _Remote:
             listed = self.connection.ask(self._list)
         except ServerError as error:
             raise SourceError(f"{error}.") from error
-        known, problems = {}, []
+        known = {}
+        problems = []
         for item in listed:
             uri = str(item.get("uri") if isinstance(item, dict) else None)
             try:

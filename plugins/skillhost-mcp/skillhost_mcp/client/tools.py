@@ -12,7 +12,7 @@ from mcp import Client, types
 from skillhost import Diagnostic, Media, Result, Skill, Tool, ToolError
 from skillhost_mcp.client.config import read_server
 from skillhost_mcp.client.connection import Connection, ServerError
-from skillhost_mcp.plugin import TOOLS_FILE
+from skillhost_mcp.tools_file import TOOLS_FILE
 
 
 def load_tools(skill: Skill, timeout: float, running: set[Connection]) -> Iterator[Tool | Diagnostic]:
@@ -101,7 +101,8 @@ def _wrap(name: str, tool: types.Tool, server: str, connection: Connection) -> T
 
 
 def _result(reply: types.CallToolResult) -> Result:
-    texts, parts = [], []
+    texts = []
+    parts = []
     for block in reply.content:
         item = block.resource if isinstance(block, types.EmbeddedResource) else block
         if isinstance(item, types.TextContent | types.TextResourceContents):

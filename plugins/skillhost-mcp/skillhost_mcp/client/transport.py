@@ -45,6 +45,8 @@ async def _check_reply(response: httpx2.Response) -> None:
 
 
 class _Limited(httpx2.AsyncByteStream):
+    """A response's body that fails once it is over the size limit."""
+
     def __init__(self, stream: httpx2.AsyncByteStream) -> None:
         self._stream = stream
 

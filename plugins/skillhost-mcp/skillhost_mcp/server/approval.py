@@ -21,8 +21,12 @@ _FORM = {
 
 
 class Approval:
+    """The decision on one request's call: the host's, or else the answer of the person at the client."""
+
     def __init__(self, ctx: ServerRequestContext[Any], params: types.CallToolRequestParams, host: Any) -> None:
-        self._ctx, self._answers, self._host = ctx, params.input_responses or {}, host
+        self._ctx = ctx
+        self._answers = params.input_responses or {}
+        self._host = host
         self.question: types.InputRequiredResult | None = None
         """Set when the client must ask its user and then repeat the call."""
 

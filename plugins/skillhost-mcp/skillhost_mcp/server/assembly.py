@@ -23,7 +23,8 @@ def create_server(
 ) -> Server[Any]:
     """The SDK's server for a resolver's skills. The options are those of `Resolver.session`."""
     library = Library(resolver, {"deps": deps, "scripts": scripts, "catalog_chars": catalog_chars})
-    tools, prompts = Tools(library, approve), Prompts(library)
+    tools = Tools(library, approve)
+    prompts = Prompts(library)
     server: Server[Any] = Server(
         "skillhost",
         version=importlib.metadata.version("skillhost-mcp"),

@@ -28,6 +28,8 @@ _MEDIA_TYPES = {**mimetypes.MimeTypes().types_map[True], ".md": "text/markdown",
 
 
 class SkillsExtension:
+    """The handlers of the Skills extension's requests, and of those for the skills' files as resources."""
+
     def __init__(self, library: Library) -> None:
         self._library = library
         self._published: dict[str, Publication] = {}
@@ -86,7 +88,8 @@ class SkillsExtension:
         self, ctx: Context, params: wire.ReadResourceDirectoryRequestParams
     ) -> wire.ReadResourceDirectoryResult:
         publication, folder = await self._find(params.uri, "directory")
-        name, prefix = publication.entry["frontmatter"]["name"], folder and f"{folder}/"
+        name = publication.entry["frontmatter"]["name"]
+        prefix = folder and f"{folder}/"
         children = {path[len(prefix) :].partition("/")[0] for path in publication.sizes if path.startswith(prefix)}
         if not children or params.uri.endswith("/"):
             raise _unknown("directory", params.uri)
@@ -108,7 +111,8 @@ class SkillsExtension:
         return publication, unquote(path)
 
     def _publish(self, name: str, skill: Skill) -> Publication | None:
-        resolver, known = self._library.resolver, self._published.get(name)
+        resolver = self._library.resolver
+        known = self._published.get(name)
         try:
             if not (known and known.holds_for(skill, resolver)):
                 known = self._published[name] = publish(name, skill, resolver)
@@ -121,7 +125,8 @@ class SkillsExtension:
     def _publish_all(self) -> dict[str, dict[str, Any]]:
         skills = self._library.skills
         published = {name: found for name, skill in skills.items() if (found := self._publish(name, skill))}
-        self._published, self._entries_of = dict(published), skills
+        self._published = dict(published)
+        self._entries_of = skills
         return {name: publication.entry for name, publication in published.items()}
 
 

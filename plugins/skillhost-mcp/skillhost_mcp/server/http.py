@@ -39,7 +39,8 @@ def create_app(
     It serves this machine alone, unless it has a bearer `token` or `host_authenticates` says that the app around it
     checks each caller. `allowed_hosts=["*"]` accepts any Host header. `options` are those of `create_server`.
     """
-    hosts, origins = _listed(allowed_hosts), _listed(allowed_origins)
+    hosts = _listed(allowed_hosts)
+    origins = _listed(allowed_origins)
     if token is not None and not token.strip():
         raise ConfigError("The token is empty.")
     if not (token or host_authenticates or all(map(is_loopback, hosts))):
@@ -55,6 +56,8 @@ def create_app(
 
 @attrs.frozen(repr=False)
 class _Endpoint:
+    """The ASGI application that checks who is asking, and then hands the request to the MCP server."""
+
     server: Server[Any]
     security: TransportSecuritySettings
     token: str | None

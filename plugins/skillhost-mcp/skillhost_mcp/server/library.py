@@ -15,8 +15,11 @@ logger = logging.getLogger("skillhost.mcp")
 
 
 class Library:
+    """The skills that the server offers: a resolver that is kept current, and the options of its sessions."""
+
     def __init__(self, resolver: Resolver, options: Mapping[str, Any]) -> None:
-        self.resolver, self._options = resolver, options
+        self.resolver = resolver
+        self._options = options
         self.runs_scripts = bool(options.get("scripts"))
         self.skills: dict[str, Skill] = {}
         """By the name in their URIs, sorted. It is replaced when any of them changes."""
@@ -47,8 +50,9 @@ class Library:
         except SkillhostError as error:
             logger.warning("The skills stay as they were last seen: %s", error)
         if (listed := self.resolver.skills()) != self._listed:
-            self._listed, self.skills = listed, _by_uri_name(listed)
-            self.remote_labels = {skill.source for skill in self.resolver.skills(all=True) if skill.origin.remote}
+            self._listed = listed
+            self.skills = _by_uri_name(listed)
+            self.remote_labels = {skill.source for skill in self.resolver.skills(all=True) if skill.remote}
         return listed
 
 

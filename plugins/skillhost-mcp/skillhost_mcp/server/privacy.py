@@ -7,8 +7,8 @@ import tempfile
 from collections.abc import Collection
 from pathlib import PurePosixPath
 
-from skillhost import Skill
-from skillhost_mcp.plugin import TOOLS_FILE
+from skillhost import Result, Skill
+from skillhost_mcp.tools_file import TOOLS_FILE
 
 # Wider than what skillhost would run itself, since a client may run anything that it is given.
 _CODE_FOLDERS = ("scripts", "tools", "bin", "hooks")
@@ -24,7 +24,6 @@ _PATH = re.compile(
     rf"""|(?<![\w./\\\]}}-]){_ROOT}[^\s'"()<>,;]*"""
 )
 _HIDDEN = "[path]"
-_PROBLEM_LINE = re.compile(r"^Unavailable: .*", re.MULTILINE)
 
 
 def is_private(path: str) -> bool:
@@ -47,11 +46,12 @@ def without_paths(text: str, skill: Skill | None = None) -> str:
     return _PATH.sub(_HIDDEN, text)
 
 
-def public_instructions(text: str, skill: Skill) -> str:
+def public_instructions(result: Result, skill: Skill) -> str:
     """The author's words stay as they are; the origin and the causes of failed tools lose their paths."""
-    if skill.origin.remote:
-        text = text.replace(skill.source, _public_label(skill.source))
-    return _PROBLEM_LINE.sub(lambda line: without_paths(line[0], skill), text)
+    text = result.text
+    for problem in sorted(result.problems, key=len, reverse=True):  # one may be the start of another
+        text = text.replace(problem, without_paths(problem, skill))
+    return text.replace(skill.source, _public_label(skill.source)) if skill.remote else text
 
 
 def public_listing(text: str, labels: Collection[str]) -> str:

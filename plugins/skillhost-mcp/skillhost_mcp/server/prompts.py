@@ -13,6 +13,8 @@ from skillhost_mcp.server.privacy import public_instructions
 
 
 class Prompts:
+    """The handlers of the requests to list and get prompts."""
+
     def __init__(self, library: Library) -> None:
         self._library = library
 
@@ -29,10 +31,10 @@ class Prompts:
             raise MCPError(types.INVALID_PARAMS, f"Unknown prompt: {params.name[:500]}")
         arguments = (params.arguments or {}).get("arguments", "")
         try:
-            text = await to_thread.run_sync(lambda: self._library.session().activate(skill.name, arguments).text)
+            result = await to_thread.run_sync(lambda: self._library.session().activate(skill.name, arguments))
         except SkillhostError:
             raise MCPError(types.INTERNAL_ERROR, f"The skill {params.name} cannot be read.") from None
-        message = types.PromptMessage(role="user", content=types.TextContent(text=public_instructions(text, skill)))
+        message = types.PromptMessage(role="user", content=types.TextContent(text=public_instructions(result, skill)))
         return types.GetPromptResult(description=skill.description, messages=[message])
 
 

@@ -18,6 +18,8 @@ logger = logging.getLogger("skillhost.mcp")
 
 @attrs.frozen(kw_only=True)
 class Publication:
+    """One version of a skill as it is served, with the files that a client may read."""
+
     skill: Skill
     entry: dict[str, Any]
     """As it goes on the wire."""
@@ -50,7 +52,8 @@ def publish(name: str, skill: Skill, resolver: Resolver) -> Publication:
     if not trusted:
         paths = [path for path in paths if not is_code(path)]
     if isinstance(skill.entry, RemoteEntry):  # it has digests already, and listing it must fetch nothing
-        frontmatter, manifest = dict(skill.entry.frontmatter), None
+        frontmatter = dict(skill.entry.frontmatter)
+        manifest = None
         files = {path: (file.digest, file.size) for path in (MANIFEST, *paths) for file in [skill.entry.listed[path]]}
     else:
         frontmatter, data, rewritten = _manifest(name, skill)
@@ -87,7 +90,8 @@ def _manifest(name: str, skill: Skill) -> tuple[dict[str, Any], bytes, bool]:
 
     Clients are strict where skillhost forgives, so what they would refuse goes out with clean frontmatter.
     """
-    path, data = f"{name}/{MANIFEST}", read_whole(skill.entry, skill.entry.manifest)
+    path = f"{name}/{MANIFEST}"
+    data = read_whole(skill.entry, skill.entry.manifest)
     try:
         return SkillCatalog({path: data}).skills[uri_of(name)].frontmatter, data, False
     except ValueError:

@@ -19,7 +19,8 @@ class Recent(Generic[T]):
     """
 
     def __init__(self, compute: Callable[[], T], *, longest: float) -> None:
-        self._compute, self._longest = compute, longest
+        self._compute = compute
+        self._longest = longest
         self._lock = threading.Lock()
         self._due = float("-inf")
         self._value: T | None = None

@@ -9,12 +9,25 @@ from anyio import to_thread
 from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 
-from skillhost import Media, ResourceError, Result, Session, Skill, SkillError, SkillhostError, ToolError
+from skillhost import (
+    InvalidArgumentsError,
+    Media,
+    ResourceError,
+    Result,
+    Session,
+    Skill,
+    SkillError,
+    SkillhostError,
+    ToolError,
+)
 from skillhost_mcp.server import privacy
 from skillhost_mcp.server.approval import Approval
 from skillhost_mcp.server.library import Library
 
-LOAD, SEARCH, CALL, SCRIPT = "load_skill", "search_skills", "call_skill_tool", "run_skill_script"
+LOAD = "load_skill"
+SEARCH = "search_skills"
+CALL = "call_skill_tool"
+SCRIPT = "run_skill_script"
 
 # Claude Code cuts instructions and descriptions at 2 KB, so the way to the rest comes first.
 _INSTRUCTIONS = (
@@ -26,8 +39,11 @@ _PAGE_SUFFIX = re.compile(r"(#page=\d{1,6})$")
 
 
 class Tools:
+    """The handlers of the requests to list and call tools."""
+
     def __init__(self, library: Library, approve: Any) -> None:
-        self._library, self._approve = library, approve
+        self._library = library
+        self._approve = approve
 
     def instructions(self) -> str:
         names = ", ".join(skill.name for skill in self._library.skills.values() if skill.model_invocable)
@@ -56,7 +72,8 @@ class Tools:
     async def call(
         self, ctx: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
-        approval, arguments = Approval(ctx, params, self._approve), params.arguments or {}
+        approval = Approval(ctx, params, self._approve)
+        arguments = params.arguments or {}
         skill = None
         try:
             skill = self._skill_named(params.name, arguments)
@@ -99,7 +116,7 @@ class Tools:
     def _servable(self, skill: Skill, resource: object) -> str | None:
         """The resource in its exact spelling, so that what is checked is what is read. None means the instructions."""
         if not isinstance(resource, str):
-            raise ToolError("Invalid arguments. resource must be text.")
+            raise InvalidArgumentsError("Invalid arguments. resource must be text.")
         wanted, *page = _PAGE_SUFFIX.split(resource.strip())
         try:
             path = skill.find(wanted)
@@ -119,7 +136,7 @@ class Tools:
             return privacy.without_paths(result.text, skill)
         if tool == SEARCH:
             return privacy.public_listing(result.text, self._library.remote_labels)
-        return privacy.public_instructions(result.text, skill) if skill and result.pinned else result.text
+        return privacy.public_instructions(result, skill) if skill and result.pinned else result.text
 
 
 def _attachment(media: Media) -> types.ContentBlock:

@@ -29,6 +29,8 @@ _PASSING_NAMES = ("Timeout", "Connect", "Payload", "IncompleteRead", "Disconnect
 
 
 class BucketBackend(PresentOnly):
+    """The backend for a URL that fsspec can open, such as s3://name/prefix."""
+
     def __init__(self) -> None:
         self._clients: dict[tuple[int, float], tuple[Any, str]] = {}
 
@@ -61,6 +63,8 @@ def _connect(job: Job) -> tuple[Any, str]:
 
 @attrs.frozen
 class _Bucket:
+    """One job's access to a path in an fsspec file system."""
+
     job: Job
     system: Any
     root: str

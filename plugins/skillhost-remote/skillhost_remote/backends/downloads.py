@@ -13,7 +13,7 @@ from skillhost_remote.pins import Listing, Pin
 
 
 class PresentOnly:
-    """For a source that keeps no history: a locked version can be had only while it is the present one."""
+    """A backend whose source keeps no history: a locked version can be had only while it is the present one."""
 
     def latest(self, job: Job, known: Listing) -> Listing:
         raise NotImplementedError
@@ -23,6 +23,8 @@ class PresentOnly:
 
 
 class FileBackend(PresentOnly):
+    """The backend for an archive on this machine."""
+
     def latest(self, job: Job, known: Listing) -> Listing:
         if not os.path.isfile(job.address.url):
             raise SourceError("There is no such file.")
@@ -32,6 +34,8 @@ class FileBackend(PresentOnly):
 
 
 class DownloadBackend(PresentOnly):
+    """The backend for an archive or a SKILL.md at a URL."""
+
     def latest(self, job: Job, known: Listing) -> Listing:
         from skillhost_remote.backends.web import Web
 

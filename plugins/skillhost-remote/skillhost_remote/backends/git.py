@@ -17,16 +17,22 @@ from skillhost_remote.tree import Tree, inner_path, outermost, skill_folders
 
 _ABBREVIATED = re.compile(r"[0-9a-f]{7,39}")
 _NEEDS_HISTORY = re.compile("does not support shallow|unadvertised object")
-_LINK, _SUBMODULE, _EXECUTABLE = "120000", "160000", "100755"
+_LINK = "120000"
+_SUBMODULE = "160000"
+_EXECUTABLE = "100755"
 
 
 class _File(NamedTuple):
+    """One entry of a commit's tree."""
+
     mode: str
     object: str
     size: int
 
 
 class GitBackend:
+    """The backend for a git repository."""
+
     def latest(self, job: Job, known: Listing) -> Listing:
         git = Git(job.address.url, job.new_path(), job.patience)
         job.progress("Asking for the latest commit", 0, None)
@@ -115,7 +121,8 @@ def _files(git: Git, commit: str) -> dict[str, _File]:
 
 
 def _extract(job: Job, git: Git, commit: str, files: dict[str, _File], folders: set[str]) -> Tree:
-    tree, wanted = job.new_tree(), {}
+    tree = job.new_tree()
+    wanted = {}
     for path, file in files.items():
         if outermost(f"{path}/", folders) is None:
             continue

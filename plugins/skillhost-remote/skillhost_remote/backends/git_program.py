@@ -35,7 +35,9 @@ class Git:
         if not (program := shutil.which("git")):
             raise SourceError("The git program is not installed.")
         folder.mkdir()
-        self._program, self._folder, self._patience = os.path.abspath(program), folder, patience
+        self._program = os.path.abspath(program)
+        self._folder = folder
+        self._patience = patience
         self._environment = {key: value for key, value in os.environ.items() if not _OTHER_REPOSITORY.fullmatch(key)}
         self._environment |= {**_NO_PROMPTS, "GIT_DIR": str(folder), "LC_ALL": "C"}
         self._configure("remote.origin.url", url)

@@ -12,7 +12,7 @@ from skillhost_remote import archives, limits
 from skillhost_remote.address import public
 from skillhost_remote.backends.web import NotFoundError, Response, Web
 from skillhost_remote.job import Job
-from skillhost_remote.pins import DIGEST, Listing, Note, Pin, is_plain_name
+from skillhost_remote.pins import DIGEST, Listing, Omission, Pin, is_plain_name
 from skillhost_remote.retries import PassingError
 from skillhost_remote.tree import Tree, inner_path
 
@@ -23,6 +23,8 @@ Entry = dict[str, Any]
 
 
 class SiteBackend:
+    """The backend for a site with a well-known index of skills."""
+
     def latest(self, job: Job, known: Listing) -> Listing:
         web = Web(job)
         response, memo = _get_index(job, web, known.memo)
@@ -90,8 +92,13 @@ def _read_index(body: bytes) -> tuple[list[Entry], bool]:
 
 
 class _Site:
+    """One job's fetching of the skills that an index lists."""
+
     def __init__(self, job: Job, web: Web, index_url: str, has_digests: bool, known: Listing) -> None:
-        self._job, self._web, self._index_url, self._has_digests = job, web, index_url, has_digests
+        self._job = job
+        self._web = web
+        self._index_url = index_url
+        self._has_digests = has_digests
         self._pins = {pin.path: pin for pin in known.pins}
         self._digests: dict[str, str] = known.memo.get("digests", {})
 
@@ -100,7 +107,7 @@ class _Site:
         name = entry["name"]
         earlier = [self._pins[name]] if name in self._pins else []
         if self._has_digests and entry.get("type") not in ("skill-md", "archive"):
-            return Listing(notes=[Note(name, f"Its type, {entry.get('type')!r}, is unknown, so it was left out.")])
+            return Listing(notes=[Omission(name, f"Its type, {entry.get('type')!r}, is unknown, so it was left out.")])
         try:
             if not is_plain_name(name):
                 raise SourceError("Its name cannot be a folder's.")
@@ -108,13 +115,15 @@ class _Site:
         except PassingError:
             raise
         except ValueError as error:
-            return Listing(earlier, [Note(name, self._job.address.scrub(str(error)), is_error=True)])
+            return Listing(earlier, [Omission(name, self._job.address.scrub(str(error)), is_error=True)])
 
     def _verified(self, entry: Entry, earlier: list[Pin]) -> Listing:
-        name, digest = entry["name"], str(entry.get("digest")).lower()
+        name = entry["name"]
+        digest = str(entry.get("digest")).lower()
         if not (DIGEST.fullmatch(digest) and isinstance(entry.get("url"), str)):
             raise SourceError("Its entry in the index needs a url and a digest, sha256: and 64 hex digits.")
-        url, listing = urljoin(self._index_url, entry["url"]), Listing(earlier)
+        url = urljoin(self._index_url, entry["url"])
+        listing = Listing(earlier)
         if not earlier or self._digests.get(name) != digest:
             data = self._web.get(url, limits.DOWNLOAD_BYTES).body
             if f"sha256:{hashlib.sha256(data).hexdigest()}" != digest:
@@ -123,7 +132,8 @@ class _Site:
         return Listing([pin._replace(url=public(url)) for pin in listing.pins], listing.notes, {name: digest})
 
     def _file_by_file(self, entry: Entry) -> Listing:
-        name, files = entry["name"], entry.get("files")
+        name = entry["name"]
+        files = entry.get("files")
         if not isinstance(files, list) or not all(isinstance(path, str) for path in files):
             raise SourceError(f'Its entry needs a list "files", or else the index needs "$schema": "{SCHEMA}".')
         tree = self._job.new_tree(name)

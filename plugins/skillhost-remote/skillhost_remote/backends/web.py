@@ -29,11 +29,13 @@ _CHUNK_BYTES = 1 << 16
 
 
 class NotFoundError(SourceError):
-    pass
+    """The server has nothing at a URL."""
 
 
 @attrs.frozen
 class Response:
+    """A server's answer, read whole."""
+
     url: str = attrs.field(repr=False)
     """Where the redirects ended."""
     status: int
@@ -108,7 +110,8 @@ class Web:
         return Response(url, answer.status, answer.headers, body)
 
     def _read(self, answer: http.client.HTTPResponse, limit: int, show_progress: bool) -> bytes:
-        body, total = bytearray(), answer.length
+        body = bytearray()
+        total = answer.length
         deadline = time.monotonic() + self._job.patience.transfer
         while max(total or 0, len(body)) <= limit:
             if time.monotonic() > deadline:
@@ -152,7 +155,8 @@ def _request_url(url: str) -> str:
 def _basic_authorization(url: str) -> str | None:
     """From the URL, or else from the host's own entry in netrc. A default entry would go to any site."""
     parts = urlsplit(url)
-    user, password = unquote(parts.username or ""), unquote(parts.password or "")
+    user = unquote(parts.username or "")
+    password = unquote(parts.password or "")
     if not (user or password):
         try:
             with contextlib.suppress(FileNotFoundError, KeyError):
