@@ -121,7 +121,7 @@ class Checker:
             if skill := self._check_entry(entry, origin, fix=fix):
                 skills.append(skill)
         self.add(note for note in scan_notes if not note.skill or self._filter.admits(note.skill))
-        passed_over = [entry for note in scan_notes if (entry := targets.passed_over(note))]
+        passed_over = filter(None, map(targets.passed_over, scan_notes))
         for entry in self._filtered(passed_over, origin):
             self._check_entry(entry, origin, fix=False, loads=False)
         self.add(clashes(skills))

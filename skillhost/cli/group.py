@@ -96,9 +96,10 @@ class _Group(click.Group):
             raise
         except click.exceptions.NoArgsIsHelpError:  # its message is a page of help
             raise
+        except click.UsageError as error:
+            raise click.UsageError(single_line(error.format_message()), error.ctx) from error
         except click.ClickException as error:
-            if type(error) is not click.ClickException:  # these show themselves, most with a usage line
-                error.message = single_line(error.message)
+            if type(error) is not click.ClickException:  # a subclass has its own way to show itself
                 raise
             raise Failure(one_line(error.message), error.exit_code) from error
         except (SkillhostError, OSError) as error:

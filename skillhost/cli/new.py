@@ -15,7 +15,7 @@ def _checked(ctx: click.Context, _: click.Parameter, name: str) -> str:
     from skillhost.authoring.scaffolds.names import objection_to
 
     if cause := objection_to(name, ctx.command.name or ""):
-        raise Failure(cause, 2)
+        raise Failure(cause, exit_code=2)
     return name
 
 

@@ -113,7 +113,7 @@ def make_resolver(ctx: click.Context, **overrides: Any) -> "Resolver":
     except SkillhostError:
         raise
     except ValueError as error:  # include and exclude
-        raise Failure(str(error), 2) from error
+        raise Failure(str(error), exit_code=2) from error
 
 
 def pass_resolver(command: Command) -> Command:
