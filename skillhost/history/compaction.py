@@ -1,25 +1,50 @@
-"""One compaction: cutting a history up for the compactor, and putting a valid one together again."""
+"""Shortening a history with the host's function, the *compactor*, without losing a skill's text or breaking a rule.
 
-from collections.abc import Callable, Collection, Mapping
+One compaction has four stages:
 
+1. Cut. `steps.split` divides the history. The system messages, the user's last request and the latest replies are
+   *spared*. The rest is `Compaction.older`.
+2. Hand over. `older` has none of our envelopes: a skill's text is left out, and an invocation becomes the command that
+   the user typed (see `commands`). `run_compactor` calls the compactor, and allows for a careless one.
+3. Assemble. `Compaction.assemble` puts the spared messages back among the compactor's, and asks its caller for a note
+   with each skill's text that no longer stands in them. The note goes in front.
+4. Repair. `repair` pairs calls with results again, and the codec's `mend` meets the provider's other rules.
+
+No stage changes a session or a message. Which skills stay loaded is the session's decision, between stages 2 and 3.
+"""
+
+import copy
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from typing import Any
+
+from skillhost._util.sync_async import Driver
+from skillhost.formats import CODECS
 from skillhost.formats.codec import Codec, Message
-from skillhost.history import notes
-from skillhost.history import steps as history
+from skillhost.history import commands, envelopes, notes, steps
 from skillhost.history.envelopes import Envelope, wrap
 from skillhost.history.notes import Note
 from skillhost.history.repair import repair
+
+Compactor = Callable[[list[Message]], Any]
+_Container = dict[str, Any] | list[Any]
 
 _COMPACTED = wrap("notice", "", "Earlier messages were compacted.")
 
 
 class Compaction:
-    """It changes no session, and no message."""
+    """One history that is cut up for a compactor, and can be put together again around what that returns."""
 
     def __init__(self, codec: Codec, messages: list[Message]) -> None:
-        self._codec, self._before = codec, messages
-        self._parts = parts = history.split(codec, messages)
-        self._finished = history.is_finished(codec, parts.latest)
-        self._earlier, self._rounds = notes.strip(codec, parts.earlier), notes.strip(codec, parts.rounds)
+        self._codec = codec
+        self._before = messages
+        self._parts = parts = steps.split(codec, messages)
+        self._finished = steps.is_finished(codec, parts.latest)
+        # A command that is no longer being carried out goes to the compactor even from the spared request.
+        self._handed_over = notes.COMMAND_KINDS if self._finished else ("past",)
+        from_request = [codec.user(text) for text in commands.commands_in(codec, parts.request, self._handed_over)]
+        self._earlier = commands.as_typed(codec, parts.earlier) + notes.strip(codec, from_request)
+        self._rounds = commands.as_typed(codec, parts.rounds)
         self.older = self._earlier + self._rounds
         """What the compactor gets."""
 
@@ -27,8 +52,8 @@ class Compaction:
         """Those that the request invokes, and those whose load the model has yet to read."""
         if self._finished:
             return set()
-        unread = history.unread(self._codec, self._parts.latest)
-        return {item.name for item in notes.envelopes_in(self._codec, [*self._parts.request, *unread])}
+        unread = steps.unread(self._codec, self._parts.latest)
+        return {envelope.name for envelope in notes.envelopes_in(self._codec, [*self._parts.request, *unread])}
 
     def assemble(
         self,
@@ -36,79 +61,193 @@ class Compaction:
         current: Mapping[str, Collection[str]],
         restore: Callable[[list[Envelope]], Note],
     ) -> list[Message]:
-        """`current` has the ids of the texts that may stay where they are, by skill.
+        """The new history, from what the compactor returned.
 
-        `restore` is given the envelopes that stay, and returns the note that supplies the rest.
+        `current` has the ids of the texts that may stay where they are, by skill. `restore` is given the envelopes
+        that stay, and returns the note that supplies the rest.
         """
-        codec, system = self._codec, self._parts.system
-        body = self._body(repair(codec, notes.strip(codec, compacted), self.older), current)
+        codec = self._codec
+        system = self._parts.system
+        compacted = repair(codec, notes.strip(codec, compacted), self.older)
+        body = self._with_spared(compacted, current)
         start = codec.last_compaction(body)
         if start is not None:
             # The model would not see a note ahead of the provider's own compaction, so `prepare` appends it.
-            body = notes.strip(codec, body[:start]) + body[start:]
+            body = notes.strip(codec, body[:start], _is_past_command) + body[start:]
         elif restored := restore(notes.envelopes_in(codec, [*system, *body])):
             body.insert(0, notes.message_of(codec, restored))
         mended = codec.mend(self._before, [*system, *body])
-        if self._needs_opening(mended[len(system) :]):
+        if self._needs_user_first(mended[len(system) :]):
             mended = codec.mend(self._before, [*system, notes.message_of(codec, [_COMPACTED]), *body])
         return mended
 
-    def _needs_opening(self, body: list[Message]) -> bool:
+    def _needs_user_first(self, body: list[Message]) -> bool:
         if not body or self._codec.last_compaction(body[:1]) is not None:
             return False
         role = self._codec.role(body[0])
         # Next time, a summary in the system's role would pass for the system prompt, and be spared for good.
         return role == "system" or (self._codec.user_first and role != "user")
 
-    def _body(self, compacted: list[Message], current: Mapping[str, Collection[str]]) -> list[Message]:
-        codec, parts = self._codec, self._parts
-        keep, cut = self._keeper(current), self._place_of_request(compacted)
-        request, latest = notes.strip(codec, parts.request, keep), notes.strip(codec, parts.latest, keep)
-        end = history.open_from(codec, latest)
-        settled, awaiting = (latest, []) if end is None else (latest[:end], latest[end:])
-        return repair(codec, [*compacted[:cut], *request, *compacted[cut:], *settled]) + awaiting
+    def _with_spared(self, compacted: list[Message], current: Mapping[str, Collection[str]]) -> list[Message]:
+        """The compactor's messages, with the request and the latest replies back in their places."""
+        codec = self._codec
+        place = self._place_of_request(compacted)
+        compacted = commands.mark_as_past(codec, compacted, self._before)
+        keep = self._envelope_filter(current)
 
-    def _keeper(self, current: Mapping[str, Collection[str]]) -> Callable[[Envelope], bool]:
-        """What stays in the spared messages: each current text once, and arguments only while they are at work."""
+        def keep_in_request(envelope: Envelope) -> bool:
+            return envelope.kind not in self._handed_over and keep(envelope)
+
+        request = self._retire_invocations(notes.strip(codec, self._parts.request, keep_in_request), current)
+        latest = self._retire_invocations(notes.strip(codec, self._parts.latest, keep), current)
+        # A reply that awaits its results must not be given placeholders for them.
+        awaiting = steps.open_from(codec, latest)
+        if awaiting is None:
+            awaiting = len(latest)
+        settled = [*compacted[:place], *request, *compacted[place:], *latest[:awaiting]]
+        return repair(codec, settled) + latest[awaiting:]
+
+    def _envelope_filter(self, current: Mapping[str, Collection[str]]) -> Callable[[Envelope], bool]:
+        """What stays in the spared messages: the user's words, and until the turn is over each current text once."""
         spared = notes.envelopes_in(self._codec, [*self._parts.request, *self._parts.latest])
-        unplaced = {item.name: item.id for item in spared if item.kind == "content"}
+        unplaced = {envelope.name: envelope.id for envelope in spared if envelope.kind == "content"}
 
-        def keep(item: Envelope) -> bool:
-            if self._finished or item.name not in current:
+        def keep(envelope: Envelope) -> bool:
+            if envelope.kind in notes.COMMAND_KINDS:
+                return True
+            if self._finished or envelope.name not in current:
                 return False
-            if item.kind != "content":
-                return item.kind in ("active", "invocation")
-            if item.id not in current[item.name] or unplaced.get(item.name) != item.id:
+            if envelope.kind != "content":
+                return envelope.kind == "active"
+            if envelope.id not in current[envelope.name] or unplaced.get(envelope.name) != envelope.id:
                 return False
-            del unplaced[item.name]
+            del unplaced[envelope.name]
             return True
 
         return keep
 
+    def _retire_invocations(self, spared: list[Message], loaded: Collection[str]) -> list[Message]:
+        """An invocation becomes a past command once its turn is over or its skill is gone."""
+
+        def substitute(envelope: Envelope) -> str:
+            if envelope.kind == "invocation" and (self._finished or envelope.name not in loaded):
+                return commands.past_command(commands.command_of(envelope)).text
+            return envelope.text
+
+        return [self._codec.map_texts(message, lambda text: envelopes.replace(text, substitute)) for message in spared]
+
     def _place_of_request(self, compacted: list[Message]) -> int:
-        """The request goes back ahead of the rounds that it led to.
+        """The index in `compacted` at which the request goes back: ahead of the rounds that it led to.
 
         It goes after any summary, which the next compaction would otherwise take for the request.
         """
+        place = len(compacted)
         if not self._rounds:
-            return len(compacted)
-        codec, place = self._codec, len(compacted)
-        earlier, rounds = set(map(id, self._earlier)), set(map(id, self._rounds))
-        *_, first_round = history.steps_backward(codec, self._rounds)
+            return place
+        codec = self._codec
+        earlier_ids = set(map(id, self._earlier))
+        round_ids = set(map(id, self._rounds))
+        *_, first_round = steps.steps_backward(codec, self._rounds)
 
         def is_of_rounds(message: Message) -> bool:
             """A compactor's copies are known by their calls, which an earlier turn does not end with."""
-            return id(message) in rounds or (id(message) not in earlier and bool(codec.calls(message)))
+            return id(message) in round_ids or (id(message) not in earlier_ids and bool(codec.calls(message)))
 
-        for step in history.steps_backward(codec, compacted):
-            first = next((index for index, message in enumerate(step.said) if is_of_rounds(message)), None)
+        for step in steps.steps_backward(codec, compacted):
+            first = next((index for index, message in enumerate(step.messages) if is_of_rounds(message)), None)
             if first is None:
                 break
             # Where a reply spans messages, the earlier turn's answer has run into the first round's reply.
-            lead = max(len(step.said) - len(first_round.said), 0)
-            while first > lead and id(step.said[first - 1]) not in earlier:
+            answer_length = max(len(step.messages) - len(first_round.messages), 0)
+            while first > answer_length and id(step.messages[first - 1]) not in earlier_ids:
                 first -= 1
             place = step.start + first
             if first:
                 break
         return place
+
+
+def _is_past_command(envelope: Envelope) -> bool:
+    return envelope.kind == "past"
+
+
+def as_messages(value: Any, what: str) -> list[Message]:
+    """A list of the messages in `value`. Raises `TypeError`, naming `what`, if it is no collection of messages."""
+    # An SDK's message can be iterated too, and gives its fields.
+    if isinstance(value, str | bytes | Mapping) or hasattr(value, "model_dump") or not isinstance(value, Iterable):
+        raise TypeError(f"{what} must be a list of messages, not {type(value).__name__}.")
+    return list(value)
+
+
+async def run_compactor(
+    compactor: Compactor, older: list[Message], history: list[Message], codec: Codec, driver: Driver
+) -> list[Message]:
+    """What the compactor makes of `older`, which is part of `history`.
+
+    It gets the real messages, so that those it keeps stay the same objects. What it edits in place is copied into the
+    result and then undone, so the caller's history is as before, whether or not the compactor raises.
+    """
+    saved = [(container, container.copy()) for container in _containers(older)]
+    try:
+        result = as_messages(await driver.run(compactor, list(older)), "A compactor's result")
+        result = _without_repeats(result, older, history)
+        if edited_ids := {id(container) for container, content in saved if container != content}:
+            result = [_copy_if_edited(message, edited_ids) for message in result]
+    finally:
+        for container, content in saved:
+            if container != content:
+                _refill(container, content)
+    if any(message is None for message in result):
+        raise TypeError("A compactor's result must be a list of messages, but one of them is None.")
+    given_ids = set(map(id, older))
+    return [message if id(message) in given_ids else _in_format(codec, message) for message in result]
+
+
+def _copy_if_edited(message: Message, edited_ids: set[int]) -> Message:
+    is_edited = any(id(container) in edited_ids for container in _containers(message))
+    return copy.deepcopy(message) if is_edited else message
+
+
+def _in_format(codec: Codec, message: Message) -> Message:
+    """A summary may come as bare text, or as plain text in another provider's shape."""
+    if isinstance(message, str):
+        return codec.user(message)
+    if isinstance(message, dict) and message.keys() <= {"role", "content", "parts"} and not codec.texts([message]):
+        foreign = max((other.texts([message]) for other in CODECS.values()), key=len)
+        return codec.user("\n".join(foreign)) if foreign else message
+    return message
+
+
+def _without_repeats(result: list[Message], older: list[Message], history: list[Message]) -> list[Message]:
+    """A head and a tail may overlap, and a closure may return messages that are spared anyway."""
+    # By identity, how often each of the history's messages may stand in the result.
+    allowed = dict.fromkeys(map(id, history), 0) | Counter(map(id, older))
+    kept = []
+    for message in result:
+        if id(message) in allowed:
+            if not allowed[id(message)]:
+                continue
+            allowed[id(message)] -= 1
+        kept.append(message)
+    return kept
+
+
+def _containers(root: Any) -> Iterator[_Container]:
+    """Each dict and list within, among them the fields of an SDK's objects."""
+    seen = set()
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        container = node if isinstance(node, (dict, list)) else getattr(node, "__dict__", None)
+        if isinstance(container, (dict, list)) and id(container) not in seen:
+            seen.add(id(container))
+            pending += container.values() if isinstance(container, dict) else container
+            yield container
+
+
+def _refill(container: _Container, content: Any) -> None:
+    container.clear()
+    if isinstance(container, dict):
+        container.update(content)
+    else:
+        container.extend(content)

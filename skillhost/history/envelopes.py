@@ -12,18 +12,29 @@ from typing import Literal, NamedTuple
 
 from skillhost._util.text import quoted
 
-Kind = Literal["content", "active", "unloaded", "invocation", "library", "notice"]
+Kind = Literal["content", "active", "unloaded", "invocation", "past", "library", "notice"]
 
 MARK = "<skill_"
+_HASH_DIGITS = 10
 _OPENING = re.compile(r'<skill_([a-z]+)(?: name=("(?:[^"\\\n]|\\.){0,2000}"))? id="([0-9a-f]{10})([0-9a-f]{1,8})">')
 
 
 class Envelope(NamedTuple):
+    """A text of ours, between tags that prove it whole."""
+
     kind: str
     name: str
+    """The skill that it is about, or "" for none."""
     id: str
     text: str
     """The whole of it, tags included."""
+
+    @property
+    def inner(self) -> str:
+        """The text between the tags."""
+        length = int(self.id[_HASH_DIGITS:], 16)
+        end = self.text.rindex("</skill_")
+        return self.text[end - length : end]
 
 
 def wrap(kind: Kind, name: str, inner: str) -> Envelope:
@@ -33,19 +44,22 @@ def wrap(kind: Kind, name: str, inner: str) -> Envelope:
 
 
 def _hash(kind: str, label: str, inner: str) -> str:
-    return hashlib.sha256(f"{kind}{label}{inner}".encode(errors="surrogatepass")).hexdigest()[:10]
+    return hashlib.sha256(f"{kind}{label}{inner}".encode(errors="surrogatepass")).hexdigest()[:_HASH_DIGITS]
 
 
 def _spans(text: str, known: Mapping[str, Envelope]) -> Iterator[tuple[int, Envelope]]:
+    """Each whole envelope in the text, after the index at which it starts."""
     position = 0
     while opening := _OPENING.search(text, position):
         kind, _, digest, length = opening.groups()
-        end, closing = opening.end() + int(length, 16), f'</skill_{kind} id="{digest}{length}">'
+        end = opening.end() + int(length, 16)
+        closing = f'</skill_{kind} id="{digest}{length}">'
         if not text.startswith(closing, end):
             position = opening.end()
             continue
         position = end + len(closing)  # even if the hash is wrong, so that no stretch is hashed twice
-        whole, expected = text[opening.start() : position], known.get(digest + length)
+        whole = text[opening.start() : position]
+        expected = known.get(digest + length)
         if expected and expected.text == whole:
             yield opening.start(), expected
         elif verified := _verified(opening, text[opening.end() : end], whole):
@@ -70,7 +84,9 @@ def find(texts: Iterable[str], known: Iterable[Envelope] = ()) -> list[Envelope]
 
 
 def replace(text: str, substitute: Callable[[Envelope], str]) -> str:
-    pieces, position = [], 0
+    """The text with what `substitute` returns in place of each whole envelope."""
+    pieces = []
+    position = 0
     for start, envelope in _spans(text, {}) if MARK in text else ():
         pieces += [text[position:start], substitute(envelope)]
         position = start + len(envelope.text)

@@ -4,10 +4,13 @@ from collections.abc import Callable, Iterable
 
 from skillhost._util.text import quoted
 from skillhost.formats.codec import Codec, Message
-from skillhost.history import envelopes as envelope
+from skillhost.history import envelopes
 from skillhost.history.envelopes import MARK, Envelope
 
 Note = list[Envelope]
+
+COMMAND_KINDS = ("invocation", "past")
+"""The envelopes that hold the user's own words, which no session can write again."""
 
 
 def text_of(note: Note) -> str:
@@ -19,19 +22,20 @@ def message_of(codec: Codec, note: Note) -> Message:
 
 
 def envelopes_in(codec: Codec, messages: Iterable[Message]) -> list[Envelope]:
-    return envelope.find(codec.texts(messages))
+    return envelopes.find(codec.texts(messages))
 
 
 def is_note(codec: Codec, message: Message) -> bool:
     texts = codec.texts([message])
-    if len(texts) != 1 or not texts[0].startswith(MARK) or len(codec.blocks(message)) > 1:
+    if len(texts) != 1 or len(codec.blocks(message)) > 1:
         return False
-    return codec.role(message) == "user" and not envelope.replace(texts[0], lambda _: "").strip()
+    [text] = texts
+    return text.startswith(MARK) and codec.role(message) == "user" and not envelopes.replace(text, lambda _: "").strip()
 
 
 def is_reminder(codec: Codec, message: Message) -> bool:
-    """Whether it is a note that asks for nothing, which the session can write again whenever it is needed."""
-    return is_note(codec, message) and all(item.kind != "invocation" for item in envelopes_in(codec, [message]))
+    """Whether it is a note with none of the user's words, which the session can write again whenever it is needed."""
+    return is_note(codec, message) and all(item.kind not in COMMAND_KINDS for item in envelopes_in(codec, [message]))
 
 
 def strip(
@@ -45,7 +49,7 @@ def strip(
         return f"[The skill {quoted(item.name)} was loaded here.]" if item.kind in ("content", "active") else ""
 
     def rewrite(text: str) -> str:
-        rest = envelope.replace(text, substitute)
+        rest = envelopes.replace(text, substitute)
         return rest if rest.strip() or rest == text else "[…]"  # providers refuse an empty text
 
     stripped = []

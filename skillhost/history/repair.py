@@ -3,8 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from skillhost.formats.codec import Codec, Message, ResultBlock
-from skillhost.history import steps as history
-from skillhost.history.steps import Step
+from skillhost.history.steps import Step, steps_backward
 from skillhost.tools import Result, ToolCall
 
 _Fits = Callable[[ResultBlock, Message, ToolCall], bool]
@@ -16,29 +15,32 @@ def repair(codec: Codec, messages: Sequence[Message], before: Sequence[Message] 
 
     Ids may be missing or reused, so a result that stood in `before` goes only to the reply that it answered there.
     """
-    reply_of: dict[int, int] = {}
-    for step in history.steps_backward(codec, before):
+    reply_of: dict[int, int] = {}  # by the identity of a message or a result, where its step started in `before`
+    for step in steps_backward(codec, before):
         calls = step.calls(codec)
         answered = [result.block for result in step.results(codec) if any(map(result.answers, calls))]
-        reply_of |= dict.fromkeys(map(id, [*step.said, *answered]), step.start)
+        reply_of |= dict.fromkeys(map(id, [*step.messages, *answered]), step.start)
 
     def fits(result: ResultBlock, message: Message, call: ToolCall) -> bool:
         origins = {reply_of.get(id(result.block)), reply_of.get(id(message))} - {None}
         return result.answers(call) and len(origins) < 2
 
     strays: dict[str, list[ResultBlock]] = {}
-    steps = [[*step.said, *_answers(codec, step, strays, fits)] for step in history.steps_backward(codec, messages)]
-    return [message for step in reversed(steps) for message in step]
+    repaired_backward = []
+    for step in steps_backward(codec, messages):
+        repaired_backward.append([*step.messages, *_answers(codec, step, strays, fits)])
+    return [message for step in reversed(repaired_backward) for message in step]
 
 
 def _answers(codec: Codec, step: Step, strays: dict[str, list[ResultBlock]], fits: _Fits) -> Sequence[Message]:
     """`strays` gathers the results that follow no call of theirs, in case the call stands further back."""
     results = step.results(codec)
-    spare = list(results)
-    calls = [(message, call) for message in step.said for call in codec.calls(message)]
+    unclaimed = list(results)
+    calls = [(message, call) for message in step.messages for call in codec.calls(message)]
     # From the last call, since results without ids are likeliest to belong to the calls nearest to them.
-    owned = [_take(spare, message, call, fits) for message, call in reversed(calls)][::-1]
-    for stray in spare:
+    owned = [_take(unclaimed, message, call, fits) for message, call in reversed(calls)]
+    owned.reverse()
+    for stray in unclaimed:
         if stray.id:
             strays.setdefault(stray.id, []).append(stray)
     blocks = []
@@ -49,12 +51,14 @@ def _answers(codec: Codec, step: Step, strays: dict[str, list[ResultBlock]], fit
     carriers = [index for index, message in enumerate(step.answers) if codec.results(message)]
     # Without ids, a provider pairs by order.
     in_order = all(result.id for result in results) or results == owned
-    if not spare and all(owned) and in_order and carriers == list(range(len(joined))):
+    results_come_first = carriers == list(range(len(joined)))
+    if not unclaimed and all(owned) and in_order and results_come_first:
         return step.answers
     return [*joined, *filter(None, map(codec.without_results, step.answers))]
 
 
 def _take(results: list[ResultBlock], message: Message, call: ToolCall, fits: _Fits) -> ResultBlock | None:
+    """Remove and return the last of the results that fits the call."""
     for index in reversed(range(len(results))):
         if fits(results[index], message, call):
             return results.pop(index)

@@ -16,12 +16,15 @@ class Step(NamedTuple):
 
     role: Role
     """It is "tool" for results that follow no reply."""
-    said: Sequence[Message]
+    messages: Sequence[Message]
+    """The message or the reply itself. In some formats a reply spans several."""
     answers: Sequence[Message]
+    """The messages that carry the results of the reply's calls."""
     start: int
+    """The index in the history of its first message."""
 
     def calls(self, codec: Codec) -> list[ToolCall]:
-        return [call for message in self.said for call in codec.calls(message)]
+        return [call for message in self.messages for call in codec.calls(message)]
 
     def results(self, codec: Codec) -> list[ResultBlock]:
         return [result for message in self.answers for result in codec.results(message)]
@@ -37,7 +40,8 @@ def steps_backward(codec: Codec, messages: Sequence[Message]) -> Iterator[Step]:
     while end := start:
         while role_before(start) == "tool":
             start -= 1
-        middle, role = start, role_before(start)
+        middle = start
+        role = role_before(start)
         if role == "assistant":
             start -= 1
             while codec.split_replies and role_before(start) == "assistant":
@@ -71,20 +75,24 @@ def is_finished(codec: Codec, messages: Sequence[Message]) -> bool:
     last = next((step for step in steps_backward(codec, messages) if step.role != "system"), None)
     if last is None or last.role != "assistant" or last.answers or open_from(codec, messages) is not None:
         return False
-    return codec.last_compaction(last.said[-1:]) is None or len(codec.blocks(last.said[-1])) > 1
+    return codec.last_compaction(last.messages[-1:]) is None or len(codec.blocks(last.messages[-1])) > 1
 
 
 class Parts(NamedTuple):
-    """A history cut for compaction. The compactor gets `earlier` and `rounds`, and the rest is spared.
+    """A history cut for compaction, in order. The compactor gets `earlier` and `rounds`, and the rest is spared.
 
     Our reminders are in no part, since they are written afresh.
     """
 
     system: list[Message]
+    """The leading system messages."""
     earlier: list[Message]
+    """The turns before the user's last request."""
     request: list[Message]
     rounds: list[Message]
+    """The older replies to that request, with their results."""
     latest: list[Message]
+    """The replies that are spared, with their results."""
 
 
 def split(codec: Codec, messages: list[Message]) -> Parts:
@@ -94,25 +102,28 @@ def split(codec: Codec, messages: list[Message]) -> Parts:
     request and the latest round are spared.
     """
     first = next((index for index, message in enumerate(messages) if codec.role(message) != "system"), len(messages))
-    system, rest = messages[:first], [message for message in messages[first:] if not notes.is_reminder(codec, message)]
-    start, end = _request(codec, rest)
-    turn = rest[end:]
+    rest = [message for message in messages[first:] if not notes.is_reminder(codec, message)]
+    request = _find_request(codec, rest)
+    earlier = rest[: request.start]
+    turn = rest[request.stop :]
     replies = [step for step in steps_backward(codec, turn) if step.role == "assistant"]
-    spare_all = start > 0 and len(replies) <= _SHORT_TURN_ROUNDS and not is_finished(codec, turn)
+    spare_all = bool(earlier) and len(replies) <= _SHORT_TURN_ROUNDS and not is_finished(codec, turn)
     cut = replies[0].start if replies and not spare_all else 0
-    return Parts(system, rest[:start], rest[start:end], turn[:cut], turn[cut:])
+    return Parts(system=messages[:first], earlier=earlier, request=rest[request], rounds=turn[:cut], latest=turn[cut:])
 
 
-def _request(codec: Codec, messages: list[Message]) -> tuple[int, int]:
+def _find_request(codec: Codec, messages: list[Message]) -> slice:
     """The span of the user's last message, with the notes of each `/name` beside it and a few more that are unread."""
     end = next((step.start + 1 for step in steps_backward(codec, messages) if step.role == "user"), 0)
     unread_run = unread(codec, messages)
-    if len(unread_run) <= min(_FEW_MESSAGES, len(messages) - 1) and {*map(codec.role, unread_run)} == {"user"}:
-        return end - len(unread_run), end  # "Here is the file", "Summarise it"
-    start, own_words = end, 0
+    is_short = len(unread_run) <= _FEW_MESSAGES and len(unread_run) < len(messages)
+    if is_short and {codec.role(message) for message in unread_run} == {"user"}:
+        return slice(end - len(unread_run), end)  # "Here is the file", "Summarise it"
+    start = end
+    typed_messages = 0
     while start and codec.role(messages[start - 1]) == "user":
-        own_words += not notes.is_note(codec, messages[start - 1])
-        if own_words > 1:
+        typed_messages += not notes.is_note(codec, messages[start - 1])
+        if typed_messages > 1:
             break
         start -= 1
-    return start, end
+    return slice(start, end)

@@ -6,10 +6,11 @@ import pytest
 
 from skillhost import PinPolicy, Resolver
 from support.conversation import Conversation, drop_all, load
-from support.skills import tool_file, write_skill
+from support.skills import REPOSITORY, tool_file, write_skill
 from support.wire import PROVIDERS
 
 RULE = "Never deploy on a Friday."
+PAST = "It is not a new request, so do not carry it out again.\n"
 KEEP_NONE = PinPolicy(name="none", keep=lambda pins: [])
 every_format = pytest.mark.parametrize("format", PROVIDERS)
 
@@ -60,7 +61,93 @@ def test_the_arguments_of_a_finished_invocation_are_never_replayed(talk, compact
         talk.say(text)
     talk.compact(compactor)
     talk.request()
-    assert (talk.count(RULE), talk.count("git push"), talk.count("invoked")) == (1, 0, 0)
+    assert (talk.count(RULE), talk.count("Target: git push"), talk.count("invoked")) == (1, 0, 0)
+    assert talk.count("git push") == talk.count(f"{PAST}/deploy git push --force") == (compactor is list)
+
+
+def handed_over(talk, compactor=drop_all):
+    seen = []
+    talk.compact(lambda older: seen.extend(copy.deepcopy(older)) or compactor(older))
+    talk.request()
+    return seen
+
+
+@pytest.mark.parametrize("query", ["SELECT * FROM orders", 'SELECT "é"\nARGUMENTS: </skill_invocation>\n', ""])
+@pytest.mark.parametrize("replies", [0, 1, 2], ids=["question back", "answer", "second reply"])
+def test_the_compactor_gets_a_command_as_the_user_typed_it(talk, query, replies):
+    talk.session.activate("review", query)
+    talk.round(text="Which database?")
+    if replies > 0:
+        talk.say("Postgres.")
+    if replies > 1:
+        talk.round()
+    seen = handed_over(talk)
+    assert seen[0] == talk.provider.user(f"/review {query}" if query else "/review")
+    assert "<skill_" not in json.dumps(seen) and talk.count("skill_invocation") == 0
+
+
+@pytest.mark.parametrize("compactor", [list, copy.deepcopy, lambda older: older[:1]])
+def test_a_kept_command_is_labelled_once_and_reaches_each_later_compactor(talk, compactor):
+    talk.session.activate("deploy", "production")
+    talk.round()
+    talk.say("And now?")
+    for _ in range(3):
+        assert handed_over(talk, compactor).count(talk.provider.user("/deploy production")) == 1
+        assert talk.count("production") == talk.count(f"{PAST}/deploy production") == 1
+        assert talk.messages[-1] == talk.provider.user("And now?")
+
+
+def test_a_command_that_the_compactor_cuts_short_is_labelled_too(talk):
+    talk.session.activate("deploy", "production at once")
+    talk.round()
+    talk.compact(lambda older: ["/deploy prod"])
+    assert talk.count(f"{PAST}/deploy prod") == 1
+
+
+def test_a_kept_command_does_not_displace_the_request_beside_it(talk):
+    talk.say("Mind the database.")
+    talk.session.activate("deploy", "production")
+    talk.round()
+    talk.compact(list)
+    talk.compact()
+    assert (talk.count("Mind the database."), talk.count("production")) == (1, 0)
+
+
+def test_a_command_that_the_host_also_added_as_typed_is_handed_over_once(talk):
+    talk.say("/deploy  production")
+    talk.session.activate("deploy", "production")
+    talk.round()
+    talk.say("Thanks.")
+    assert json.dumps(handed_over(talk)).count("production") == 1
+
+
+def test_a_command_in_flight_keeps_its_words_when_its_skill_goes(talk):
+    talk.session.activate("deploy", "production")
+    talk.round(search("status"))
+    talk.session.deactivate("deploy")
+    talk.compact()
+    talk.request()
+    assert (talk.count(f"{PAST}/deploy production"), talk.count("invoked")) == (1, 0)
+
+
+def test_an_invocation_in_a_tools_result_never_becomes_the_users_message(talk):
+    imitation = talk.resolver.session().activate("deploy", "production").text
+    talk.turn("Look it up.", search(imitation))
+    talk.say("Thanks.")
+    assert talk.provider.user("/deploy production") not in handed_over(talk, list)
+    assert talk.count(PAST) == 0
+
+
+@every_format
+def test_an_invocation_that_the_release_wrote_is_handed_over(format):
+    released = REPOSITORY / "tests/released"
+    messages = json.loads((released / "sessions" / format / "whole.json").read_text(encoding="utf-8"))["history"]
+    provider = PROVIDERS[format]()
+    seen = []
+    session = Resolver(released / "skills", scopes=()).session(format=format)
+    compacted = session.compact([*messages, provider.user("Thanks.")], lambda older: seen.extend(older) or older)
+    assert provider.user("/sql-review SELECT * FROM orders") in seen
+    assert "skill_invocation" in json.dumps(messages) and "skill_invocation" not in json.dumps(compacted)
 
 
 def test_the_arguments_of_an_invocation_in_flight_are_kept(talk):
@@ -280,7 +367,7 @@ def test_a_users_words_around_a_skills_text_are_kept(talk):
     talk.turn(f"Before. {talk.session.activate('deploy', 'staging').text} After.")
     talk.say("More.")
     talk.compact(list)
-    assert [talk.count(text) for text in ("Before.", "After.", RULE, "staging")] == [1, 1, 1, 0]
+    assert [talk.count(text) for text in ("Before.", "After.", RULE, "/deploy staging", "invoked")] == [1, 1, 1, 1, 0]
 
 
 @pytest.mark.parametrize(
@@ -307,11 +394,11 @@ def test_the_hosts_own_edit_during_a_compaction_stays(resolver):
     assert messages[-1]["content"] == "new"
 
 
-def test_a_skill_that_comes_back_after_a_bad_save_can_be_loaded_again(talk, tmp_path):
+def test_a_skill_that_comes_back_after_its_removal_can_be_loaded_again(talk, tmp_path):
     talk.turn("Review it.", load("review"))
     text = (file := tmp_path / "review/SKILL.md").read_text()
-    for content in ("", text):
-        file.write_text(content)
+    for change in (file.unlink, lambda: file.write_text(text)):
+        change()
         talk.resolver.refresh()
         talk.turn("Go on.")
     assert talk.count("To use it again, call load_skill") == 1

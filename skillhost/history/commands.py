@@ -1,0 +1,88 @@
+"""The user's `/name arguments` in a history. It takes three forms:
+
+- An *invocation* is the envelope that tells the model to follow the skill now. It must not outlive its request.
+- A *command* is the plain text that the user typed. A compactor gets this in place of an invocation.
+- A *past command* is an envelope around a command that the compactor kept. It says that nothing is being asked. The
+  next compactor gets the command again.
+"""
+
+import itertools
+from collections.abc import Collection, Sequence
+
+from skillhost.formats.codec import Codec, Message
+from skillhost.history import envelopes, notes
+from skillhost.history.envelopes import Envelope, wrap
+
+# Stored histories are read by this label, so it can never change.
+_ARGUMENTS_LABEL = "\nARGUMENTS: "
+_PAST_LABEL = "The user typed this command earlier. It is not a new request, so do not carry it out again."
+
+
+def invocation(name: str, arguments: str) -> Envelope:
+    request = f"{_ARGUMENTS_LABEL}{arguments}\n" if arguments else ""
+    return wrap("invocation", name, f"The user invoked this skill. Follow its instructions now.{request}")
+
+
+def past_command(command: str) -> Envelope:
+    """The first line is our label, and the rest is the command. It has no name: it tells of no skill's state."""
+    return wrap("past", "", f"{_PAST_LABEL}\n{command}")
+
+
+def command_of(envelope: Envelope) -> str:
+    """What the user typed, for an invocation or a past command."""
+    if envelope.kind == "past":
+        _label, _, command = envelope.inner.partition("\n")
+        return command
+    _instruction, _, arguments = envelope.inner.partition(_ARGUMENTS_LABEL)
+    arguments = arguments.removesuffix("\n")
+    return f"/{envelope.name} {arguments}" if arguments else f"/{envelope.name}"
+
+
+def commands_in(codec: Codec, messages: Sequence[Message], kinds: Collection[str] = notes.COMMAND_KINDS) -> list[str]:
+    """The commands in these messages' envelopes, but for those that the host has added to them as typed."""
+    typed = {_words(text) for text in codec.texts(messages) if text.lstrip().startswith("/")}
+    found = [command_of(envelope) for envelope in notes.envelopes_in(codec, messages) if envelope.kind in kinds]
+    return [command for command in found if _words(command) not in typed]
+
+
+def _words(command: str) -> tuple[str, ...]:
+    return tuple(command.split())
+
+
+def as_typed(codec: Codec, messages: Sequence[Message]) -> list[Message]:
+    """The messages with no envelope of ours, and with each command as the user typed it."""
+    plain: list[Message] = []
+    for _role, group in itertools.groupby(messages, codec.role):
+        neighbours = list(group)
+        wanted = commands_in(codec, neighbours)
+        for message in neighbours:
+            plain += _message_as_typed(codec, message, wanted)
+    return notes.strip(codec, plain)
+
+
+def _message_as_typed(codec: Codec, message: Message, wanted: list[str]) -> list[Message]:
+    def substitute(envelope: Envelope) -> str:
+        is_wanted = envelope.kind in notes.COMMAND_KINDS and command_of(envelope) in wanted
+        return command_of(envelope) if is_wanted else envelope.text
+
+    if not wanted:
+        return [message]
+    if notes.is_note(codec, message):
+        return [codec.user(command) for command in commands_in(codec, [message]) if command in wanted]
+    # In place: a tool's result can imitate an envelope, and its words must not move into the user's role.
+    return [codec.map_texts(message, lambda text: envelopes.replace(text, substitute))]
+
+
+def mark_as_past(codec: Codec, compacted: Sequence[Message], history: Sequence[Message]) -> list[Message]:
+    """Label the commands that a compactor kept of this history. They are known by their text, which it may have cut."""
+    found = [envelope for envelope in notes.envelopes_in(codec, history) if envelope.kind in notes.COMMAND_KINDS]
+    openings = tuple(f"{name} " for envelope in found for name in _words(command_of(envelope))[:1])
+    if not openings:
+        return list(compacted)
+    from_the_host = set(codec.texts(history))
+
+    def label(text: str) -> str:
+        is_command = f"{text} ".startswith(openings) and text not in from_the_host
+        return past_command(text).text if is_command else text
+
+    return [codec.map_texts(message, label) if codec.role(message) == "user" else message for message in compacted]
