@@ -15,6 +15,12 @@ FIELDS = ("name", "description", "license", "compatibility", "metadata", "allowe
 _KEYS_NAMED = 20
 
 
+def is_valid_name(name: str) -> bool:
+    """Whether the specification allows a skill to have this name."""
+    name = unicodedata.normalize("NFKC", name)
+    return len(name) <= 64 and name == name.lower() and all(word.isalnum() for word in name.split("-"))
+
+
 @hookimpl
 def skillhost_validators(context: HookContext) -> Iterator[Validator]:
     yield Validator(name="spec", check=_for_skill_md(_name, _fields), advisory=True)

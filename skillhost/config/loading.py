@@ -61,10 +61,6 @@ class Config:
         """Each disabled name, and where that is said."""
         return {name_key(name): layer.where for layer in self.layers for name in layer.names("skills", "disabled")}
 
-    def sources(self) -> set[tuple[str, str]]:
-        """Each spelling, with where it is said."""
-        return {(layer.where, name) for layer in self.layers for name in layer.names("skills", "sources")}
-
     def blocked(self) -> set[str]:
         return {name for layer in self.layers if layer.scope != "project" for name in layer.names("plugins", "blocked")}
 

@@ -212,11 +212,6 @@ CODES: dict[str, Code] = {
         "A skill's SKILL.md has become unreadable, so its earlier version stays on offer.",
         "Mend the file, or delete it to remove the skill.",
     ),
-    "sources-changed": Code(
-        "warning",
-        "A config's `skills.sources` changed after the resolver was made.",
-        "Make a new resolver, or restart.",
-    ),
     "setting-ignored": Code(
         "warning",
         "A project's config sets what only the user or the host may.",

@@ -20,6 +20,10 @@ class Diagnostic:
     """The skill's name, or its folder's when it has none."""
     provider: str | None = None
     """The plugin that reported or caused it."""
+    sensitive: bool = attrs.field(
+        default=attrs.Factory(lambda self: self.code == "secret", takes_self=True), repr=False
+    )
+    """Whether its line holds a secret, which no command may quote. By default only the code `secret` does."""
     exception: BaseException | None = attrs.field(default=None, eq=False, repr=False)
     """What was raised, when code failed."""
 

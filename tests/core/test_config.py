@@ -78,12 +78,3 @@ def test_a_project_cannot_gain_trust_block_a_plugin_or_cause_a_download(project)
     resolver = Resolver(scopes="project", plugins=[Downloader()])
     expected = {"unknown-setting", "setting-ignored", "source-not-opened", "name-format", "code-withheld"}
     assert (set(codes(resolver)), fetched) == (expected, [])
-
-
-def test_a_refresh_says_that_it_does_not_open_a_new_source(library, tmp_path):
-    config = write_files(tmp_path, {"c.toml": ""}) / "c.toml"
-    resolver = Resolver(config=config)
-    for text, expected in (('[skills]\nsources = ["skills"]\n', ["sources-changed"]), ("", [])):
-        config.write_text(text)
-        resolver.refresh()
-        assert codes(resolver) == expected
