@@ -38,7 +38,7 @@ class SourceContract:
     Subclass it as `TestMySource`, with a pytest fixture named `publish`.
 
     `publish(skills)` gets `{name: {path: bytes}}`, makes those skills all that the backend holds, and returns what
-    `Resolver` takes as a source: a spelling or a `Source`. A test may call it again, to change the same backend.
+    `Resolver` takes as a source: a string or a `Source`. A test may call it again, to change the same backend.
     """
 
     follows_changes = True
