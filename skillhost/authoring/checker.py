@@ -73,8 +73,13 @@ class Checker:
             self.add(report("no-skills", "The file belongs to no skill.", path=path) for path in ownerless)
 
     def add(self, diagnostics: Iterable[Diagnostic]) -> None:
+        """A line with a secret is quoted for none of these findings, since the output may be a build's log."""
+        diagnostics = list(diagnostics)
+        secret_lines = {(found.path, found.line) for found in diagnostics if found.sensitive}
         lines_by_path: dict[str, list[bytes]] = {}
-        self.findings += [Finding(diagnostic, _excerpt(diagnostic, lines_by_path)) for diagnostic in diagnostics]
+        for found in diagnostics:
+            is_secret = (found.path, found.line) in secret_lines
+            self.findings.append(Finding(found, None if is_secret else _excerpt(found, lines_by_path)))
 
     def _check_source(self, text: str) -> None:
         source = open_source(self._registry, text)
@@ -189,9 +194,8 @@ def _in_wheel(finding: Finding, root: Path, wheel: str) -> Finding:
 
 
 def _excerpt(diagnostic: Diagnostic, lines_by_path: dict[str, list[bytes]]) -> str | None:
-    """A finding about a secret must not copy that secret into a build's log."""
     path = diagnostic.path
-    if not (path and diagnostic.line) or "secret" in diagnostic.code:
+    if not (path and diagnostic.line):
         return None
     if path not in lines_by_path:
         lines_by_path[path] = _lines_of(path)

@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from skillhost import Diagnostic, Validator, hookimpl
+from skillhost import Diagnostic, Source, SourceOpener, Validator, hookimpl
 from skillhost._util import limits
 from skillhost.builtin import PLUGINS
 from support.docs import run_page
@@ -67,6 +67,36 @@ def test_a_plugins_warning_fails_only_when_asked_and_a_secret_is_not_echoed(proj
     assert check("--strict") == (0, ["secret"])
     assert check("--fail-on-warning") == (1, ["secret"])
     assert "hunter2" not in cli("check").stdout
+
+
+def test_a_sensitive_line_is_quoted_for_no_finding_whatever_the_codes(project, monkeypatch):
+    class Lint:
+        @hookimpl
+        def skillhost_validators(self):
+            found = [
+                Diagnostic(code="password", message="A password.", line=5, sensitive=True),
+                Diagnostic(code="tone", message="Too curt.", line=5),
+                Diagnostic(code="secretary", message="Say assistant.", line=6),
+            ]
+            yield Validator(name="picky", check=lambda skill: found, check_only=True)
+
+    monkeypatch.setitem(PLUGINS, "picky", Lint())
+    write_skill(project, "a", body="hunter2\nAsk the front desk.")
+    output = cli("check").stdout
+    assert "hunter2" not in output and "Ask the front desk." in output
+
+
+def test_a_source_that_fails_to_scan_or_close_is_an_error_of_one_line(monkeypatch):
+    class Broken:
+        @hookimpl
+        def skillhost_sources(self):
+            source = Source(name="db:x", scan=lambda: 1 / 0, close=lambda: 1 / 0)
+            yield SourceOpener(name="db", open=lambda text: source if text == "db:x" else None)
+
+    monkeypatch.setitem(PLUGINS, "broken", Broken())
+    result = cli("check", "db:x")
+    assert result.exit_code == 1
+    assert result.stderr == "Error: The source db:x failed: ZeroDivisionError: division by zero\n"
 
 
 def test_files_stand_for_their_skill_once(project):

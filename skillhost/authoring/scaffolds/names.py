@@ -7,6 +7,7 @@ import unicodedata
 
 from skillhost._util.text import quoted
 from skillhost.builtin import PLUGINS
+from skillhost.builtin.spec import is_valid_name
 
 _WINDOWS_DEVICE = re.compile(r"con|prn|aux|nul|(com|lpt)\d")
 # Installing a package of such a name would break skillhost, or the tools that build and test the scaffold.
@@ -25,7 +26,7 @@ def objection_to(name: str, kind: str) -> str | None:
     """Why a skill, a pack or a plugin cannot have this name."""
     if kind == "skill":
         rule = "lowercase letters, digits and single hyphens between them"
-        plain = name == unicodedata.normalize("NFKC", name).lower() and all(map(str.isalnum, name.split("-")))
+        plain = unicodedata.is_normalized("NFKC", name) and is_valid_name(name)
     else:
         rule = "a to z, digits and single hyphens between them, beginning with a letter"
         plain = bool(re.fullmatch(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*", name))
