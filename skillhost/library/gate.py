@@ -47,8 +47,6 @@ class _Activation:
         self.entry: SkillEntry = activated.skill.entry
         self.manifest: freshness.Version | None = None
         self.files: freshness.Version | None = None
-        self.outdated = False
-        """A refresh found a file changed, so the next use reads the skill again."""
         self.retry_tools = False
         """All its tools failed and a refresh has come since, so the next use tries them again."""
         self.no_retry_before = 0.0
@@ -91,11 +89,10 @@ class Gate:
                 return earlier.activated
             if activation is not earlier:
                 activation.files = files
-            if earlier and activation is not earlier:
-                self._replaced.add(skill.name)
+                if earlier:
+                    self._replaced.add(skill.name)
             activation.entry = skill.entry
             activation.manifest = manifest
-            activation.outdated = False
             self._activations[key] = activation
             self._failures.pop(key, None)
             return activation.activated
@@ -103,7 +100,7 @@ class Gate:
     def _admit(self, listed: Skill, grant: Grant, earlier: _Activation | None) -> _Activation:
         """Read, validate, check trust, activate. It returns `earlier` if that is what would come of it."""
         skill = listed.reread()
-        if earlier and not earlier.outdated and earlier.grant == grant and not skill.body:
+        if earlier and earlier.grant == grant and not skill.body:
             return earlier  # an empty body is most likely the middle of a save, and waits for a refresh
         _refuse(self.validation.run(self.validation.blocking, skill))
         contents = SkillContents(skill, self._registry, self._grant)
@@ -155,19 +152,24 @@ class Gate:
         return changed
 
     def _refresh_one(self, activation: _Activation, skill: Skill) -> bool:
-        """Whether the skill has changed."""
+        """Whether the skill has changed. Its activation goes, unless the edit was to a file that is read on demand."""
         has_new_modules = activation.missing_modules != missing_modules(activation.activated.problems)
         if has_new_modules or activation.grant != self._grant(skill):
             del self._activations[skill.key]
             return True
+        if activation.activated.all_tools_failed:
+            activation.retry_tools = time.monotonic() >= activation.no_retry_before
         files = freshness.files_version(skill.entry, activation.files)
         edited = activation.files is None or files.id != activation.files.id
+        if edited:
+            try:
+                contents = SkillContents(skill.reread(), self._registry, self._grant)
+            except SkillError:
+                return False  # the last good version stays, and the next refresh looks again
+            if contents.fingerprint != activation.fingerprint:
+                del self._activations[skill.key]
         activation.files = files
         activation.entry = skill.entry
-        activation.outdated = activation.outdated or edited
-        activation.retry_tools = (
-            activation.activated.all_tools_failed and time.monotonic() >= activation.no_retry_before
-        )
         return edited
 
     def close(self) -> None:
@@ -178,8 +180,7 @@ class Gate:
         """What went wrong in activating skills."""
         found = [problem for failure in self._failures.copy().values() for problem in failure]
         for activation in self._activations.copy().values():
-            if not activation.outdated:
-                found += activation.activated.problems
+            found += activation.activated.problems
         return found
 
     def is_trusted(self, skill: Skill) -> bool:
@@ -208,7 +209,7 @@ class Gate:
     def declared_tools(self, skill: Skill) -> list[str]:
         """The names of the skill's tools, as far as they are known without running or fetching anything."""
         activation = self._activations.get(skill.key)
-        if activation and activation.activated.tools and not activation.outdated:
+        if activation and activation.activated.tools:
             return list(activation.activated.tools)
         return [] if skill.entry.fetched_on_demand else ToolLoading(self._registry, skill).declared_names()
 
@@ -217,7 +218,7 @@ class Gate:
 
 
 def _is_current(activation: _Activation, skill: Skill, grant: Grant, manifest: freshness.Version) -> bool:
-    if activation.outdated or activation.retry_tools or activation.entry is not skill.entry:
+    if activation.retry_tools or activation.entry is not skill.entry:
         return False
     return activation.grant == grant and activation.manifest is not None and activation.manifest.id == manifest.id
 
