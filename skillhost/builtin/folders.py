@@ -1,4 +1,4 @@
-"""Skills in folders: any path given as a source, and the user's and the project's standing places."""
+"""Skills in folders: any path given as a source, and the user's and the project's default sources."""
 
 import os
 from collections.abc import Iterator
@@ -21,13 +21,15 @@ def skillhost_sources(context: HookContext) -> Iterator[Source | SourceOpener]:
     project = [base / folder for base in context.project_folders for folder in _AGENT_FOLDERS]
     for scope, folders in (("user", user), ("project", project)):
         for priority, folder in enumerate(folders, start=1):
-            scan = FolderScanner(folder, standing=True)
+            scan = FolderScanner(folder, default_source=True)
             yield Source(name=f"{scope}:{folder}", label=scope, scope=scope, priority=priority, scan=scan)  # type: ignore[arg-type]
 
 
-def _open(spelling: str) -> Source | None:
-    path = os.path.abspath(os.path.expanduser(spelling))
+def _open(source_string: str) -> Source | None:
+    path = os.path.abspath(os.path.expanduser(source_string))
     is_manifest = os.path.basename(path).lower() in MANIFESTS and os.path.isfile(path)
     if is_manifest or os.path.isdir(path):
-        return Source(name=path, label=spelling, scan=FolderScanner(os.path.dirname(path) if is_manifest else path))
+        return Source(
+            name=path, label=source_string, scan=FolderScanner(os.path.dirname(path) if is_manifest else path)
+        )
     return None

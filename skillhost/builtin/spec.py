@@ -8,10 +8,10 @@ from skillhost.diagnostics.diagnostic import Diagnostic, report
 from skillhost.hooks.contributions import Validator
 from skillhost.hooks.specs import HookContext, hookimpl
 from skillhost.skills import frontmatter, manifest
+from skillhost.skills.frontmatter.keys import SPECIFICATION_KEYS, KeyProblem
 from skillhost.skills.frontmatter.yaml_text import first_rich_syntax
 from skillhost.skills.skill import Skill
 
-FIELDS = ("name", "description", "license", "compatibility", "metadata", "allowed-tools")
 _KEYS_NAMED = 20
 
 
@@ -30,51 +30,59 @@ def skillhost_validators(context: HookContext) -> Iterator[Validator]:
         yield Validator(name="spec-yaml", check=_yaml_style, check_only=True)
 
 
-Finding = tuple[str, str, str]
-"""A code, the key at fault and a message."""
+def _for_skill_md(*rules: Callable[[Skill], Iterator[KeyProblem]]) -> Callable[[Skill], list[Diagnostic]]:
+    """One check from several rules. The specification says nothing of a skill.json."""
 
-
-def _for_skill_md(*rules: Callable[[Skill], Iterator[Finding]]) -> Callable[[Skill], list[Diagnostic]]:
     def check(skill: Skill) -> list[Diagnostic]:
-        findings = [] if skill.packaged else [finding for rule in rules for finding in rule(skill)]
-        return [report(code, message, line=skill.line_of(key) if key else None) for code, key, message in findings]
+        if skill.packaged:
+            return []
+        return [
+            report(problem.code, problem.message, line=skill.line_of(problem.key) if problem.key else None)
+            for rule in rules
+            for problem in rule(skill)
+        ]
 
     return check
 
 
-def _name(skill: Skill) -> Iterator[Finding]:
+def _name(skill: Skill) -> Iterator[KeyProblem]:
     name = unicodedata.normalize("NFKC", skill.name)
-    if len(name) > 64 or name != name.lower() or not all(word.isalnum() for word in name.split("-")):
-        yield "name-format", "name", f"The name {quoted(name)} is not in kebab-case, or is over 64 characters."
-    if name != unicodedata.normalize("NFKC", folder := skill.entry.folder_name):
-        yield "name-mismatch", "name", f"The name {quoted(name)} differs from the folder's, {quoted(folder)}."
+    if not is_valid_name(name):
+        message = f"The name {quoted(name)} is not in kebab-case, or is over 64 characters."
+        yield KeyProblem("name-format", "name", message)
+    folder = skill.entry.folder_name
+    if name != unicodedata.normalize("NFKC", folder):
+        message = f"The name {quoted(name)} differs from the folder's, {quoted(folder)}."
+        yield KeyProblem("name-mismatch", "name", message)
     if skill.entry.manifest != "SKILL.md":
-        yield "file-name-case", "", f"The file is named {skill.entry.manifest}."
+        yield KeyProblem("file-name-case", "", f"The file is named {skill.entry.manifest}.")
 
 
-def _fields(skill: Skill) -> Iterator[Finding]:
+def _fields(skill: Skill) -> Iterator[KeyProblem]:
     fields = skill.frontmatter
-    if (length := len(fields["description"])) > 1024:
-        yield "description-length", "description", f"The description has {length:,} characters; the most is 1,024."
+    length = len(fields["description"])
+    if length > 1024:
+        message = f"The description has {length:,} characters; the most is 1,024."
+        yield KeyProblem("description-length", "description", message)
     compatibility = fields.get("compatibility", "")
     if not isinstance(compatibility, str) or len(compatibility) > 500:
-        yield "field-format", "compatibility", "compatibility must be text of at most 500 characters."
+        yield KeyProblem("field-format", "compatibility", "compatibility must be text of at most 500 characters.")
     if not isinstance(fields.get("metadata") or {}, dict):
-        yield "field-format", "metadata", "metadata must be a mapping of keys to values."
+        yield KeyProblem("field-format", "metadata", "metadata must be a mapping of keys to values.")
 
 
-def _unknown_keys(skill: Skill) -> Iterator[Finding]:
-    unknown = [key for key in skill.frontmatter if key not in FIELDS]
+def _unknown_keys(skill: Skill) -> Iterator[KeyProblem]:
+    unknown = [key for key in skill.frontmatter if key not in SPECIFICATION_KEYS]
     for key in unknown[:_KEYS_NAMED]:
-        yield "unknown-key", key, f"The specification has no key {quoted(key)}."
+        yield KeyProblem("unknown-key", key, f"The specification has no key {quoted(key)}.")
     if rest := unknown[_KEYS_NAMED:]:
-        yield "unknown-key", rest[0], f"The specification lacks this key and {len(rest) - 1:,} more."
+        yield KeyProblem("unknown-key", rest[0], f"The specification lacks this key and {len(rest) - 1:,} more.")
 
 
 def _yaml_style(skill: Skill) -> Iterator[Diagnostic]:
     """The specification's own validator reads only a part of YAML."""
     if not skill.packaged:
-        header, first_line, _ = frontmatter.split(manifest.read_text(skill.entry))
-        if found := first_rich_syntax(header):
-            message = f"The reference validator, skills-ref, refuses {found[1]}."
-            yield report("yaml-style", message, line=first_line + found[0])
+        block = frontmatter.split(manifest.read_text(skill.entry))
+        if syntax := first_rich_syntax(block.header):
+            message = f"The reference validator, skills-ref, refuses {syntax.name}."
+            yield report("yaml-style", message, line=block.first_line + syntax.line)

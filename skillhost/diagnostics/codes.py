@@ -6,6 +6,8 @@ Severity = Literal["error", "warning", "info"]
 
 
 class Code(NamedTuple):
+    """What one diagnostic code means, and what to do about it."""
+
     severity: Severity
     cause: str
     remedy: str
@@ -17,7 +19,7 @@ CODES: dict[str, Code] = {
     # Reading a skill
     "unreadable": Code(
         "error",
-        "A file or folder cannot be read, is a pipe or device, or links out of the skill.",
+        "A file or folder cannot be read, is not a regular file where one is needed, or links out of the skill.",
         "Make it a regular, readable file inside the skill's folder.",
         strict=True,
     ),
@@ -62,6 +64,12 @@ CODES: dict[str, Code] = {
         strict=True,
     ),
     "duplicate-key": Code("warning", "A key stands twice.", "Keep one of them.", strict=True),
+    "key-variant": Code(
+        "warning",
+        "A known key is written in another letter case, or with other separators.",
+        "Rename the key, or run skillhost check --fix.",
+        strict=True,
+    ),
     "hash-in-description": Code(
         "warning",
         "YAML takes part of the description for a comment.",
@@ -174,6 +182,11 @@ CODES: dict[str, Code] = {
         "A tool cannot be imported or given a schema.",
         "Mend the file; skillhost check --import-tools shows the result.",
     ),
+    "tool-not-offered": Code(
+        "warning",
+        "A Python file defines a tool in a place from which tools are not collected.",
+        "Keep each tool in a global of a file directly in tools/, or in a list there.",
+    ),
     "bad-trust-store": Code(
         "warning",
         "The file of trusted digests cannot be read.",
@@ -191,6 +204,11 @@ CODES: dict[str, Code] = {
         "Two plugins contribute under one name.",
         "Uninstall one of the two, or list it in plugins.blocked.",
         strict=True,
+    ),
+    "hook-order-ignored": Code(
+        "warning",
+        "A hook is marked `tryfirst` or `trylast`, which orders nothing here.",
+        "Use priority= on the records that the hook yields.",
     ),
     "bad-distribution": Code(
         "warning", "An installed distribution's registration is broken.", "Reinstall the distribution.", strict=True

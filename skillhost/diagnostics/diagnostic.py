@@ -29,7 +29,8 @@ class Diagnostic:
 
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.path, self.line) if part)
-        return one_line(f"{place}{': ' if place else ''}{self.code}: {self.message} {self.remedy}")
+        text = f"{self.code}: {self.message} {self.remedy}"
+        return one_line(f"{place}: {text}" if place else text)
 
 
 def report(
@@ -42,12 +43,12 @@ def report(
     provider: str | None = None,
 ) -> Diagnostic:
     """A diagnostic for one of our own codes."""
-    severity, _, remedy, _ = CODES[code]
+    known = CODES[code]
     return Diagnostic(
         code=code,
         message=message,
-        severity=severity,
-        remedy=remedy,
+        severity=known.severity,
+        remedy=known.remedy,
         path=path,
         line=line,
         skill=skill,

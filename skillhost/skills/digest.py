@@ -15,10 +15,10 @@ def canonical(data: bytes) -> bytes:
 
 def digest(contents: Mapping[str, bytes]) -> str:
     """SHA-256 over each file's path and own SHA-256, in the order of the paths' UTF-8 bytes."""
-    rows = sorted(
-        unicodedata.normalize("NFC", path).encode(errors="surrogatepass")
-        + b"\0"
-        + hashlib.sha256(canonical(data)).digest()
-        for path, data in contents.items()
-    )
+    rows = sorted(_row(path, data) for path, data in contents.items())
     return "sha256:" + hashlib.sha256(b"".join(rows)).hexdigest()
+
+
+def _row(path: str, data: bytes) -> bytes:
+    name = unicodedata.normalize("NFC", path).encode(errors="surrogatepass")
+    return name + b"\0" + hashlib.sha256(canonical(data)).digest()

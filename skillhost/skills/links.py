@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
     Rule = Callable[[StateInline, bool], bool]
 
+_QUERY_OR_FRAGMENT = re.compile(r"[#?].*", re.DOTALL)
 _NOT_RELATIVE = re.compile(r"[A-Za-z][\w+.-]*:|[/\\~]|$")
 
 
@@ -30,9 +31,11 @@ def find_links(markdown: str, first_line: int) -> Iterator[Link]:
     parser.inline.ruler.at("link", _noting_offset(rules_inline.link))
     parser.inline.ruler.at("image", _noting_offset(rules_inline.image))
     for block in parser.parse(markdown):
-        line, counted = first_line + (block.map or [0])[0], 0
+        line = first_line + (block.map[0] if block.map else 0)
+        counted = 0  # the offset in the block up to which `line` has counted
         for token in block.children or ():
-            target = unquote(re.split("[#?]", str(token.attrGet("href") or token.attrGet("src") or ""))[0])
+            address = str(token.attrGet("href") or token.attrGet("src") or "")
+            target = unquote(_QUERY_OR_FRAGMENT.sub("", address))
             if "offset" in token.meta and not _NOT_RELATIVE.match(target):
                 line += block.content.count("\n", counted, token.meta["offset"])
                 counted = token.meta["offset"]
@@ -43,7 +46,8 @@ def _noting_offset(rule: "Rule") -> "Rule":
     """markdown-it knows the lines of a paragraph, but not where in it a link stands."""
 
     def noting(state: "StateInline", silent: bool) -> bool:
-        offset, before = state.pos, len(state.tokens)
+        offset = state.pos
+        before = len(state.tokens)
         matched = rule(state, silent)
         if made := [token for token in state.tokens[before : before + 2] if token.type in ("link_open", "image")]:
             made[0].meta["offset"] = offset

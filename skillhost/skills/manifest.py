@@ -10,7 +10,8 @@ from skillhost._util.text import one_line, quoted
 from skillhost.diagnostics.diagnostic import Diagnostic, describe, report
 from skillhost.skills import frontmatter
 from skillhost.skills.entries import SkillEntry
-from skillhost.skills.frontmatter import Problem, Refusal
+from skillhost.skills.frontmatter import Block, Problem, Refusal, keys
+from skillhost.skills.frontmatter.keys import KeyProblem
 
 
 class ParsedManifest(NamedTuple):
@@ -23,92 +24,108 @@ class ParsedManifest(NamedTuple):
     problems: tuple[Problem, ...]
 
 
-_Fault = tuple[str, str, str]
-"""A code, the key at fault and a message."""
+class _Decoded(NamedTuple):
+    """Fields that need no YAML parser: those of a skill.json, or those that a source supplied."""
 
-_Fetched = tuple[str, int, int] | dict[str, Any] | list[Problem]
-"""A frontmatter block to parse, fields that need no parsing, or why there are neither."""
+    fields: dict[str, Any]
+    problems: list[KeyProblem]
 
-_BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
-# A value that is neither true nor false takes the side that hides the skill.
-_WHEN_UNCLEAR = {"disable-model-invocation": True, "user-invocable": False}
+
+_Fetched = Block | _Decoded | Problem
+"""A manifest after the I/O and before the parser, or the problem that stopped it."""
+
+_NO_BLOCK = Block(header="", first_line=1, body_start=0)
 _HEAD_BYTES = 4096
 _BATCH = 128
 _UNSAFE_NAME = re.compile(r"""[<>"\\]|^[/~]|^[A-Za-z]:/|(^|/)\.\.?(/|$)""")
 
 
 def is_packaged(entry: SkillEntry) -> bool:
-    return entry.manifest[-1] in "nN"  # skill.json
+    return entry.packaged
 
 
 def read(entry: SkillEntry, *, whole: bool = False) -> ParsedManifest:
-    """Never raises. Reads only the head of a SKILL.md unless `whole`."""
+    """Whatever is wrong with the skill is in the result, not raised. Reads only a SKILL.md's head unless `whole`."""
+    frontmatter.require_libyaml()
     return _interpret(entry, _fetch(entry, whole))
 
 
 def parse(entry: SkillEntry, text: str) -> ParsedManifest:
-    """As `read`, from the manifest's text. Never raises."""
+    """As `read`, from the manifest's text."""
+    frontmatter.require_libyaml()
     try:
-        return _interpret(entry, _package_fields(text) if is_packaged(entry) else frontmatter.split(text))
+        return _interpret(entry, _decode_package(text) if entry.packaged else frontmatter.split(text))
     except Exception as error:
-        return _interpret(entry, _refused(error))
+        return _refused(entry, _as_problem(error))
 
 
 def read_all(entries: Sequence[SkillEntry]) -> Iterator[ParsedManifest]:
-    """In batches, which is an eighth faster than taking turns between the kernel and the parser."""
+    """As `read`, in batches, which is an eighth faster than taking turns between the kernel and the parser."""
     for start in range(0, len(entries), _BATCH):
+        frontmatter.require_libyaml()
         batch = entries[start : start + _BATCH]
-        yield from map(_interpret, batch, [_fetch(entry, False) for entry in batch])
+        fetched = [_fetch(entry, whole=False) for entry in batch]
+        yield from map(_interpret, batch, fetched)
 
 
 def _fetch(entry: SkillEntry, whole: bool) -> _Fetched:
     try:
-        if entry.frontmatter is not None:
-            return dict(entry.frontmatter)
-        if is_packaged(entry):
-            return _package_fields(read_text(entry))
+        if entry.fetched_on_demand:
+            return _standardized(dict(entry.frontmatter or {}), keys.KNOWN_KEYS)
+        if entry.packaged:
+            return _decode_package(read_text(entry))
         return frontmatter.split(read_text(entry)) if whole else _split_head(entry)
     except Exception as error:
-        return _refused(error)
+        return _as_problem(error)
 
 
-def _refused(error: Exception) -> list[Problem]:
+def _standardized(fields: dict[str, Any], known: frozenset[str]) -> _Decoded:
+    problems: list[KeyProblem] = []
+    return _Decoded(keys.standardized(fields, problems, known), problems)
+
+
+def _as_problem(error: Exception) -> Problem:
     """A fault of ours, or of a source's entry, must not cost the neighbours either."""
-    return [
-        Problem(*error.args)
-        if isinstance(error, Refusal)
-        else Problem("unreadable", None, f"Cannot read it: {describe(error)}.")
-    ]
+    if isinstance(error, Refusal):
+        return error.problem
+    return Problem("unreadable", None, f"Cannot read it: {describe(error)}.")
+
+
+def _refused(entry: SkillEntry, problem: Problem) -> ParsedManifest:
+    return ParsedManifest(_folder_as_name(entry), None, (problem,))
 
 
 def _interpret(entry: SkillEntry, fetched: _Fetched) -> ParsedManifest:
     problems: list[Problem] = []
-    header, first_line = "", 1
-    if isinstance(fetched, tuple):
-        header, first_line, _ = fetched
+    key_problems: list[KeyProblem] = []
+    if isinstance(fetched, Block):
+        block = fetched
         try:
-            fetched = frontmatter.parse(header, first_line, problems)
+            fields = frontmatter.parse(block.header, block.first_line, problems)
         except Exception as error:
-            fetched = _refused(error)
-    if isinstance(fetched, list):
-        return ParsedManifest(_folder_as_name(entry), None, tuple(fetched))
-    fields = fetched
-    faults: list[_Fault] = []
-    name = _name(fields.get("name"), entry, faults)
-    _read_booleans(fields, faults)
+            return _refused(entry, _as_problem(error))
+    elif isinstance(fetched, _Decoded):
+        block = _NO_BLOCK
+        fields = fetched.fields
+        key_problems += fetched.problems
+    else:
+        return _refused(entry, fetched)
+
+    name = _name(fields.get("name"), entry, key_problems)
+    _read_switches(fields, key_problems)
     description = fields.get("description")
-    usable = (isinstance(description, str) and description.strip()) or is_packaged(entry)
+    usable = (isinstance(description, str) and description.strip()) or entry.packaged
     if not usable:
-        faults.append(("no-description", "description", _why_no_description(fields)))
-    for code, key, message in faults:
-        problems.append(Problem(code, frontmatter.line_of(key, header, first_line) or 1, message))
+        key_problems.append(KeyProblem("no-description", "description", _why_no_description(fields)))
+    if key_problems:
+        problems += frontmatter.located(key_problems, block.header, block.first_line)
     return ParsedManifest(name, fields if usable else None, tuple(problems))
 
 
-def diagnostics(entry: SkillEntry, reading: ParsedManifest) -> list[Diagnostic]:
-    name, _, problems = reading
+def diagnostics(entry: SkillEntry, parsed: ParsedManifest) -> list[Diagnostic]:
     return [
-        report(code, message, path=entry.manifest_location, line=line, skill=name) for code, line, message in problems
+        report(problem.code, problem.message, path=entry.manifest_location, line=problem.line, skill=parsed.name)
+        for problem in parsed.problems
     ]
 
 
@@ -143,24 +160,24 @@ def _too_large(path: str, limit: int) -> Refusal:
     return Refusal("too-large", None, f"{quoted(path)} is over the limit of {limit:,} bytes.")
 
 
-def _split_head(entry: SkillEntry) -> tuple[str, int, int]:
+def _split_head(entry: SkillEntry) -> Block:
     data = read_bytes(entry, entry.manifest, _HEAD_BYTES)
     if len(data) < _HEAD_BYTES:
         return frontmatter.split(frontmatter.decode(data))
     if len(data) == _HEAD_BYTES:
         text = frontmatter.decode(data, whole=False)
         try:
-            parts = frontmatter.split(text)
+            block = frontmatter.split(text)
         except Refusal as refusal:
-            if refusal.args[0] == "no-frontmatter" and text[:-64].strip():
+            if refusal.problem.code == "no-frontmatter" and text[:-64].strip():
                 raise  # more of the file would not help
         else:
-            if parts[2] < len(text):  # a fence at the very end may be the start of a longer line
-                return parts
+            if block.body_start < len(text):  # a fence at the very end may be the start of a longer line
+                return block
     return frontmatter.split(read_text(entry))
 
 
-def _package_fields(text: str) -> dict[str, Any]:
+def _decode_package(text: str) -> _Decoded:
     try:
         fields = json.loads(text, parse_int=str, parse_float=str)
         json.dumps(fields, ensure_ascii=False).encode()  # a lone surrogate could not be sent to any provider
@@ -168,6 +185,12 @@ def _package_fields(text: str) -> dict[str, Any]:
         raise Refusal("bad-manifest", getattr(error, "lineno", 1), f"The file is not valid JSON: {error}.") from None
     if not isinstance(fields, dict):
         raise Refusal("bad-manifest", 1, "The file does not hold a JSON object.")
+    decoded = _standardized(fields, keys.PACKAGE_KEYS)
+    _check_package(decoded.fields)
+    return decoded
+
+
+def _check_package(fields: dict[str, Any]) -> None:
     for key in ("name", "main"):
         if not fields.get(key):
             raise Refusal("bad-manifest", 1, f"The key {key!r} is missing.")
@@ -176,32 +199,31 @@ def _package_fields(text: str) -> dict[str, Any]:
             raise Refusal("bad-manifest", 1, f"The value of {key!r} is not text.")
     if not fields["main"].endswith(".py"):
         raise Refusal("bad-manifest", 1, f"main must be a Python file, not {quoted(fields['main'])}.")
-    return fields
 
 
-def _name(typed: object, entry: SkillEntry, faults: list[_Fault]) -> str:
+def _name(typed: object, entry: SkillEntry, problems: list[KeyProblem]) -> str:
     name = typed.strip() if isinstance(typed, str) else ""
     if name and name.isprintable() and len(name) <= limits.NAME_CHARS and not _UNSAFE_NAME.search(name):
         return name
     fallback = _folder_as_name(entry)
     if name:
-        faults.append(
-            ("unsafe-name", "name", f"The name {quoted(name)} is not safe to show; using {quoted(fallback)}.")
-        )
+        message = f"The name {quoted(name)} is not safe to show; using {quoted(fallback)}."
+        problems.append(KeyProblem("unsafe-name", "name", message))
     else:
-        faults.append(("no-name", "name", f"The skill has no name; using {quoted(fallback)}."))
+        problems.append(KeyProblem("no-name", "name", f"The skill has no name; using {quoted(fallback)}."))
     return fallback
 
 
-def _read_booleans(fields: dict[str, Any], faults: list[_Fault]) -> None:
-    for key, unclear in _WHEN_UNCLEAR.items():
-        if fields.get(key):
-            meaning = _BOOLEANS.get(str(fields[key]).strip().lower())
+def _read_switches(fields: dict[str, Any], problems: list[KeyProblem]) -> None:
+    """Turn their values into booleans."""
+    for key, hiding in keys.SWITCHES.items():
+        if key in fields and keys.is_set(fields[key]):
+            meaning = keys.as_boolean(fields[key])
             if meaning is None:
-                faults.append(
-                    ("not-boolean", key, f"{key} is neither true nor false; taken as {str(unclear).lower()}.")
-                )
-            fields[key] = unclear if meaning is None else meaning
+                meaning = hiding
+                message = f"{key} is neither true nor false; taken as {str(hiding).lower()}."
+                problems.append(KeyProblem("not-boolean", key, message))
+            fields[key] = meaning
 
 
 def _folder_as_name(entry: SkillEntry) -> str:
@@ -211,7 +233,8 @@ def _folder_as_name(entry: SkillEntry) -> str:
 def _why_no_description(fields: dict[str, Any]) -> str:
     if "description" in fields:
         return "The description is empty."
-    if isinstance(metadata := fields.get("metadata"), dict) and "description" in metadata:
+    metadata = fields.get("metadata")
+    if isinstance(metadata, dict) and "description" in metadata:
         return "The description stands under metadata, not at the top level."
     near = [key for key in fields if key.lower().startswith("desc")]
     return "The skill has no description." + (f" The key {quoted(near[0])} must be spelt description." if near else "")

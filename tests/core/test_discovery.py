@@ -190,3 +190,19 @@ def test_why_explains_each_status(tmp_path):
     assert 'Did you mean "left-out"' in why(resolver, "leftout")
     private = write_skill(tmp_path / "more", "coded", files={"tools/t.py": tool_file("t")})
     assert "code-withheld" in why(resolver.view(add=[private]), "coded")
+
+
+@pytest.mark.parametrize("manifest", ["SKILL.md", "skill.md", "skill.json"])
+@pytest.mark.parametrize("source", ["", "odd"], ids=["among others", "as the source"])
+def test_a_manifest_that_is_a_folder_is_reported(tmp_path, manifest, source):
+    write_skill(tmp_path, "fine")
+    (tmp_path / "odd" / manifest).mkdir(parents=True)
+    [found] = Resolver(tmp_path / source, scopes=()).diagnostics
+    assert (found.code, found.skill, found.message) == ("unreadable", "odd", f"{manifest} is a folder, not a file.")
+
+
+def test_a_skill_in_a_folder_named_like_a_manifest_still_loads(tmp_path):
+    write_skill(tmp_path, "odd", folder="SKILL.md")
+    resolver = Resolver(tmp_path, scopes=())
+    assert names(resolver.skills()) == ["odd"]
+    assert codes(resolver) == ["name-mismatch"]

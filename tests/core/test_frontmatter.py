@@ -1,11 +1,15 @@
 """Frontmatter as people write it, through `Skill.from_text` and a resolver."""
 
+import subprocess
+import sys
+from types import MappingProxyType
+
 import pytest
 import yaml
 
-from skillhost import Resolver, Skill, SkillError
+from skillhost import MemoryEntry, Resolver, Skill, SkillError, Source
 from skillhost.authoring.fixing import repaired
-from support.skills import codes, names, skill_text, write_files, write_skill
+from support.skills import cli, codes, names, skill_text, write_files, write_skill
 
 
 def read(header):
@@ -224,7 +228,7 @@ REFUSED = {
     "glued": ("---\nname: a\ndescription: b\n---# Title\n", "unclosed-frontmatter", "not alone"),
     "no description": ("---\nname: a\n---\n", "no-description", "no description"),
     "blank description": ("---\nname: a\ndescription: ' '\n---\n", "no-description", "empty"),
-    "misspelt": ("---\nname: a\nDescription: b\n---\n", "no-description", "Description"),
+    "misspelt": ("---\nname: a\ndescripton: b\n---\n", "no-description", "descripton"),
     "latin-1": (skill_text("a", "café").encode("latin-1"), "not-utf8", "as UTF-8"),
     "utf-16": (skill_text("a").encode("utf-16"), "not-utf8", "as UTF-8"),
     "utf-16 without a BOM": (skill_text("a").encode("utf-16-be"), "not-utf8", "as UTF-8"),
@@ -257,3 +261,134 @@ def test_keys_outside_the_specification_matter_only_in_strict_mode(tmp_path):
     assert codes(load(tmp_path, skill_text("a", extra="version: 1\n"))) == []
     with pytest.raises(SkillError, match=r"SKILL\.md:4: unknown-key"):
         Resolver(tmp_path, scopes=(), strict=True)
+
+
+HIDING_KEYS = [
+    "Disable-Model-Invocation",
+    "disable_model_invocation",
+    "disableModelInvocation",
+    "DISABLE_MODEL_INVOCATION",
+    "disable model invocation",
+    "disable\u2011model\u2011invocation",
+]
+
+
+@pytest.mark.parametrize("key", HIDING_KEYS)
+@pytest.mark.parametrize("description", ["Deploys.", "Use when: deploying"], ids=["valid", "recovered"])
+def test_a_variant_of_a_switch_hides_the_skill_and_is_mended(tmp_path, key, description):
+    resolver = load(tmp_path, skill_text("a", description, extra=f"{key}: true\n"))
+    assert not resolver.get("a").model_invocable
+    assert resolver.get("a").description == description
+    assert resolver.session().call("load_skill", {"name": "a"}).is_error
+    assert [(found.severity, found.line) for found in resolver.diagnostics if found.code == "key-variant"] == [
+        ("warning", 4)
+    ]
+    cli("check", "--fix", tmp_path)
+    assert "\ndisable-model-invocation: true\n" in (tmp_path / "a/SKILL.md").read_text()
+    assert Resolver(tmp_path, scopes=()).diagnostics == []
+
+
+@pytest.mark.parametrize(
+    ("typed", "clean"),
+    [
+        ("Name: a\nDESCRIPTION: d", "name: a\ndescription: d"),
+        ("name: a\nDescription: Fixes #12", 'name: a\ndescription: "Fixes #12"'),
+        ("name: a\nDescription: Use when: asked\nor told", 'name: a\ndescription: "Use when: asked or told"'),
+        ("name: a\n'Description': >\n  Name: d", "name: a\n'description': >\n  Name: d"),
+        ("name: a\ndescription: d\nallowedTools:\n  - Read", "name: a\ndescription: d\nallowed-tools:\n  - Read"),
+        ("name: a\ndescription: d\nwhen-to-use: now # why", "name: a\ndescription: d\nwhen_to_use: now # why"),
+        ("name: a\ndescription: d\nuser_invocable:false", "name: a\ndescription: d\nuser-invocable: false"),
+        ("name: a\ndescription: d\n  userInvocable: false", "name: a\ndescription: d\nuser-invocable: false"),
+        ("  name: a\n  Description: d", "  name: a\n  description: d"),
+    ],
+)
+def test_a_variant_reads_as_the_standard_key_and_is_rewritten_to_it(typed, clean):
+    assert read(typed) == read(clean)
+    assert repaired(f"---\n{typed}\n---\n".encode(), "a").decode() == f"---\n{clean}\n---\n"
+
+
+def test_only_known_top_level_keys_are_renamed():
+    fields = read("name: a\ndescription: d\nmyKey: x\n_license: old\nMain: m\nmetadata:\n  Name: n")
+    assert list(fields) == ["name", "description", "myKey", "_license", "Main", "metadata"]
+    assert fields["metadata"] == {"Name": "n"}
+
+
+def test_a_variant_counts_in_flow_style():
+    assert read("{Name: a, description: d, userInvocable: no}") == {
+        "name": "a",
+        "description": "d",
+        "user-invocable": False,
+    }
+
+
+@pytest.mark.parametrize("order", [list, reversed])
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["disable-model-invocation: false", "disableModelInvocation: true"],
+        ["disable-model-invocation: true", "disableModelInvocation: false"],
+        ["Disable-Model-Invocation: false", "disable_model_invocation: perhaps"],
+        ["user-invocable: true", "user_invocable: false"],
+    ],
+)
+def test_forms_that_conflict_hide_the_skill_also_after_a_fix(tmp_path, lines, order):
+    assert "duplicate-key" in codes(load(tmp_path, skill_text("a", extra="\n".join(order(lines)) + "\n")))
+    cli("check", "--fix", tmp_path)
+    skill = Resolver(tmp_path, scopes=()).get("a")
+    assert not (skill.model_invocable and skill.user_invocable)
+
+
+def test_beside_a_variant_the_standard_key_counts():
+    assert read("Name: Example\nname: a\ndescription: d\nDescription: e") == {"name": "a", "description": "d"}
+
+
+def test_a_variant_counts_in_a_skill_json(tmp_path):
+    manifest = '{"Name": "a", "MAIN": "main.py", "disableModelInvocation": true}'
+    write_files(tmp_path, {"a/skill.json": manifest, "a/main.py": "", "a/inner/SKILL.md": skill_text("inner")})
+    resolver = Resolver(tmp_path, scopes=())
+    assert names(resolver.skills()) == ["a"]
+    assert not resolver.get("a").model_invocable
+    assert codes(resolver) == ["key-variant"] * 3
+
+
+def test_a_variant_counts_in_frontmatter_that_a_source_supplies():
+    class Listed(MemoryEntry):
+        frontmatter = MappingProxyType({"Name": "a", "Description": "d", "user_invocable": 0})
+
+    resolver = Resolver(Source(name="listing", scan=lambda: [Listed("a", {"SKILL.md": skill_text("a")})]), scopes=())
+    assert not resolver.get("a").user_invocable
+    assert codes(resolver) == ["key-variant"] * 3
+
+
+@pytest.mark.parametrize("key", ["License", "allowedTools"])
+def test_strict_mode_refuses_a_variant_as_the_specification_does(tmp_path, key):
+    write_skill(tmp_path, "a", extra=f"{key}: x\n")
+    with pytest.raises(SkillError, match="key-variant"):
+        Resolver(tmp_path, scopes=(), strict=True)
+
+
+WITHOUT_LIBYAML = "import sys; sys.modules['yaml._yaml'] = None\n"
+
+
+def test_without_libyaml_the_library_names_the_cause(tmp_path):
+    write_skill(tmp_path, "a")
+    program = f"""{WITHOUT_LIBYAML}
+from skillhost import Resolver, Skill, SkillhostError
+for attempt in (Resolver, Skill.from_path):
+    try:
+        attempt({str(tmp_path / "a")!r})
+    except SkillhostError as error:
+        print(error)
+"""
+    output = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
+    assert output.count("needs PyYAML with libyaml") == 2
+
+
+@pytest.mark.parametrize("command", [["list", "-s"], ["check"]])
+def test_without_libyaml_the_command_line_names_the_cause(tmp_path, command):
+    write_skill(tmp_path, "a")
+    program = WITHOUT_LIBYAML + "from skillhost.cli import main; main()"
+    done = subprocess.run([sys.executable, "-c", program, *command, tmp_path], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "needs PyYAML with libyaml" in done.stderr
+    assert "Traceback" not in done.stderr

@@ -1,19 +1,23 @@
 """What must hold for any bytes in a SKILL.md. Property tests, the corpus and the fuzzer share it."""
 
+from collections import namedtuple
+
 from skillhost import MemoryEntry
 from skillhost.authoring.fixing import repaired
 from skillhost.skills import frontmatter, manifest
 
+Reading = namedtuple("Reading", "name fields problems diagnostics")
+
 
 def read(data):
     entry = MemoryEntry("folder", {"SKILL.md": data})
-    name, fields, problems = reading = manifest.read(entry, whole=True)
-    return name, fields, problems, manifest.diagnostics(entry, reading)
+    parsed = manifest.read(entry, whole=True)
+    return Reading(parsed.name, parsed.fields, parsed.problems, manifest.diagnostics(entry, parsed))
 
 
 def body(data):
     text = frontmatter.decode(data)
-    return text[frontmatter.split(text)[2] :]
+    return text[frontmatter.split(text).body_start :]
 
 
 def assert_invariants(data):
@@ -26,8 +30,8 @@ def assert_invariants(data):
     assert name and name.isprintable() and fields["description"].strip()
     repr(fields).encode()
     fixed = repaired(data, name)
-    assert read(fixed)[0] == name
-    assert {"name": name, **read(fixed)[1]} == {"name": name, **fields}
+    assert read(fixed).name == name
+    assert {"name": name, **read(fixed).fields} == {"name": name, **fields}
     assert body(fixed) == body(data)
     assert repaired(fixed, name) == fixed
     assert problems or fixed == data

@@ -11,15 +11,20 @@ def split_tools(value: object) -> tuple[str, ...]:
     if text.startswith("[") and text.endswith("]"):
         text = text[1:-1]
     tools: list[list[str]] = []
-    depth, apart = 0, True
+    depth = 0
+    after_separator = True
     for token in _TOKEN.findall(text):
         if depth == 0 and (token[0] == "," or token[0].isspace()):
-            apart = True
+            after_separator = True
             continue
-        if not tools or (apart and token != "("):
+        if not tools or (after_separator and token != "("):
             tools.append([])
         tools[-1].append(token)
-        depth, apart = max(0, depth + (token == "(") - (token == ")")), False
+        after_separator = False
+        if token == "(":
+            depth += 1
+        elif token == ")" and depth:
+            depth -= 1
     names = ("".join(tool).strip("\"'") for tool in tools)
     return tuple(name for name in names if name not in ("", "-"))
 

@@ -17,7 +17,8 @@ def as_text(field: Field, comment: re.Pattern[str]) -> tuple[str, list[str]]:
     if block := BLOCK_INDICATOR.match(field.first):
         after = field.first[block.end() :]
         if YAML_COMMENT.match(after):
-            comments, after = [after, *comments], ""
+            comments.insert(0, after)
+            after = ""
         lines = [after, *textwrap.dedent("\n".join(rest)).split("\n")]
         return "\n".join(lines).strip() if block[1] == "|" else _fold(lines), comments
     lines = [field.first, *rest]
@@ -45,11 +46,18 @@ def _unquote(text: str) -> str:
         text = text[:-1]
     # Neither an escaped quote nor an apostrophe opens or closes anything.
     marks = re.compile(r'(?<!\\)"|"$' if quote == '"' else r"(?<!\w)'|'(?!\w)").finditer(text, 1)
-    opens = [text[mark.start() - 1] in " \n([" and text[mark.end() : mark.end() + 1].strip() != "" for mark in marks]
-    balanced, wrapped = len(opens) % 2 == 1, len(text) > 1 and text.endswith(quote)
-    begins_with_phrase = any(opens) and not opens[0] if wrapped else balanced
+    opens = [_opens_phrase(text, mark) for mark in marks]
+    balanced = len(opens) % 2 == 1
+    wrapped = len(text) > 1 and text.endswith(quote)
+    begins_with_phrase = (any(opens) and not opens[0]) if wrapped else balanced
     if begins_with_phrase:
         return text
     ends_with_phrase = any(opens) and not balanced and quote == '"'
     inner = text[1:-1] if wrapped and not ends_with_phrase else text[1:]
     return inner.replace('\\"', '"') if quote == '"' else inner.replace("''", "'")
+
+
+def _opens_phrase(text: str, mark: re.Match[str]) -> bool:
+    before = text[mark.start() - 1]
+    after = text[mark.end() : mark.end() + 1]
+    return before in " \n([" and after.strip() != ""

@@ -6,27 +6,35 @@
 import json
 import re
 import textwrap
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 from skillhost._util import limits
 from skillhost.skills.frontmatter import outline, prose
 from skillhost.skills.frontmatter.outline import TEXT_KEYS, Field
 from skillhost.skills.frontmatter.yaml_text import Loader, Problem, duplicate
 
-Rewrites = list[tuple[Field, list[str]]]
-"""Each field that had to be mended, with the lines that say the same in valid YAML."""
+
+class Rewrite(NamedTuple):
+    """A repair of the frontmatter: the lines that say what a field says, in valid YAML and with a standard key."""
+
+    field: Field
+    lines: list[str]
+
+
+Rewrites = list[Rewrite]
 
 _SURROGATE_PAIR = re.compile(r"\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _INDENT = re.compile(f"^(?:[{outline.INDENT}]+-\xa0?|[{outline.INDENT}]+)")
-_HASH = re.compile(r"(?<!\S)#(\S?)")
+_HASH = re.compile(r"(?<!\S)#(?P<next>\S?)")
 
 
 def recover(header: str, first_line: int, problems: list[Problem], rewrites: Rewrites) -> dict[str, Any]:
     """Keep every key that parses alone, and read the others as the text that was typed."""
     recovered: dict[str, Any] = {}
-    loader, after_stray_text = Loader(), False
+    loader = Loader()
+    after_stray_text = False
     for field in outline.fields(header):
         line = first_line + field.start
         values = None if field.lines[0].startswith("---") else _load(loader, field.lines, line, problems)
@@ -34,7 +42,8 @@ def recover(header: str, first_line: int, problems: list[Problem], rewrites: Rew
             problems.append(
                 Problem("yaml-recovered", line, f"The value of {field.key!r} is not valid YAML; read as typed.")
             )
-            rewrites.append((field, mended := _mend(field, loader, 0)))
+            mended = _mend(field, loader, 0)
+            rewrites.append(Rewrite(field, mended))
             values = _load(loader, mended, line, problems)
         elif values is None:
             problems.append(_stray(field, line))
@@ -51,10 +60,11 @@ def reread_text_keys(
     values: dict[str, Any], header: str, first_line: int, problems: list[Problem], rewrites: Rewrites
 ) -> None:
     """Valid YAML can still misread prose: `[TODO: x]` as a list, or `#12` as a comment."""
-    mended = {field.start for field, _ in rewrites}
+    mended = {rewrite.field.start for rewrite in rewrites}
     candidates = [field for field in outline.fields(header) if field.key in TEXT_KEYS and field.start not in mended]
     for key, field in {str(field.key): field for field in candidates}.items():
-        value, line = values.get(key), first_line + field.start
+        value = values.get(key)
+        line = first_line + field.start
         if value and not isinstance(value, str):
             problems.append(Problem("yaml-recovered", line, f"YAML does not take {key!r} for text; read as typed."))
         elif key == "description" and isinstance(value, str) and _is_cut_at_hash(field, value):
@@ -63,13 +73,28 @@ def reread_text_keys(
             continue
         field = _cleaned(field)
         values[key], _ = prose.as_text(field, prose.YAML_COMMENT)
-        rewrites.append((field, _quoted(field, prose.YAML_COMMENT)))
+        rewrites.append(Rewrite(field, _quoted(field, prose.YAML_COMMENT)))
+
+
+def rename_keys(header: str, renames: Mapping[str, str]) -> tuple[str, Rewrites]:
+    """The header with these top-level keys renamed, and a rewrite of each line that changed."""
+    lines = header.split("\n")
+    rewrites = []
+    for field in outline.fields(header):
+        if field.key in renames:
+            standard = renames[field.key]
+            lines[field.start] = lines[field.start].replace(field.key, standard, 1)
+            key_line = field.lines[0]
+            rewrites.append(Rewrite(field._replace(lines=[key_line]), [key_line.replace(field.key, standard, 1)]))
+    return "\n".join(lines), rewrites
 
 
 def _is_cut_at_hash(field: Field, value: str) -> bool:
     typed = "\n".join([field.first, *(line for line in field.lines[1:] if not line.startswith("#"))]).lstrip()
     found = _HASH.search(typed)
-    return bool(found and found[1] and typed[: found.start()].split() == value.split() and typed[0] not in "|>")
+    if not (found and found["next"]) or typed.startswith(("|", ">")):
+        return False
+    return typed[: found.start()].split() == value.split()
 
 
 def _stray(field: Field, line: int) -> Problem:
@@ -110,7 +135,9 @@ def _cleaned(field: Field) -> Field:
 
 
 def _attempts(field: Field, loader: Loader, depth: int) -> Iterator[list[str]]:
-    key, _, (_, *rest), first = field
+    key = field.key
+    first = field.first
+    rest = field.lines[1:]
     head = f"{_head(field)} {first}".rstrip()
     yield [head, *rest]
     if depth >= limits.YAML_DEPTH or (key in TEXT_KEYS and not depth):
@@ -130,14 +157,16 @@ def _mend_nested(lines: list[str], loader: Loader, depth: int) -> list[str] | No
     margin = opening[: len(opening) - len(opening.lstrip(" "))]
     text = "\n".join(line.removeprefix(margin) if line.startswith(margin) else line.lstrip() for line in lines)
     mended: list[str] = []
-    for part in outline.items(text) if opening.lstrip().startswith("-") else outline.fields(text + "\n"):
+    is_list = opening.lstrip().startswith("-")
+    parts = outline.items(text) if is_list else outline.fields(text + "\n")
+    for part in parts:
         mended += _mend(part, loader, depth + 1) if part.key else part.lines
     return textwrap.indent("\n".join(mended), margin).split("\n") if opening else None
 
 
 def _quoted(field: Field, comment: re.Pattern[str]) -> list[str]:
     text, comments = prose.as_text(field, comment)
-    blank = [""] * (not field.lines[-1].strip())
+    blank = [] if field.lines[-1].strip() else [""]
     return [f"{_head(field)} {json.dumps(text, ensure_ascii=False)}", *comments, *blank]
 
 

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from yaml import (
     AliasEvent,
-    CBaseLoader,
     MappingEndEvent,
     MappingStartEvent,
     ScalarEvent,
@@ -17,6 +16,14 @@ from yaml import (
 )
 
 from skillhost._util import limits
+from skillhost.errors import SkillhostError
+
+try:
+    from yaml.cyaml import CParser  # libyaml's event parser, without PyYAML's constructor and resolver
+
+    _Parser: Any = CParser
+except ImportError:
+    _Parser = None
 
 
 class Problem(NamedTuple):
@@ -27,7 +34,6 @@ class Problem(NamedTuple):
     message: str
 
 
-_Parser: Any = CBaseLoader.__mro__[1]  # libyaml's event parser, without PyYAML's constructor and resolver
 _MOST_PROBLEMS = 50
 _TOO_DEEP = f"nests deeper than {limits.YAML_DEPTH} levels"
 _STANDARD_TAGS = tuple(
@@ -36,12 +42,33 @@ _STANDARD_TAGS = tuple(
 
 
 class Refusal(Exception):
-    """The file cannot be a skill. Its arguments are a `Problem`."""
+    """A file cannot be read, or cannot be a skill. `problem` says why."""
+
+    def __init__(self, code: str, line: int | None, message: str) -> None:
+        super().__init__(code, line, message)
+        self.problem = Problem(code, line, message)
+
+
+class RichSyntax(NamedTuple):
+    """A use of YAML that goes beyond plain block style."""
+
+    line: int
+    """Counts from zero."""
+    name: str
+
+
+def require_libyaml() -> None:
+    if _Parser is None:
+        raise SkillhostError(
+            "skillhost needs PyYAML with libyaml, and this PyYAML was built without it. "
+            "Install a wheel: pip install --force-reinstall --only-binary :all: pyyaml"
+        )
 
 
 class Loader:
-    """Builds values from libyaml's events, because PyYAML's composer recurses in C and expands aliases without bound.
+    """A reader of YAML texts that builds their values from libyaml's events, within our limits.
 
+    PyYAML's own composer recurses in C and expands aliases without bound.
     The texts that one loader reads share their anchors, and one allowance for expanding them.
     """
 
@@ -53,9 +80,12 @@ class Loader:
 
     def load(self, text: str, first_line: int, problems: list[Problem]) -> Any:
         """The text's one document, or None if it is not valid YAML."""
-        self.text, self.first_line, self.problems = text, first_line, problems
+        self.text = text
+        self.first_line = first_line
+        self.problems = problems
         parser = _Parser(text)
-        self.next_event = next_event = parser.get_event
+        next_event = parser.get_event
+        self.next_event = next_event
         known = len(problems)
         try:
             next_event()
@@ -95,18 +125,18 @@ class Loader:
 
     def mapping(self, depth: int) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
-        next_event, build = self.next_event, self.build
+        next_event = self.next_event
         while type(event := next_event()) is not MappingEndEvent:
             # Most of a cold start is spent here, so plain scalars skip the call to `build`.
             if type(event) is ScalarEvent and not (event.tag or event.anchor):
                 key = event.value
-            elif type(key := build(event, depth)) is not str:
+            elif type(key := self.build(event, depth)) is not str:
                 raise YAMLError("a key must be text")
             if key in mapping and len(self.problems) < _MOST_PROBLEMS:
                 self.problems.append(duplicate(key, self.first_line + _line_of(event, self.text)))
             event = next_event()
             is_plain = type(event) is ScalarEvent and not (event.tag or event.anchor)
-            mapping[key] = event.value if is_plain else build(event, depth)
+            mapping[key] = event.value if is_plain else self.build(event, depth)
         return mapping
 
     def expand(self, value: Any, alias: Any, depth: int) -> Any:
@@ -123,13 +153,12 @@ class Loader:
         return Refusal("too-large", self.first_line + _line_of(event, self.text), f"The frontmatter {what}.")
 
 
-def first_rich_syntax(text: str) -> tuple[int, str] | None:
-    """The line, from zero, and the name of the first syntax that is beyond plain block-style YAML."""
+def first_rich_syntax(text: str) -> RichSyntax | None:
     with contextlib.suppress(YAMLError):
         for event in iter(_Parser(text).get_event, None):
             for attribute, name in (("flow_style", "flow style"), ("anchor", "an anchor"), ("tag", "a tag")):
                 if getattr(event, attribute, None):
-                    return _line_of(event, text), name
+                    return RichSyntax(_line_of(event, text), name)
     return None
 
 
