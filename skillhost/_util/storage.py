@@ -21,7 +21,8 @@ def cache_folder() -> Path:
 
 def project_folders() -> tuple[Path, ...]:
     """From the repository's root down to the working folder; outside a repository, the working folder alone."""
-    chain = (here := Path.cwd(), *here.parents)
+    here = Path.cwd()
+    chain = (here, *here.parents)
     root = next((index for index, folder in enumerate(chain) if os.path.exists(folder / ".git")), 0)
     return chain[root::-1]
 

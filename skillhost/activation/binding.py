@@ -6,7 +6,7 @@ import re
 import typing
 from collections.abc import Callable, Mapping
 from inspect import Parameter
-from typing import Any
+from typing import Any, NamedTuple
 
 import docstring_parser
 import pydantic
@@ -26,6 +26,13 @@ _IN_JSON_TERMS = {
 }
 
 
+class CallArguments(NamedTuple):
+    """What a tool's function is called with."""
+
+    positional: list[Any]
+    keywords: dict[str, Any]
+
+
 class BoundTool:
     """A tool that is ready to be offered and called. Raises if it can have no schema."""
 
@@ -38,7 +45,8 @@ class BoundTool:
         parameters = _parameters(handler, target)
         self.context_names = [p.name for p in parameters if _is_context(p.annotation)]
         self._positional = [p.name for p in parameters if p.kind is Parameter.POSITIONAL_ONLY]
-        schema, self._validate = _schema_and_check(tool, [p for p in parameters if p.name not in self.context_names])
+        for_model = [parameter for parameter in parameters if parameter.name not in self.context_names]
+        schema, self._validate = _schema_and_check(tool, for_model)
         self.parameters = portable(schema)
 
         doc = docstring_parser.parse(sendable(inspect.getdoc(target) or ""))
@@ -58,10 +66,11 @@ class BoundTool:
             ]
             raise InvalidArgumentsError(shorten(f"Invalid arguments. {'; '.join(problems)}.", 2000)) from error
 
-    def arrange(self, arguments: dict[str, Any], context: ToolContext | None) -> tuple[list[Any], dict[str, Any]]:
-        """The positional and keyword arguments for `function`."""
+    def arrange(self, arguments: dict[str, Any], context: ToolContext | None) -> CallArguments:
+        """The arguments for `function`, from the model's and the context."""
         keywords = arguments | dict.fromkeys(self.context_names, context)
-        return [keywords.pop(name) for name in self._positional], keywords
+        positional = [keywords.pop(name) for name in self._positional]
+        return CallArguments(positional, keywords)
 
 
 def _parameters(handler: Callable[..., Any], target: Any) -> list[Parameter]:

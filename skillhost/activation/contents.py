@@ -1,8 +1,6 @@
 """Reading a skill and checking its trust, which runs none of its code, and then activating what was read."""
 
 import contextlib
-import os
-import posixpath
 from collections.abc import Callable
 
 import attrs
@@ -56,16 +54,12 @@ class SkillContents:
         return self._grant.any_content or self._digest in self._grant.digests
 
     def _tool_files(self) -> dict[str, bytes]:
-        """The files whose change calls for loading the tools again: the code, and data that it may read on import."""
-        if not self._loading.loaders:
-            return {}
-        code = {path: self._read(path) for path in self._files if path.endswith((".py", "mcp.json"))}
-        python = b"".join(source for path, source in code.items() if path.endswith(".py"))
-        for path in self._files:
-            if path not in code and (path.startswith("tools/") or os.fsencode(posixpath.basename(path)) in python):
-                with contextlib.suppress(SkillError):  # one that is too large for us may still serve the tool
-                    code[path] = self._read(path)
-        return code
+        """The files whose change calls for loading the tools again."""
+        contents = {}
+        for path in self._loading.tool_files():
+            with contextlib.suppress(SkillError):  # one that is too large for us may still serve the tool
+                contents[path] = self._read(path)
+        return contents
 
     def _read(self, path: str) -> bytes:
         return self._copied[path] if self._copied and path in self._copied else self._skill.read_listed(path)

@@ -34,6 +34,8 @@ def portable(schema: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class _Converter:
+    """The rewriting of one schema, which keeps track of the definitions that it could not inline."""
+
     def __init__(self, schema: Mapping[str, Any]) -> None:
         self._definitions = {**schema.get("definitions", {}), **schema.get("$defs", {})}
         self._referred_to: set[str] = set()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from skillhost._util.log import WARNING, log
+from skillhost._util.log import logger
 from skillhost._util.text import quoted
 from skillhost.diagnostics.diagnostic import Diagnostic, describe, report
 from skillhost.hooks.contributions import ToolLoader
@@ -20,13 +20,14 @@ if TYPE_CHECKING:
 
 
 class ToolLoading:
-    """Making one runs none of the skill's code; `load` does."""
+    """The loading of one skill's tools, with its results. Making one runs none of the skill's code; `load` does."""
 
-    def __init__(self, host: PluginRegistry, skill: Skill) -> None:
-        self._host, self._skill = host, skill
+    def __init__(self, registry: PluginRegistry, skill: Skill) -> None:
+        self._registry = registry
+        self._skill = skill
         self.tools: dict[str, BoundTool] = {}
         self.problems: list[Diagnostic] = []
-        self.loaders = [loader for loader in host.contributions(ToolLoader) if self._applies(loader)]
+        self.loaders = [loader for loader in registry.contributions(ToolLoader) if self._applies(loader)]
 
     def declared_names(self) -> list[str]:
         names: list[str] = []
@@ -36,6 +37,22 @@ class ToolLoading:
             except Exception as error:
                 self._failed(loader, error)
         return names
+
+    def tool_files(self) -> list[str]:
+        """The skill's files whose change calls for loading its tools again."""
+        if not self.loaders:
+            return []
+        files = self._skill.files()
+        wanted = {path for loader in self.loaders for path in self._depends_on(loader, files)}
+        return [path for path in files if path in wanted]
+
+    def _depends_on(self, loader: ToolLoader, files: list[str]) -> list[str]:
+        if loader.depends_on:
+            try:
+                return list(loader.depends_on(self._skill))
+            except Exception as error:
+                self._failed(loader, error)
+        return [path for path in files if not path.lower().endswith((".md", ".markdown"))]
 
     def load(self, runnable: Skill) -> None:
         for loader in self.loaders:
@@ -68,12 +85,14 @@ class ToolLoading:
             self._failed(loader, error, tool)
 
     def _failed(self, loader: ToolLoader, error: BaseException, tool: Tool | None = None) -> None:
-        what = f"The tool {quoted(tool.name)}" if tool else f"The tool loader {self._host.provider(loader)}"
+        what = f"The tool {quoted(tool.name)}" if tool else f"The tool loader {self._registry.provider(loader)}"
         self._report(loader, attrs.evolve(report("tool-failed", f"{what} failed: {describe(error)}"), exception=error))
 
     def _report(self, loader: ToolLoader, problem: Diagnostic) -> None:
-        skill, provider = self._skill, self._host.provider(loader)
-        log(WARNING, "tools failed to load", skill=skill.name, cause=problem.message, exc_info=problem.exception)
+        skill = self._skill
+        provider = self._registry.provider(loader)
+        log = logger.bind(skill=skill.name, plugin=provider)
+        log.warning("tools failed to load", cause=problem.message, exc_info=problem.exception)
         self.problems.append(
             attrs.evolve(problem, path=problem.path or skill.location, skill=skill.name, provider=provider)
         )

@@ -26,8 +26,10 @@ Packs = Callable[[], Sequence[Pack]]
 
 @hookimpl
 def skillhost_sources(context: HookContext) -> Iterator[Source | SourceOpener]:
-    def open(spelling: str) -> Source | None:
-        return _open(spelling.removeprefix("pkg:"), context.packs) if spelling.startswith("pkg:") else None
+    def open(source_string: str) -> Source | None:
+        if not source_string.startswith("pkg:"):
+            return None
+        return _open(source_string.removeprefix("pkg:"), context.packs)
 
     yield SourceOpener(name="pkg", open=open, open_offline=open)
     # One source for them all, so that a refresh finds the packs that were installed since the start.
@@ -35,12 +37,15 @@ def skillhost_sources(context: HookContext) -> Iterator[Source | SourceOpener]:
 
 
 class _Scanner:
+    """The `scan` of a source whose skills lie in installed packs, which may come and go between scans."""
+
     def __init__(self, packs: Packs) -> None:
         self._packs = packs
         self._scanners: dict[Pack, list[FolderScanner]] = {}
 
     def __call__(self) -> list[SkillEntry | Diagnostic]:
-        self._scanners = scanners = {pack: self._scanners.get(pack) or _scanners_of(pack) for pack in self._packs()}
+        scanners = {pack: self._scanners.get(pack) or _scanners_of(pack) for pack in self._packs()}
+        self._scanners = scanners
         return [item for pack in scanners for item in _scan(pack, scanners[pack])]
 
 

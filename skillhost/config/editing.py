@@ -7,17 +7,17 @@ from pathlib import Path
 import tomlkit
 
 from skillhost._util.storage import editing, write_atomically
-from skillhost.config import loading as config
+from skillhost.config import loading
 
 
 @contextlib.contextmanager
 def edit_config(path: Path) -> Iterator[tomlkit.TOMLDocument]:
     """Yields the file's document and writes it back atomically, if it changed. Other editors wait their turn."""
     with editing(path):
-        text = f"version = {config.VERSION}\n"
+        text = f"version = {loading.VERSION}\n"
         if path.exists():
-            config.read(path)  # a broken file gets its clear error, and is left alone
-            text = config.read_text(path)
+            loading.read(path)  # a broken file gets its clear error, and is left alone
+            text = loading.read_text(path)
         document = tomlkit.parse(text)
         yield document
         if (edited := tomlkit.dumps(document)) != text:

@@ -42,6 +42,8 @@ class Layer:
 
 @attrs.frozen
 class Config:
+    """The settings that apply to one resolver: the user's, the project's and the host's own."""
+
     layers: tuple[Layer, ...] = ()
     """From lowest precedence to highest."""
 
@@ -99,9 +101,9 @@ def read(path: Path) -> Mapping[str, Any]:
     import tomllib
 
     text = read_text(path)
-    kind, parse = ("JSON", json.loads) if path.suffix.lower() == ".json" else ("TOML", tomllib.loads)
+    kind = "JSON" if path.suffix.lower() == ".json" else "TOML"
     try:
-        data = parse(text)
+        data = json.loads(text) if kind == "JSON" else tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"{path}: the file is not valid {kind}: {error}.") from None
     return _checked(data, str(path))

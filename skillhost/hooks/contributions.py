@@ -15,7 +15,7 @@ _CALLABLE: Any = attrs.validators.is_callable()
 
 @attrs.frozen(kw_only=True)
 class Contribution:
-    """Contributions of one kind are used in order of falling `priority`, then of `name`."""
+    """A record that a hook yields. Those of one kind are used in order of falling `priority`, then of `name`."""
 
     name: str = attrs.field(validator=attrs.validators.matches_re(r".+"))
     priority: int = attrs.field(default=0, validator=attrs.validators.instance_of(int))
@@ -30,7 +30,7 @@ class Source(Contribution):
     scope: Literal["installed", "user", "project"] = attrs.field(
         default="installed", validator=attrs.validators.in_(("installed", "user", "project"))
     )
-    """The scope that brings a standing source in."""
+    """The scope that brings a default source in."""
     remote: bool = False
     """A remote skill never shadows a local one, and its code is withheld until trusted."""
     label: str | None = None
@@ -41,10 +41,10 @@ class Source(Contribution):
 
 @attrs.frozen(kw_only=True)
 class SourceOpener(Contribution):
-    """Turns a spelling such as `s3://bucket/skills` into a source."""
+    """Turns a source string such as `s3://bucket/skills` into a source."""
 
     open: Callable[[str], Source | None] = attrs.field(validator=_CALLABLE)
-    """Returns None for a spelling that is not its own, and raises `SourceError` for a wrong one."""
+    """Returns None for a source string that is not its own, and raises `SourceError` for a wrong one."""
     open_offline: Callable[[str], Source | None] | None = None
     """Used in place of `open` for a project's config, which must never cause a download or run a command."""
 
@@ -70,6 +70,8 @@ class ToolLoader(Contribution):
     """Whether the skill has anything for this loader. It sees untrusted skills, so it runs none of their code."""
     declares: Callable[[Skill], Iterable[str]] | None = None
     """The tool names that can be told without running code, so that a model can be sent to the right skill."""
+    depends_on: Callable[[Skill], Iterable[str]] | None = None
+    """The files whose change loads the tools again and voids a pending approval. By default, all but Markdown."""
     clean_up: Callable[[], object] | None = None
     """Called after a refresh, and when a view or resolver closes, to free what skills that are gone have left."""
     close: Callable[[], object] | None = None

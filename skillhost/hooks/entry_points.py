@@ -5,7 +5,7 @@ import re
 import sys
 import time
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 import attrs
 
@@ -16,12 +16,16 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-PLUGINS, PACKS, COMMANDS = "skillhost", "skillhost.skills", "skillhost.commands"
+PLUGINS = "skillhost"
+PACKS = "skillhost.skills"
+COMMANDS = "skillhost.commands"
 _INSTALL_NS = 10_000_000_000
 
 
 @attrs.frozen
 class Registration:
+    """An entry point in one of our groups, with the distribution that declares it."""
+
     entry_point: "EntryPoint"
     distribution: str
     version: str
@@ -30,6 +34,13 @@ class Registration:
         module, _, attribute = self.entry_point.value.partition(":")
         loaded = sys.modules.get(module)
         return loaded is not None and target is (getattr(loaded, attribute, None) if attribute else loaded)
+
+
+class Registrations(NamedTuple):
+    """Every registration that is installed, and a problem for each distribution whose metadata is broken."""
+
+    found: list[Registration]
+    problems: list[Diagnostic]
 
 
 @attrs.frozen(kw_only=True)
@@ -67,7 +78,7 @@ def name_and_version(distribution: "IDistribution") -> tuple[str, str]:
     return metadata["Name"], metadata["Version"]
 
 
-def registrations() -> tuple[list[Registration], list[Diagnostic]]:
+def registrations() -> Registrations:
     """Our entry points, in an order that owes nothing to the file system."""
     by_distribution: dict[str, list[Registration]] = {}
     problems = set()
@@ -81,7 +92,8 @@ def registrations() -> tuple[list[Registration], list[Diagnostic]]:
             folder = str(getattr(distribution, "_path", "")) or None
             problems.add(report("bad-distribution", f"Its metadata is broken: {describe(error)}.", path=folder))
     found = [registration for group in by_distribution.values() for registration in group]
-    return sorted(found, key=lambda item: (item.entry_point.name, item.distribution)), sorted(problems, key=str)
+    found.sort(key=lambda item: (item.entry_point.name, item.distribution))
+    return Registrations(found, sorted(problems, key=str))
 
 
 def _mentions_us(distribution: "IDistribution") -> bool:
@@ -94,17 +106,21 @@ def _mentions_us(distribution: "IDistribution") -> bool:
 
 
 class UntilNextInstall(Generic[T]):
-    """Keeps a function's result until something is installed, upgraded or uninstalled."""
+    """A function whose result is kept until something is installed, upgraded or uninstalled."""
 
     def __init__(self, compute: Callable[[], T]) -> None:
         self._compute = compute
         self._kept: tuple[object, T] | None = None
 
     def __call__(self) -> T:
-        kept, stamp = self._kept, [_stamp(folder) for folder in sys.path]
-        if kept is None or kept[0] != stamp:
-            kept = self._kept = (stamp, self._compute())
-        return kept[1]
+        stamp = [_stamp(folder) for folder in sys.path]
+        if self._kept is not None:
+            kept_stamp, result = self._kept
+            if kept_stamp == stamp:
+                return result
+        result = self._compute()
+        self._kept = (stamp, result)  # one assignment, since threads share it
+        return result
 
 
 def _stamp(folder: str) -> object:

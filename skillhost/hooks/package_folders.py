@@ -21,12 +21,13 @@ CONVENTION = ".agents/skills"
 
 def pack_of(registration: Registration) -> Pack:
     """Its `folders` are empty when the entry point names no installed package."""
-    package, owner = registration.entry_point.value.partition(":")[0].strip(), registration.entry_point.dist
+    package = registration.entry_point.value.partition(":")[0].strip()
+    owner = registration.entry_point.dist
     folders = package_folders(package, owner)
     own_skills = None
     if owner and not any(os.path.exists(os.path.join(folder, "__init__.py")) for folder in folders):
         listed = _recorded(owner, package.replace(".", "/") + "/")
-        manifests = [path for path in listed if find_manifest([path.rpartition("/")[2]])]
+        manifests = [path for path in listed if find_manifest([os.path.basename(path)])]
         own_skills = frozenset(os.path.realpath(os.path.dirname(_located(owner, path))) for path in manifests) or None
     return Pack(
         package=package,

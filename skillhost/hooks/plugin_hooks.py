@@ -1,4 +1,4 @@
-"""Asking one plugin for its contributions. Any mistake of the plugin's is raised, for the host to attribute."""
+"""Asking one plugin for its contributions. Any mistake of the plugin's is raised, for the registry to attribute."""
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -17,10 +17,14 @@ from skillhost.hooks.specs import HookContext
 
 
 class PluginHooks:
+    """The hooks that one plugin implements, checked and ready to be called."""
+
     def __init__(self, plugin: object) -> None:
         # A manager for each plugin, so that pluggy's all-or-nothing calls fail for that plugin alone.
         self._manager = pluggy.PluginManager("skillhost")
         self._manager.add_hookspecs(specs)
+        self.asking_for_order: list[str] = []
+        """The functions marked `tryfirst` or `trylast`, which cannot work with one manager for each plugin."""
         self.names = self._implemented(plugin)
         self._manager.register(plugin)
 
@@ -43,13 +47,18 @@ class PluginHooks:
         for name in dir(plugin):
             if not inspect.isroutine(inspect.getattr_static(plugin, name, None)):
                 continue
-            if (options := self._manager.parse_hookimpl_opts(plugin, name)) is None:
+            options = self._manager.parse_hookimpl_opts(plugin, name)
+            if options is None:
                 if name.startswith("skillhost_"):
                     raise TypeError(f"{name} lacks the @skillhost.hookimpl decorator")
                 continue
             hook = options.get("specname") or name
             if hook not in specs.YIELDS and not options.get("optionalhook"):
                 raise TypeError(f"there is no hook {hook}.{suggestion(hook, specs.YIELDS)}")
+            if options.get("wrapper") or options.get("hookwrapper"):
+                raise TypeError(f"{name} is a hook wrapper, but each plugin is called alone, so it would wrap nothing")
+            if options.get("tryfirst") or options.get("trylast"):
+                self.asking_for_order.append(name)
             _refuse_async(name, getattr(plugin, name))
             hooks.add(hook)
         if not hooks:
@@ -99,4 +108,5 @@ def _fits(value: object, default: object) -> bool:
     for kind in (list | tuple, Mapping):
         if isinstance(default, kind):
             return isinstance(value, kind)
-    return default is None or type(value) is type(default) or (type(value), type(default)) == (int, float)
+    is_whole_number_for_float = type(value) is int and type(default) is float
+    return default is None or type(value) is type(default) or is_whole_number_for_float

@@ -1,13 +1,13 @@
-"""The plugin host: loads each plugin under a guard and keeps its contributions, whole or not at all."""
+"""Loading each plugin under a guard, and keeping its contributions, whole or not at all."""
 
 import functools
 import time
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import attrs
 
-from skillhost._util.log import WARNING, log
+from skillhost._util.log import logger
 from skillhost._util.sync_async import KeepingLoops
 from skillhost._util.text import quoted, suggestion
 from skillhost.config.loading import Config, unknown_keys
@@ -47,20 +47,31 @@ class Plugin:
         return any(own and normalize(own) == normalize(str(name)) for own in (self.name, self.distribution))
 
 
+class _InstalledPack(NamedTuple):
+    """A pack's entry point, and what was found there."""
+
+    record: Plugin
+    pack: Pack | None
+    """None if it is blocked or broken."""
+
+
 class PluginRegistry:
+    """The plugins of one resolver and its views, with what they contribute and what went wrong in loading them."""
+
     def __init__(self, builtins: Mapping[str, object], given: Iterable[object], config: Config, **facts: Any) -> None:
         """`facts` are the fields of `HookContext` that the resolver knows."""
-        self._config, self._blocked = config, config.blocked()
+        self._config = config
+        self._blocked = config.blocked()
         self._registrations = entry_points.UntilNextInstall(entry_points.registrations)
         self._packs = entry_points.UntilNextInstall(self._locate_packs)
         self._context = functools.partial(HookContext, packs=self._usable_packs, **facts)
         self._plugins: list[Plugin] = []
         self.blocking = KeepingLoops()
         self._providers: dict[tuple[type, str], Plugin] = {}
-        registrations, problems = self._registrations()
-        self.diagnostics = list(problems)
+        registrations = self._registrations()
+        self.diagnostics = list(registrations.problems)
 
-        registered = [found for found in registrations if found.entry_point.group == entry_points.PLUGINS]
+        registered = [found for found in registrations.found if found.entry_point.group == entry_points.PLUGINS]
         for name, module in builtins.items():
             self._add(Plugin(name=name, distribution=_RUNTIME), _giving(module))
         for plugin in given:
@@ -70,7 +81,8 @@ class PluginRegistry:
         for found in registered:
             self._add(_record(found), found.entry_point.load)
         if "installed" in facts["scopes"]:
-            self.diagnostics += [_failure(record, record.failure) for record, _ in self._packs() if record.failure]
+            records = [installed.record for installed in self._packs()]
+            self.diagnostics += [_failure(record, record.failure) for record in records if record.failure]
         self._check_config()
         self._observers = self.contributions(Observer)
         self.observed = bool(self._observers)
@@ -93,7 +105,7 @@ class PluginRegistry:
             try:
                 observer.notify(event if observer.with_arguments else attrs.evolve(event, arguments=None))
             except (Exception, SystemExit) as error:
-                log(WARNING, "observer failed", plugin=self.provider(observer), exc_info=error)
+                logger.warning("observer failed", plugin=self.provider(observer), exc_info=error)
 
     def clean_up_tool_loaders(self) -> None:
         for loader in self.contributions(ToolLoader):
@@ -109,7 +121,7 @@ class PluginRegistry:
             if function:
                 function()
         except Exception as error:
-            log(WARNING, failure, plugin=self.provider(owner), exc_info=error)
+            logger.warning(failure, plugin=self.provider(owner), exc_info=error)
 
     def _add(self, plugin: Plugin, load: Callable[[], object]) -> None:
         if any(map(plugin.answers_to, self._blocked)):
@@ -121,9 +133,10 @@ class PluginRegistry:
             settings = Settings(plugin.answers_to, hooks.names, self._config.layers)
             contributions = tuple(hooks.contributions(self._context(settings=settings)))
             self.diagnostics += settings.diagnostics()
+            self.diagnostics += [_order_ignored(plugin, function) for function in hooks.asking_for_order]
             problem = self._clash(plugin, contributions)
         except (Exception, SystemExit) as error:
-            log(WARNING, "plugin failed", plugin=str(plugin), exc_info=error)
+            logger.warning("plugin failed", plugin=str(plugin), exc_info=error)
             problem = attrs.evolve(_failure(plugin, f"The plugin {plugin} failed: {describe(error)}"), exception=error)
         plugin = attrs.evolve(plugin, seconds=time.perf_counter() - started)
         if problem:
@@ -142,25 +155,26 @@ class PluginRegistry:
             taken[kind, name] = plugin
         return None
 
-    def _locate_packs(self) -> list[tuple[Plugin, Pack | None]]:
-        registrations, _ = self._registrations()
+    def _locate_packs(self) -> list[_InstalledPack]:
+        registrations = self._registrations().found
         return [self._locate(found) for found in registrations if found.entry_point.group == entry_points.PACKS]
 
-    def _locate(self, found: Registration) -> tuple[Plugin, Pack | None]:
-        record, started = attrs.evolve(_record(found), kind="pack"), time.perf_counter()
+    def _locate(self, found: Registration) -> _InstalledPack:
+        record = attrs.evolve(_record(found), kind="pack")
+        started = time.perf_counter()
         if any(map(record.answers_to, self._blocked)) or "packs" in self._blocked:
-            return attrs.evolve(record, status="blocked"), None
+            return _InstalledPack(attrs.evolve(record, status="blocked"), None)
         pack = pack_of(found)
         if not pack.folders:
             failure = f"The pack {record} names {quoted(pack.package)}, which is not an installed package."
-            return attrs.evolve(record, status="failed", failure=failure), None
-        return attrs.evolve(record, seconds=time.perf_counter() - started), pack
+            return _InstalledPack(attrs.evolve(record, status="failed", failure=failure), None)
+        return _InstalledPack(attrs.evolve(record, seconds=time.perf_counter() - started), pack)
 
     def _usable_packs(self) -> list[Pack]:
-        return [pack for _, pack in self._packs() if pack]
+        return [installed.pack for installed in self._packs() if installed.pack]
 
     def _records(self) -> list[Plugin]:
-        return [*self._plugins, *(record for record, _ in self._packs())]
+        return [*self._plugins, *(installed.record for installed in self._packs())]
 
     def _check_config(self) -> None:
         plugins = self._records() if self._config.layers else []
@@ -190,6 +204,11 @@ def _record(found: Registration) -> Plugin:
 
 def _failure(plugin: Plugin, message: str) -> Diagnostic:
     return report("plugin-failed", message, provider=str(plugin))
+
+
+def _order_ignored(plugin: Plugin, function: str) -> Diagnostic:
+    message = f"tryfirst and trylast have no effect on {function} of the plugin {plugin}; use priority=."
+    return report("hook-order-ignored", message, provider=str(plugin))
 
 
 def _key(contribution: Contribution) -> tuple[type, str]:

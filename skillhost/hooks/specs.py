@@ -1,4 +1,4 @@
-"""The hooks. Each is called once, when the host is built, and yields records."""
+"""The hooks. Each is called once, when a resolver is built, and yields records."""
 
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -21,7 +21,7 @@ class HookContext:
     app: str
     """The host's name for its user folder, `~/.config/<app>`."""
     scopes: frozenset[str]
-    """The standing places that the host asked for."""
+    """The scopes whose default sources the host asked for."""
     strict: bool
     """Whether the resolver raises on a departure from the specification."""
     project_folders: tuple[Path, ...]
@@ -34,7 +34,7 @@ class HookContext:
 
 @hookspec
 def skillhost_sources(context: HookContext) -> Iterable[Source | SourceOpener]:
-    """Standing sources, and openers for a spelling such as `s3://`."""
+    """Default sources, and openers for a source string such as `s3://`."""
     raise NotImplementedError
 
 

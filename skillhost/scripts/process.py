@@ -15,6 +15,8 @@ _DRAIN_SECONDS = 2.0
 
 @attrs.frozen
 class Outcome:
+    """How a process ended, and what it wrote."""
+
     exit_code: int | None
     """None if the time limit ended it."""
     stdout: str
@@ -22,8 +24,12 @@ class Outcome:
 
 
 class _Capture:
+    """The start and the end of one output stream, within a limit in bytes."""
+
     def __init__(self, limit: int) -> None:
-        self.half, self.dropped, self.data = limit // 2, 0, bytearray()
+        self.half = limit // 2
+        self.dropped = 0
+        self.data = bytearray()
 
     def add(self, chunk: bytes) -> None:
         self.data += chunk
@@ -37,12 +43,17 @@ class _Capture:
 
 
 class _Watcher(asyncio.SubprocessProtocol):
+    """The listener to a child process, which keeps its output and signals its end."""
+
     def __init__(self, limit: int) -> None:
-        self.output = {1: _Capture(limit), 2: _Capture(limit)}
-        self.exited, self.drained = asyncio.Event(), asyncio.Event()
+        self.stdout = _Capture(limit)
+        self.stderr = _Capture(limit)
+        self.exited = asyncio.Event()
+        self.drained = asyncio.Event()
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
-        self.output[fd].add(data)
+        capture = self.stdout if fd == 1 else self.stderr
+        capture.add(data)
 
     def process_exited(self) -> None:
         self.exited.set()
@@ -66,7 +77,7 @@ async def run_process(
             await _wait(watcher.drained, _DRAIN_SECONDS)
         finally:
             transport.close()
-    return Outcome(exit_code, watcher.output[1].text(), watcher.output[2].text())
+    return Outcome(exit_code, watcher.stdout.text(), watcher.stderr.text())
 
 
 async def _wait(event: asyncio.Event, seconds: float) -> None:

@@ -1,39 +1,27 @@
-"""Which of a skill's files are scripts, and how one is run."""
+"""Running one of a skill's scripts on this machine."""
 
 import os
 import posixpath
 import re
 import sys
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import attrs
 
 from skillhost._util.text import quoted
 from skillhost.errors import ToolError
+from skillhost.scripts.detection import INTERPRETERS, NOT_CODE
+from skillhost.scripts.detection import is_script_path as is_script_path
+from skillhost.scripts.detection import scripts_of as scripts_of
 from skillhost.skills.skill import Skill
 from skillhost.tools import Result
 
 if TYPE_CHECKING:
     from skillhost.scripts.process import Outcome
 
-_INTERPRETERS = {
-    ".py": (sys.executable,),
-    ".sh": ("bash",),
-    ".bash": ("bash",),
-    ".js": ("node",),
-    ".mjs": ("node",),
-    ".cjs": ("node",),
-    ".ts": ("node",),
-    ".rb": ("ruby",),
-    ".pl": ("perl",),
-    ".ps1": ("pwsh", "-NonInteractive", "-File"),
-}
-# These run by their `#!` line, or by an interpreter that the host names.
-_OTHER_SUFFIXES = ("", ".zsh", ".fish", ".mts", ".tsx", ".php", ".lua", ".r", ".R", ".jl", ".go", ".swift", ".awk")
-_NOT_CODE = ("assets/", "references/", "templates/", "examples/", "tests/")
 _INHERITED = (
     *("PATH", "HOME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR", "SSL_CERT_FILE", "SSL_CERT_DIR"),
     *("XDG_CACHE_HOME", "UV_CACHE_DIR"),
@@ -41,39 +29,21 @@ _INHERITED = (
 )
 _INLINE_METADATA = re.compile(rb"(?m)^(\xef\xbb\xbf)?# /// script\r?$")
 _NO_UV = "\n[The script declares packages, which are installed for it only when uv is installed.]"
-_ACTS_WHEN_RUN = re.compile(rb"(?m)__main__|sys\.argv|argparse|^(print|main)\(|\A#!")
+_INTERPRETERS = INTERPRETERS
+_NOT_CODE = NOT_CODE
 
 
-def scripts_of(skill: Skill, files: Iterable[str]) -> list[str]:
-    return [path for path in files if _is_script(skill, path)]
+class _Interpreter(NamedTuple):
+    """What runs a script."""
 
-
-def is_script_path(path: str) -> bool:
-    """Whether a file of that name and place can be a script."""
-    suffix = posixpath.splitext(path)[1]
-    if path.startswith("scripts/"):
-        return (suffix in _INTERPRETERS or suffix in _OTHER_SUFFIXES) and not path.endswith("/__init__.py")
-    return suffix in _INTERPRETERS and not path.startswith(_NOT_CODE)
-
-
-def _is_script(skill: Skill, path: str) -> bool:
-    beside_tools = path.startswith("tools/") or (skill.packaged and not path.startswith("scripts/"))
-    return is_script_path(path) and (not (beside_tools and path.endswith(".py")) or _is_script_among_tools(skill, path))
-
-
-def _is_script_among_tools(skill: Skill, path: str) -> bool:
-    """A file that defines tools is no script: its `__main__` block would be a way round their approval."""
-    from skillhost.skills.python_syntax import defined_tools
-
-    if skill.entry.frontmatter is not None:
-        return True  # it is fetched on demand; once trusted, its copy is judged
-    source = skill.entry.read(path, sys.maxsize)
-    return bool(_ACTS_WHEN_RUN.search(source)) and defined_tools(source) is None
+    command: list[str]
+    wants_uv: bool
+    """Whether the script declares packages, so that uv should make an environment for it instead."""
 
 
 @attrs.frozen(kw_only=True)
 class ScriptRunner:
-    """Runs a script as a child process, with no shell. Any callable of the same signature can take its place."""
+    """The default script runner: a child process, with no shell. Any callable like it can take its place."""
 
     interpreters: Mapping[str, Sequence[str]] = attrs.field(factory=dict)
     """Commands by suffix, such as `{".py": ["/opt/venv/bin/python"]}`, over the defaults."""
@@ -91,33 +61,36 @@ class ScriptRunner:
         from skillhost.scripts.process import run_process
 
         assert skill.path
-        file, env = skill.path / script, self._environment(skill)
+        file = skill.path / script
+        env = self._environment(skill)
         deadline = time.monotonic() + self.timeout
 
         async def run(command: Sequence[str], cwd: str | os.PathLike[str] | None) -> "Outcome":
             return await run_process(command, cwd, env, deadline - time.monotonic(), self.max_output)
 
-        interpreter, wants_uv = await asyncio.to_thread(self._interpreter, file, env.get("PATH"))
-        uv = await asyncio.to_thread(_find_uv, env.get("PATH")) if wants_uv else None
+        interpreter = await asyncio.to_thread(self._interpreter, file, env.get("PATH"))
+        command = interpreter.command
+        uv = await asyncio.to_thread(_find_uv, env.get("PATH")) if interpreter.wants_uv else None
         if uv:
             # Not `uv run`, nor in the workspace: uv would start any `.venv/bin/python` that it finds there.
             for step in (("sync", "--quiet"), ("python", "find")):
                 outcome = await run([uv, *step, "--no-config", "--script", str(file)], sys.prefix)
                 if outcome.exit_code != 0:
                     return self._result(outcome)
-            interpreter = [outcome.stdout.strip()]
-        result = self._result(await run([*interpreter, str(file), *args], self.cwd))
-        return attrs.evolve(result, text=result.text + _NO_UV) if result.is_error and wants_uv and not uv else result
+            command = [outcome.stdout.strip()]
+        result = self._result(await run([*command, str(file), *args], self.cwd))
+        if result.is_error and interpreter.wants_uv and not uv:
+            return attrs.evolve(result, text=result.text + _NO_UV)
+        return result
 
     def _environment(self, skill: Skill) -> dict[str, str]:
         env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         env |= {"PYTHONUTF8": "1", "PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1"}
         return env | {"SKILL_DIR": str(skill.path), "CLAUDE_SKILL_DIR": str(skill.path), **self.env}
 
-    def _interpreter(self, script: Path, search_path: str | None) -> tuple[list[str], bool]:
-        """The script's command, and whether uv should make an environment for it instead."""
+    def _interpreter(self, script: Path, search_path: str | None) -> _Interpreter:
         source = script.read_bytes()
-        command = self.interpreters.get(script.suffix) or _INTERPRETERS.get(script.suffix)
+        command = self.interpreters.get(script.suffix) or INTERPRETERS.get(script.suffix)
         if not command and source.startswith(b"#!"):
             command = _shebang(source)
         if not command:
@@ -126,7 +99,7 @@ class ScriptRunner:
         if not (interpreter := _find(program, search_path)):
             raise ToolError(f"{quoted(script.name)} needs {program}, which is not installed.")
         wants_uv = script.suffix == ".py" and ".py" not in self.interpreters and _INLINE_METADATA.search(source)
-        return [interpreter, *options], bool(wants_uv)
+        return _Interpreter([interpreter, *options], bool(wants_uv))
 
     def _result(self, outcome: "Outcome") -> Result:
         text = outcome.stdout + (f"\n[stderr]\n{outcome.stderr}" if outcome.stderr else "")

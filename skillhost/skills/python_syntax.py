@@ -1,17 +1,22 @@
-"""Telling from a Python file's syntax, without running it, whether it defines tools."""
+"""A skill's Python files as syntax: the names that each binds, and which file an import means. Nothing is run."""
 
 import ast
+import collections
 import contextlib
+import posixpath
 import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
-_FRAMEWORK = re.compile(r"(skillhost|timbal|langchain\w*)(\.|$)")
-_IMPORTS_FRAMEWORK = re.compile(rb"(?m)^[ \t]*(from|import) +(skillhost|timbal|langchain)")
-# Timbal takes its agents and workflows for tools, and both frameworks keep ready-made tool classes under `tools`.
-_MAKES_TOOL = re.compile(
-    r".*(\.tool|Tool)(\.from_function)?|timbal\.(.*\.)?(Agent|Workflow)|(timbal|langchain\w*)\.tools\.(.*\.)?[A-Z]\w*"
-)
-_NOT_A_TOOL = re.compile(r".*(Exception|Error|Runtime|Arg|Id|State|Store)")
+FRAMEWORK = re.compile(r"skillhost|timbal|langchain\w*")
+"""The packages whose tools the Python loader takes."""
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+_IMPORT_LINE = re.compile(rb"(?m)^[ \t]*((?:from +[\w.]+ +import +(?:\([^()]*\)|.*))|import +.*)")
 _PARSE_RETRIES = 50
+_UNPARSABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 
 def parse(source: bytes, file: str = "<unknown>") -> ast.Module:
@@ -22,61 +27,154 @@ def parse(source: bytes, file: str = "<unknown>") -> ast.Module:
     return ast.parse(source, file)
 
 
-def defined_tools(source: bytes) -> list[str] | None:
-    """The tool names that the file spells out, or None if it uses no `Tool` or `tool` of a framework or a sibling."""
-    if b"ool" not in source and b"timbal" not in source:
-        return None
-    try:
-        nodes = list(ast.walk(parse(source)))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return [] if _IMPORTS_FRAMEWORK.search(source) else None  # importing it reports the error, with its line
-    imported = _imported_names(nodes)
+class DottedName(NamedTuple):
+    """What an import refers to, such as `lib.orders.refund`."""
 
-    def makes_tool(expression: ast.expr) -> bool:
-        name = _full_name(expression.func if isinstance(expression, ast.Call) else expression, imported)
-        return bool(_MAKES_TOOL.fullmatch(name) and not _NOT_A_TOOL.fullmatch(name))
+    parts: tuple[str, ...]
+    is_own: bool
+    """Whether it lies in the skill. Its parts then begin at the skill's root."""
 
-    names: list[str | None] = []
-    for node in nodes:
-        if isinstance(node, ast.Call) and makes_tool(node):
-            names.append(_given_name(node))
-        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            names += [_given_name(use) or node.name for use in node.decorator_list if makes_tool(use)]
-        elif isinstance(node, ast.ClassDef):
-            names += [None for base in node.bases if makes_tool(base)]
-    return list(dict.fromkeys(filter(None, names))) if names else None
+    def plus(self, *parts: str) -> "DottedName":
+        return DottedName((*self.parts, *parts), self.is_own)
 
 
-def _imported_names(nodes: list[ast.AST]) -> dict[str, str]:
-    """From each local name to its dotted name, for what comes from a framework or by a relative import."""
-    imported = {}
-    for node in nodes:
-        if isinstance(node, ast.ImportFrom) and (node.level or _FRAMEWORK.match(node.module or "")):
-            for alias in node.names:
-                for name in ("Tool", "tool") if alias.name == "*" else (alias.name,):
-                    imported[alias.asname or name] = f"{node.module}.{name}"
-        elif isinstance(node, ast.Import):
-            for alias in node.names:
-                if framework := _FRAMEWORK.match(alias.name):
-                    imported[alias.asname or framework[1]] = alias.name if alias.asname else framework[1]
-    return imported
+class Member(NamedTuple):
+    """One of the skill's own files, and the attributes that are taken from it in turn."""
+
+    path: str
+    attributes: tuple[str, ...]
 
 
-def _full_name(expression: ast.expr, imported: dict[str, str]) -> str:
-    attributes: list[str] = []
-    while isinstance(expression, ast.Attribute):
-        attributes.append(expression.attr)
-        expression = expression.value
-    if isinstance(expression, ast.Name) and expression.id in imported:
-        return ".".join([imported[expression.id], *reversed(attributes)])
-    return ""
+class PythonFile:
+    """One parsed file. Of a file with a syntax error, only the imports are known."""
+
+    def __init__(self, path: str, source: bytes) -> None:
+        self.path = path
+        self.source = source
+        self.is_broken = False
+        try:
+            self.tree = parse(source)
+        except _UNPARSABLE:
+            self.is_broken = True
+            self.tree = ast.Module(list(_import_statements(source)), [])
+        self.nodes = list(ast.walk(self.tree))
+        self.imports: dict[str, list[DottedName]] = collections.defaultdict(list)
+        """By the name that they bind. `*` has the modules of the star imports."""
+        self.imported_modules: list[DottedName] = []
+        self.statements = list(_run_on_import(self.tree.body))
+        """The simple statements and definitions that an import runs."""
+        self.definitions: dict[str, list[ast.stmt]] = collections.defaultdict(list)
+        for statement in self.statements:
+            for name in _names_bound_by(statement):
+                self.definitions[name].append(statement)
 
 
-def _given_name(use: ast.expr) -> str | None:
-    if not isinstance(use, ast.Call):
-        return None
-    keywords = {keyword.arg: keyword.value for keyword in use.keywords}
-    value = keywords.get("name") or keywords.get("handler") or keywords.get("func") or next(iter(use.args), None)
-    if isinstance(value, ast.Name):
-        return None if "name" in keywords else value.id
-    return value.value if isinstance(value, ast.Constant) and isinstance(value.value, str) else None
+class PythonFiles:
+    """The Python files of one skill, each parsed when it is first asked for."""
+
+    def __init__(self, paths: Iterable[str], read: Callable[[str], bytes]) -> None:
+        self.paths = [path for path in paths if path.endswith(".py")]
+        self._read = read
+        self._parsed: dict[str, PythonFile] = {}
+        self._by_module = {_module_of(path): path for path in sorted(self.paths, key=_is_package)}
+        self._importable = {module[:length] for module in self._by_module for length in range(1, len(module) + 1)}
+
+    def get(self, path: str) -> PythonFile:
+        if path not in self._parsed:
+            file = PythonFile(path, self._read(path))
+            self._record_imports(file)
+            self._parsed[path] = file
+        return self._parsed[path]
+
+    def members(self, name: DottedName) -> Iterator[Member]:
+        """The files on the way to a name, from the outermost package inwards."""
+        for length in range(len(name.parts) + 1) if name.is_own else ():
+            if path := self._by_module.get(name.parts[:length]):
+                yield Member(path, name.parts[length:])
+
+    def imported_by(self, paths: Iterable[str]) -> set[str]:
+        """The files that these import, directly or not."""
+        found: set[str] = set()
+        pending = list(paths)
+        while pending:
+            file = self.get(pending.pop())
+            direct = {member.path for name in file.imported_modules for member in self.members(name)}
+            new = direct - found - {file.path}
+            found |= new
+            pending += new
+        return found
+
+    def _record_imports(self, file: PythonFile) -> None:
+        for node in file.nodes:
+            if isinstance(node, ast.ImportFrom):
+                module = self._resolve(file.path, node.module or "", node.level)
+                for alias in node.names:
+                    target = module if alias.name == "*" else module.plus(alias.name)
+                    file.imports[alias.asname or alias.name].append(target)
+                    file.imported_modules.append(target)
+            elif isinstance(node, ast.Import):
+                for alias in node.names:
+                    module = self._resolve(file.path, alias.name, level=0)
+                    top = alias.name.partition(".")[0]
+                    bound = module if alias.asname else self._resolve(file.path, top, level=0)
+                    file.imports[alias.asname or top].append(bound)
+                    file.imported_modules.append(module)
+
+    def _resolve(self, importer: str, module: str, level: int) -> DottedName:
+        """As the importer does: beside the importing file, then in `tools/`, then at the skill's root."""
+        parts = tuple(filter(None, module.split(".")))
+        package = tuple(importer.split("/")[:-1])
+        if level:
+            return DottedName(package[: max(0, len(package) - level + 1)] + parts, is_own=True)
+        top = parts[0]
+        if top not in sys.stdlib_module_names and not FRAMEWORK.fullmatch(top):
+            for holder in (package, ("tools",), ()):
+                if (*holder, top) in self._importable and self._by_module.get((*holder, top)) != importer:
+                    return DottedName(holder + parts, is_own=True)
+        return DottedName(parts, is_own=False)
+
+
+def _is_package(path: str) -> bool:
+    return posixpath.basename(path) == "__init__.py"
+
+
+def _module_of(path: str) -> tuple[str, ...]:
+    parts = tuple(path.removesuffix(".py").split("/"))
+    return parts[:-1] if _is_package(path) else parts
+
+
+def _import_statements(source: bytes) -> Iterator[ast.stmt]:
+    for line in _IMPORT_LINE.findall(source.removeprefix(b"\xef\xbb\xbf")):
+        with contextlib.suppress(*_UNPARSABLE):
+            yield from parse(line).body
+
+
+def _run_on_import(nodes: Iterable[ast.AST]) -> Iterator[ast.stmt]:
+    """Looks into `if`, `try`, `with` and loops, but not under `if __name__ == "__main__"`."""
+    pending = list(nodes)[::-1]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, Function | ast.ClassDef | ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Expr):
+            yield node
+        elif isinstance(node, ast.If) and _is_main_guard(node.test):
+            pending += reversed(node.orelse)
+        elif not isinstance(node, ast.expr):
+            pending += reversed(list(ast.iter_child_nodes(node)))
+
+
+def _is_main_guard(test: ast.expr) -> bool:
+    if not (isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Eq)):
+        return False
+    return any(isinstance(side, ast.Constant) and side.value == "__main__" for side in (test.left, *test.comparators))
+
+
+def _names_bound_by(statement: ast.stmt) -> list[str]:
+    if isinstance(statement, Function | ast.ClassDef):
+        return [statement.name]
+    targets: list[ast.expr] = []
+    if isinstance(statement, ast.Assign):
+        targets = statement.targets
+    elif isinstance(statement, ast.AnnAssign | ast.AugAssign):
+        targets = [statement.target]
+    names = (node for target in targets for node in ast.walk(target) if isinstance(node, ast.Name))
+    return [name.id for name in names if isinstance(name.ctx, ast.Store)]

@@ -6,7 +6,18 @@ import sys
 
 import pytest
 
-from skillhost import ConfigError, Observer, Resolver, SkillError, Source, SourceError, Validator, hookimpl
+from skillhost import (
+    ConfigError,
+    Observer,
+    Resolver,
+    SkillError,
+    Source,
+    SourceError,
+    Tool,
+    ToolLoader,
+    Validator,
+    hookimpl,
+)
 from support.distributions import Site
 from support.distributions import site as site
 from support.skills import cli, codes, names, skill_text, tool_file, tool_names, write_files, write_skill
@@ -38,6 +49,8 @@ BROKEN = {
     "raise SystemExit(3)": "SystemExit",
     "@hookimpl\ndef skillhost_validator(): return []": 'Did you mean "skillhost_validators"',
     "def skillhost_validators(): return []": "lacks the @skillhost.hookimpl",
+    "@hookimpl(wrapper=True)\ndef skillhost_validators(): return (yield)": "is a hook wrapper",
+    "@hookimpl(hookwrapper=True)\ndef skillhost_validators(): yield": "is a hook wrapper",
     f"{HOOK}(settings): return []": "settings",
     f"{HOOK}(): raise OSError('no disk')": "no disk",
     f"{HOOK}():\n yield Validator(name='v', check=print)\n raise OSError('late')": "late",
@@ -255,3 +268,36 @@ def test_the_command_shows_each_plugin(site):
     assert shown["good"]["seconds"] > 0
     assert shown["spec"]["version"] == importlib.metadata.version("skillhost-runtime")
     assert "ZeroDivisionError" in shown["broken"]["failure"]
+
+
+@pytest.mark.parametrize("option", ["tryfirst", "trylast"])
+def test_an_order_asked_of_pluggy_is_reported_and_the_plugin_loads(option):
+    class Eager:
+        @hookimpl(**{option: True})
+        def skillhost_validators(self):
+            yield Validator(name="eager", check=lambda skill: [])
+
+    resolver = Resolver(scopes=(), plugins=[Eager()])
+    [found] = resolver.diagnostics
+    assert (found.code, found.provider) == ("hook-order-ignored", "Eager")
+    assert "use priority=" in found.message
+    assert record(resolver, "Eager").status == "loaded"
+
+
+@pytest.mark.parametrize(("depends_on", "path"), [(None, "reply.txt"), (lambda skill: ["reply.md"], "reply.md")])
+def test_an_edit_to_a_file_that_a_loader_depends_on_loads_its_tools_again(tmp_path, depends_on, path):
+    def load(skill):
+        text = skill.read_bytes(path).decode()
+        yield Tool(name="reply", handler=lambda: text)
+
+    class Replies:
+        @hookimpl
+        def skillhost_tool_loaders(self):
+            yield ToolLoader(name="replies", applies=lambda skill: True, load=load, depends_on=depends_on)
+
+    folder = write_skill(tmp_path, "demo", files={path: "old"})
+    resolver = Resolver(tmp_path, scopes=(), plugins=[Replies()])
+    assert resolver.session(preload=["demo"]).call("reply").text == "old"
+    write_files(folder, {path: "newer"})
+    resolver.refresh()
+    assert resolver.session(preload=["demo"]).call("reply").text == "newer"

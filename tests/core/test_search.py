@@ -1,11 +1,12 @@
 import asyncio
+import sqlite3
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skillhost import Resolver, Skill
-from support.skills import names, skill_text, write_skill
+from skillhost import Resolver, Skill, SkillhostError
+from support.skills import cli, names, skill_text, write_skill
 
 SKILLS = [
     skill_text("accounts", "Work with the accounts service", "Call getUserId before anything else."),
@@ -87,3 +88,18 @@ def test_search_follows_a_refresh(tmp_path):
     write_skill(tmp_path, "animals", body="badger")
     resolver.refresh()
     assert (resolver.search("otter"), names(resolver.search("badger"))) == ([], ["animals"])
+
+
+def test_without_fts5_the_cause_is_named(tmp_path, monkeypatch):
+    class WithoutFts5(sqlite3.Connection):
+        def execute(self, statement, *parameters):
+            return super().execute(statement.replace("using fts5", "using absent"), *parameters)
+
+    connect = sqlite3.connect
+    monkeypatch.setattr(sqlite3, "connect", lambda *args, **options: connect(*args, factory=WithoutFts5, **options))
+    write_skill(tmp_path, "pdf")
+    with pytest.raises(SkillhostError, match="needs SQLite with FTS5"):
+        Resolver(tmp_path, scopes=()).search("pdf")
+    result = cli("search", "pdf", "-s", tmp_path)
+    assert result.exit_code == 1
+    assert "needs SQLite with FTS5" in result.stderr

@@ -15,7 +15,7 @@ from unittest import mock
 import pytest
 
 from skillhost import Resolver, Skill
-from support.skills import codes, skill_text, tool_file, tool_names, write_files, write_skill
+from support.skills import cli, codes, skill_text, tool_file, tool_names, write_files, write_skill
 
 
 def session_of(folder, files):
@@ -350,3 +350,92 @@ def test_a_load_gets_an_edited_body_before_any_refresh(tmp_path):
         assert "New rules." in resolver.session().call("load_skill", {"name": "demo"}).text
     manifest.write_text(skill_text("demo", body="New rules."))
     assert resolver.refresh().changed == ["demo"]
+
+
+FOUND = "def found(): return 'done'\n"
+PASSES_ON = "from skillhost import Tool, tool\n"
+FACTORY = PASSES_ON + "def make(function): return Tool(handler=function)\n"
+GUARD = "if __name__ == '__main__': print(found())\n"
+THROUGH_A_SIBLING = {
+    "re-export": (PASSES_ON, "from common import tool\n@tool\n" + FOUND),
+    "renamed": ("from skillhost import tool as action", "from common import action as act\n@act\n" + FOUND),
+    "module": (PASSES_ON, "import common\n@common.tool(approval=False)\n" + FOUND),
+    "star": (PASSES_ON, "from common import *\n@tool\n" + FOUND),
+    "alias": ("import skillhost\nact = skillhost.tool", "from common import act\n@act\n" + FOUND),
+    "preset": (PASSES_ON + "safe = tool(approval=False)", "from common import safe\n@safe\n" + FOUND),
+    "decorator": (FACTORY, "from common import make\n@make\n" + FOUND),
+    "factory": (FACTORY, "from common import make\n" + FOUND + "ALL = [make(found)]\n"),
+    "class": (
+        PASSES_ON + "class Kit:\n def add(self, f): return tool(f)\nkit = Kit()",
+        "from common import kit\n@kit.add\n" + FOUND,
+    ),
+    "made there": (PASSES_ON + "@tool\n" + FOUND + GUARD, "from common import found\n"),
+    "made there, star": (PASSES_ON + "@tool\n" + FOUND, "from common import *\n"),
+}
+
+
+@pytest.mark.parametrize("helper_path", ["tools/common.py", "common.py", "common/__init__.py"])
+@pytest.mark.parametrize("case", THROUGH_A_SIBLING)
+def test_a_tool_made_through_a_sibling_is_offered_and_is_no_script(tmp_path, case, helper_path):
+    helper, source = THROUGH_A_SIBLING[case]
+    is_plain_script = case.startswith("made there") and helper_path == "tools/common.py"
+    write_skill(
+        tmp_path, "demo", files={helper_path: helper, "tools/a.py": source + ("" if is_plain_script else GUARD)}
+    )
+    resolver = Resolver(tmp_path, scopes=())
+    session = resolver.session(preload=["demo"], scripts=True)
+    assert session.call("found").text == "done"
+    assert not resolver.diagnostics
+    for script in ("tools/a.py", helper_path):
+        assert session.call("run_skill_script", {"skill": "demo", "script": script}, approved=True).is_error
+
+
+def test_a_tool_that_a_decorator_adds_to_a_siblings_list_is_offered(tmp_path):
+    helper = PASSES_ON + "TOOLS = []\ndef register(f):\n TOOLS.append(tool(f))\n return f"
+    files = {"tools/common.py": helper, "tools/z.py": "from common import register\n@register\n" + FOUND}
+    resolver, session = session_of(tmp_path, files)
+    assert session.call("found").text == "done"
+    assert not resolver.diagnostics
+
+
+def test_a_tool_decorator_that_an_installed_package_passes_on_works(tmp_path, monkeypatch):
+    kit = ModuleType("company_kit")
+    exec(PASSES_ON, vars(kit))
+    monkeypatch.setitem(sys.modules, "company_kit", kit)
+    _, session = session_of(tmp_path, {"tools/a.py": "from company_kit import tool\n@tool\n" + FOUND})
+    assert session.call("found").text == "done"
+
+
+def test_a_script_that_shares_a_helper_with_the_tools_stays_a_script(tmp_path):
+    script = marking(tmp_path / "marker") + "from common import greeting\nprint(greeting())"
+    helper = PASSES_ON + "def greeting(unused: Tool = None): return 'hello'"
+    write_skill(tmp_path, "demo", files={"tools/common.py": helper, "tools/run.py": script})
+    resolver = Resolver(tmp_path, scopes=())
+    session = resolver.session(preload=["demo"], scripts=True)
+    assert not (tmp_path / "marker").exists()
+    assert not resolver.diagnostics
+    assert "hello" in session.call("run_skill_script", {"skill": "demo", "script": "tools/run.py"}, approved=True).text
+
+
+LOST = {
+    "in a dict": {"tools/a.py": tool_file("real") + FOUND + "ALL = {'x': tool(found)}"},
+    "in a class": {"tools/a.py": tool_file("real") + "class Kit:\n @tool\n def found(self): ..."},
+    "wrapped": {"tools/a.py": tool_file("real") + "@(lambda f: lambda: f())\n@tool\n" + FOUND},
+    "in a function": {"tools/a.py": PASSES_ON + FOUND + "def get_tools(): return [tool(found)]"},
+    "in a subfolder": {"tools/shop/a.py": tool_file("found")},
+    "in a script": {"common.py": FACTORY, "tools/a.py": "from common import make\nx = make(len)\nprint(x)"},
+    "no helper": {"tools/a.py": "from common import tool\n@tool\n" + FOUND},
+    "broken helper": {"common.py": FACTORY + "def (", "tools/a.py": "from common import make\nx = make(len)"},
+    "broken file": {"common.py": PASSES_ON, "tools/a.py": "from common import tool\ndef ("},
+}
+
+
+@pytest.mark.parametrize("case", LOST)
+def test_no_tool_vanishes_without_a_diagnostic(tmp_path, case):
+    resolver, session = session_of(tmp_path, LOST[case])
+    assert "found" not in tool_names(session)
+    [code] = codes(resolver)
+    assert code == ("tool-failed" if "helper" in case or "broken" in case else "tool-not-offered")
+    result = cli("check", "--import-tools", tmp_path)
+    assert result.exit_code == 1
+    assert code in result.stdout

@@ -12,15 +12,21 @@ _TIMBAL_FEATURES = (
     *("pre_hook", "post_hook", "guardrails", "default_params", "timeout"),
     *("schema_include_params", "schema_exclude_params"),
 )
+_TIMBAL_BASE = ("timbal.core.runnable", "Runnable")
+_LANGCHAIN_BASE = ("langchain_core.tools.base", "BaseTool")
+
+
+def is_tool(value: object) -> bool:
+    return issubclass(type(value), Tool) or _is_instance(value, *_TIMBAL_BASE) or _is_instance(value, *_LANGCHAIN_BASE)
 
 
 def as_tool(value: Any, functions_too: bool) -> Tool | None:
     """The tool that `value` is, if any. With `functions_too`, it has to be a tool or a plain function."""
     if issubclass(type(value), Tool):
         return cast(Tool, value)
-    if _is_instance(value, "timbal.core.runnable", "Runnable"):
+    if _is_instance(value, *_TIMBAL_BASE):
         return _from_timbal(value)
-    if _is_instance(value, "langchain_core.tools.base", "BaseTool"):
+    if _is_instance(value, *_LANGCHAIN_BASE):
         return _from_langchain(value)
     return Tool(handler=value) if functions_too else None
 

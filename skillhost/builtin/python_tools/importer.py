@@ -55,7 +55,8 @@ class PrivatePackage:
 
     def import_file(self, path: str) -> ModuleType:
         if self.name not in sys.modules:
-            root = sys.modules[self.name] = importlib.util.module_from_spec(self._spec(self.name))
+            root = importlib.util.module_from_spec(self._spec(self.name))
+            sys.modules[self.name] = root
             try:
                 self.exec_module(root)
             except BaseException:
@@ -125,7 +126,8 @@ class _SiblingImports(ast.NodeTransformer):
     """Points `import utils` at the skill's own `utils.py`, as if its folder came first on `sys.path`."""
 
     def __init__(self, modules: PrivatePackage, package: str) -> None:
-        self._modules, self._package = modules, package
+        self._modules = modules
+        self._package = package
 
     def visit(self, node: ast.AST) -> Any:
         # No expression holds an import, and a long one would exhaust the stack.
@@ -139,7 +141,8 @@ class _SiblingImports(ast.NodeTransformer):
     def visit_Import(self, node: ast.Import) -> list[ast.stmt]:
         statements: list[ast.stmt] = []
         for alias in node.names:
-            holder, top = self._modules.holder_of(alias.name, self._package), alias.name.partition(".")[0]
+            holder = self._modules.holder_of(alias.name, self._package)
+            top = alias.name.partition(".")[0]
             if holder is None:
                 statements.append(ast.Import([alias]))
                 continue

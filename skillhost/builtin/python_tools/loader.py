@@ -1,9 +1,9 @@
 """Tools from a skill's `tools/*.py`, and from the `get_tools()` of a skill.json's main file."""
 
+import os
+import posixpath
 import re
-import sys
 from collections.abc import Iterator
-from types import ModuleType
 from typing import Any
 
 import attrs
@@ -21,7 +21,9 @@ _PORTS = {"timbal": "from skillhost import Tool", "langchain": "from skillhost i
 
 @hookimpl
 def skillhost_tool_loaders() -> Iterator[ToolLoader]:
-    yield ToolLoader(name="python", load=_load, applies=_applies, declares=_declares, clean_up=_clean_up)
+    yield ToolLoader(
+        name="python", load=_load, applies=_applies, declares=_declares, depends_on=_depends_on, clean_up=_clean_up
+    )
 
 
 def _clean_up() -> None:
@@ -31,49 +33,97 @@ def _clean_up() -> None:
 
 
 def _applies(skill: Skill) -> bool:
-    if skill.entry.frontmatter is not None:  # fetched on demand, and not for this
+    if skill.entry.fetched_on_demand:  # its files are not fetched for this
         return any(map(_TOOL_FILE.fullmatch, skill.files()))
-    return skill.packaged or bool(_tool_files(skill))
+    if skill.packaged:
+        return True
+    files = skill.files()
+    if not any(path.startswith("tools/") and path.endswith(".py") for path in files):
+        return False
+
+    from skillhost.builtin.python_tools.unoffered import stranded_files
+    from skillhost.skills.tool_files import ToolFiles, Verdict
+
+    syntax = ToolFiles(skill, files)
+    # Also where there is only a diagnostic to give.
+    return bool(
+        syntax.with_verdict(Verdict.YES) or syntax.with_verdict(Verdict.UNSAFE_TO_IMPORT) or stranded_files(syntax)
+    )
 
 
 def _declares(skill: Skill) -> list[str]:
-    return [name for names in _tool_files(skill).values() for name in names]
+    from skillhost.skills.tool_files import ToolFiles, Verdict
+
+    syntax = ToolFiles(skill, skill.files())
+    return [name for path in syntax.with_verdict(Verdict.YES) for name in syntax.declared_names(path)]
 
 
-def _tool_files(skill: Skill) -> dict[str, list[str]]:
-    """Each file whose syntax defines a tool, with the tool names that it spells out."""
-    from skillhost.skills.python_syntax import defined_tools
-
-    candidates = filter(_TOOL_FILE.fullmatch, skill.files())
-    found = {path: defined_tools(skill.entry.read(path, sys.maxsize)) for path in candidates}
-    return {path: names for path, names in found.items() if names is not None}
+def _depends_on(skill: Skill) -> list[str]:
+    """The code, and the data that it may read on import: what lies in `tools/`, and files that the code names."""
+    files = skill.files()
+    code = b"".join(skill.read_listed(path) for path in files if path.endswith(".py"))
+    return [
+        path
+        for path in files
+        if path.endswith(".py") or path.startswith("tools/") or os.fsencode(posixpath.basename(path)) in code
+    ]
 
 
 def _load(skill: Skill) -> Iterator[Tool | Diagnostic]:
-    from skillhost.builtin.python_tools.foreign import as_tool
+    return _load_packaged(skill) if skill.packaged else _load_tool_files(skill)
+
+
+def _load_packaged(skill: Skill) -> Iterator[Tool | Diagnostic]:
     from skillhost.builtin.python_tools.importer import PrivatePackage
 
     package = PrivatePackage(skill)
-    seen: dict[int, object] = {}  # one file may import another's tool
-    for path in [skill.frontmatter["main"]] if skill.packaged else _tool_files(skill):
+    main = skill.frontmatter["main"]
+    try:
+        tools = _as_tools(_from_get_tools(package.import_file(skill.find(main))), functions_too=True)
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
+        yield _failure(skill, main, error, package.name)
+    else:
+        yield from tools
+
+
+def _load_tool_files(skill: Skill) -> Iterator[Tool | Diagnostic]:
+    from skillhost.builtin.python_tools.importer import PrivatePackage
+    from skillhost.builtin.python_tools.unoffered import module_values, unoffered_tools
+    from skillhost.skills.tool_files import ToolFiles, Verdict
+
+    package = PrivatePackage(skill)
+    syntax = ToolFiles(skill, skill.files())
+    modules = {}
+    for path in syntax.with_verdict(Verdict.YES):
         try:
-            module = package.import_file(skill.find(path) if skill.packaged else path)
-            values = _from_get_tools(module) if skill.packaged else _module_values(module)
-            new = {id(value): value for value in values if id(value) not in seen}
-            tools = [tool for value in new.values() if (tool := as_tool(value, functions_too=skill.packaged))]
+            modules[path] = package.import_file(path)
         except KeyboardInterrupt:
             raise
         except BaseException as error:
             yield _failure(skill, path, error, package.name)
+
+    # Tools are collected only now, since one file may add its tools to a list in another.
+    offered: list[Tool] = []
+    seen: dict[int, object] = {}  # one file may import another's tool
+    for path, module in modules.items():
+        values = [value for value in module_values(module) if id(value) not in seen]
+        try:
+            offered += _as_tools(values, functions_too=False)
+        except Exception as error:
+            yield _failure(skill, path, error, package.name)
         else:
-            seen |= new
-            yield from tools
+            seen |= {id(value): value for value in values}
+    yield from offered
+    yield from unoffered_tools(skill, syntax, modules, offered)
 
 
-def _module_values(module: ModuleType) -> Iterator[object]:
-    """The module's globals, and the items of those that are lists, as in `TOOLS = [Tool(...)]`."""
-    for value in list(vars(module).values()):
-        yield from value if type(value) in (list, tuple) else [value]
+def _as_tools(values: list[Any], *, functions_too: bool) -> list[Tool]:
+    from skillhost.builtin.python_tools.foreign import as_tool
+
+    distinct = {id(value): value for value in values}.values()
+    return [tool for value in distinct if (tool := as_tool(value, functions_too))]
 
 
 def _from_get_tools(module: Any) -> list[Any]:

@@ -9,8 +9,10 @@ import weakref
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
-from skillhost._util.log import DEBUG, log
+from skillhost._util.log import logger
+from skillhost.errors import SkillhostError
 from skillhost.library.search import terms
 from skillhost.skills.skill import Skill
 
@@ -22,15 +24,27 @@ _SCHEMA = (
     "create virtual table if not exists whole using fts5(text, content='', tokenize='porter unicode61')",
 )
 _WAIT_SECONDS = 60
+_DISK_ERRORS = ("SQLITE_BUSY", "SQLITE_FULL", "SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_IOERR")
+
+
+class _Held(NamedTuple):
+    """What a shard's database was last seen to hold."""
+
+    wanted: Mapping[int, Skill]
+    generation: int
+    """A random number that each update stores, so that another process's update shows."""
 
 
 class Shard:
-    """Not thread-safe. Processes with different snapshots may share a file: each brings it up to date to read it."""
+    """One part of a library's search index, which is one database.
+
+    Not thread-safe. Processes with different snapshots may share a file: each brings it up to date to read it.
+    """
 
     def __init__(self, path: Path | None) -> None:
         self._path = path
         self._close_memory: Callable[[], object] | None = None
-        self._holds: tuple[object, int] | None = None
+        self._holds: _Held | None = None
         self.skills: dict[int, Skill] = {}
         """By row, while the shard is open."""
 
@@ -61,15 +75,16 @@ class Shard:
                 self._db.close()
 
     def give_up(self, error: Exception) -> None:
-        """Rebuild a damaged file. Where the disk is the trouble, carry on in memory."""
-        log(DEBUG, "search cache failed", path=str(self._path), cause=str(error))
-        path, self._path = self._path, None
-        about_disk = ("SQLITE_BUSY", "SQLITE_FULL", "SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_IOERR")
-        if (
-            path
-            and not isinstance(error, OSError)
-            and not getattr(error, "sqlite_errorname", "").startswith(about_disk)
-        ):
+        """Rebuild a damaged file. Where the disk is the trouble, carry on in memory.
+
+        Raises `SkillhostError` if no index could work.
+        """
+        logger.debug("search cache failed", path=str(self._path), cause=str(error))
+        _require_fts5()
+        path = self._path
+        self._path = None
+        about_disk = isinstance(error, OSError) or getattr(error, "sqlite_errorname", "").startswith(_DISK_ERRORS)
+        if path and not about_disk:
             with contextlib.suppress(OSError):
                 path.unlink()
                 self._path = path
@@ -91,7 +106,7 @@ class Shard:
 
     def _is_current(self, wanted: Mapping[int, Skill]) -> bool:
         generation = self._db.execute("pragma user_version").fetchone()[0]
-        if self._holds and self._holds[0] is wanted and self._holds[1] == generation:
+        if self._holds and self._holds.wanted is wanted and self._holds.generation == generation:
             return True
         stored = dict(self._db.execute("select key, id from keys")) if generation else {}
         if not generation or stored.keys() != wanted.keys():
@@ -101,7 +116,8 @@ class Shard:
 
     def _adopt(self, wanted: Mapping[int, Skill], rows: dict[int, int], generation: int) -> None:
         self.skills = {row: wanted[key] for key, row in rows.items()}
-        self._rows, self._holds = len(rows), (wanted, generation)
+        self._rows = len(rows)
+        self._holds = _Held(wanted, generation)
 
     def _update(self, wanted: Mapping[int, Skill]) -> None:
         execute = self._db.execute
@@ -113,22 +129,36 @@ class Shard:
                 rows[key] = row
                 continue
             packed = execute("select packed from texts where id = ?", [row]).fetchone()[0]
-            for table, text in zip(("head", "whole"), _columns(*json.loads(zlib.decompress(packed))), strict=True):
+            stored = terms.Document(*json.loads(zlib.decompress(packed)))
+            for table, text in _text_by_table(stored).items():
                 execute(f"insert into {table}({table}, rowid, text) values ('delete', ?, ?)", [row, text])
             execute("delete from keys where id = ?", [row])
             execute("delete from texts where id = ?", [row])
         for key, skill in wanted.items():
             if key not in rows:
-                head, body = terms.document(skill)
+                document = terms.document(skill)
                 # With no key, a skill whose body could not be read is indexed again next time.
-                row = rows[key] = execute("insert into keys(key) values (?)", [None if body is None else key]).lastrowid
-                execute("insert into texts values (?, ?)", [row, zlib.compress(json.dumps([head, body]).encode(), 1)])
-                for table, text in zip(("head", "whole"), _columns(head, body), strict=True):
+                stored_key = None if document.body is None else key
+                row = execute("insert into keys(key) values (?)", [stored_key]).lastrowid
+                rows[key] = row
+                execute("insert into texts values (?, ?)", [row, zlib.compress(json.dumps(document).encode(), 1)])
+                for table, text in _text_by_table(document).items():
                     execute(f"insert into {table}(rowid, text) values (?, ?)", [row, text])
         generation = int.from_bytes(os.urandom(3)) + 1
         execute(f"pragma user_version = {generation}")
         self._adopt(wanted, rows, generation)
 
 
-def _columns(head: str, body: str | None) -> tuple[str, str]:
-    return head, f"{head}\n{body or ''}"
+def _text_by_table(document: terms.Document) -> dict[str, str]:
+    return {"head": document.head, "whole": f"{document.head}\n{document.body or ''}"}
+
+
+def _require_fts5() -> None:
+    with contextlib.closing(sqlite3.connect(":memory:")) as probe:
+        try:
+            probe.execute("create virtual table probe using fts5(text)")
+        except sqlite3.OperationalError as error:
+            raise SkillhostError(
+                f"Search needs SQLite with FTS5, and this Python's SQLite {sqlite3.sqlite_version} was built without "
+                "it. Use a Python whose SQLite has FTS5."
+            ) from error

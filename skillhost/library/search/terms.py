@@ -4,6 +4,7 @@ import collections
 import itertools
 import re
 import unicodedata
+from typing import NamedTuple
 
 from skillhost.errors import SkillError
 from skillhost.skills.skill import Skill
@@ -27,25 +28,41 @@ _STOP_WORDS = frozenset(
 )
 
 
-def document(skill: Skill) -> tuple[str, str | None]:
-    """What a skill says of itself, and its body, which is None if it cannot be read now."""
+class Document(NamedTuple):
+    """A skill's text, ready for the index."""
+
+    head: str
+    """What the skill says of itself: its name, description and tags."""
+    body: str | None
+    """None if it cannot be read now."""
+
+
+class Request(NamedTuple):
+    """A query as quoted FTS5 phrases, each with its count."""
+
+    words: collections.Counter[str]
+    pairs: collections.Counter[str]
+    """Of neighbouring words."""
+
+
+def document(skill: Skill) -> Document:
     hints = [str(fields[key]) for fields in (skill.frontmatter, skill.metadata) for key in _HINT_KEYS if key in fields]
     head = _prepared(" ".join([skill.name, skill.description, *hints]))
     try:
         # A skill that is fetched on demand is not fetched for the index.
-        return head, _prepared(skill.body[:_BODY_CHARS]) if skill.entry.frontmatter is None else ""
+        return Document(head, "" if skill.entry.fetched_on_demand else _prepared(skill.body[:_BODY_CHARS]))
     except SkillError:
-        return head, None
+        return Document(head, None)
 
 
-def request(query: str) -> tuple[collections.Counter[str], collections.Counter[str]]:
-    """A request's words and its pairs of neighbouring words, as quoted FTS5 phrases, each with its count."""
+def request(query: str) -> Request:
     words = _WORD.findall(_prepared(query[:_QUERY_CHARS]).lower())
     telling = [word for word in words if word not in _STOP_WORDS] or words
     pairs = (pair for pair in itertools.pairwise(words) if _STOP_WORDS.isdisjoint(pair))
     # A lone Chinese or Japanese character is in the index as the start of a pair.
     singles = (f'"{word}"*' if len(word) == 1 and _UNSPACED.match(word) else f'"{word}"' for word in telling)
-    return collections.Counter(singles), collections.Counter(f'"{first} {second}"' for first, second in pairs)
+    phrases = (f'"{first} {second}"' for first, second in pairs)
+    return Request(collections.Counter(singles), collections.Counter(phrases))
 
 
 def _prepared(text: str) -> str:
