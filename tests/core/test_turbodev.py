@@ -46,7 +46,7 @@ def test_the_optional_fields(tmp_path, key):
     skill = resolver.get("go-vet")
     assert (skill.license, skill.compatibility, skill.allowed_tools) == ("MIT", "Go 1.22+", ("Bash(go:*)", "Grep"))
     assert skill.metadata == {"team": "Tools", "version": "1.10"}
-    assert codes(resolver) == []
+    assert codes(resolver) == (["key-variant"] if key == "allowedTools" else [])
 
 
 def test_config_disables_a_skill_in_every_source(build, tmp_path):

@@ -81,7 +81,7 @@ def rename_keys(header: str, renames: Mapping[str, str]) -> tuple[str, Rewrites]
     lines = header.split("\n")
     rewrites = []
     for field in outline.fields(header):
-        if field.key in renames:
+        if field.key and field.key in renames:
             standard = renames[field.key]
             lines[field.start] = lines[field.start].replace(field.key, standard, 1)
             key_line = field.lines[0]

@@ -19,7 +19,8 @@ from skillhost._util import limits
 from skillhost.errors import SkillhostError
 
 try:
-    from yaml.cyaml import CParser  # libyaml's event parser, without PyYAML's constructor and resolver
+    # libyaml's event parser, without PyYAML's constructor and resolver. The type stubs lack this export.
+    from yaml.cyaml import CParser  # type: ignore[attr-defined]
 
     _Parser: Any = CParser
 except ImportError:
