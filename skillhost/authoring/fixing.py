@@ -8,36 +8,58 @@ from skillhost._util import limits
 from skillhost._util.storage import write_atomically
 from skillhost.skills import frontmatter, manifest
 from skillhost.skills.entries import SkillEntry
-from skillhost.skills.frontmatter import Refusal
+from skillhost.skills.frontmatter import Refusal, keys
 from skillhost.skills.frontmatter.recovery import Rewrites
+
+_JSON_TOKEN = re.compile(r'(?P<string>"(?:[^"\\]|\\.)*")(?P<colon>\s*:)?|[{}]')
 
 
 def fix(entry: SkillEntry) -> bool:
-    """Whether the entry's SKILL.md was rewritten."""
+    """Whether the entry's SKILL.md or skill.json was rewritten."""
     parsed = manifest.read(entry, whole=True)
-    if parsed.fields is None or entry.folder is None or manifest.is_packaged(entry):
+    if parsed.fields is None or entry.folder is None:
         return False
     data = manifest.read_bytes(entry, entry.manifest, limits.SKILL_FILE_BYTES)
-    fixed = repaired(data, parsed.name)
+    fixed = repaired_package(data) if entry.packaged else repaired(data, parsed.name)
     if fixed != data:
         write_atomically(Path(entry.manifest_location), fixed)
     return fixed != data
 
 
+def repaired_package(data: bytes) -> bytes:
+    """A skill.json with its known top-level keys in their standard form. Every other byte stays."""
+    renames = keys.renamable(json.loads(frontmatter.decode(data), parse_int=str), keys.PACKAGE_KEYS)
+    if not renames:
+        return data
+    depth = 0
+
+    def renamed(token: re.Match[str]) -> str:
+        nonlocal depth
+        depth += {"{": 1, "}": -1}.get(token[0], 0)
+        if depth == 1 and token["colon"] and (standard := renames.get(json.loads(token["string"], strict=False))):
+            return json.dumps(standard) + token["colon"]
+        return token[0]
+
+    return _JSON_TOKEN.sub(renamed, data.decode()).encode()
+
+
 def repaired(data: bytes, name: str) -> bytes:
-    """Broken values are quoted and a missing name is added. Every other line keeps its bytes."""
-    header, first_line, _ = frontmatter.split(frontmatter.decode(data))
+    """Broken values are quoted, keys get their standard form and a missing name is added.
+
+    Every other line keeps its bytes.
+    """
+    block = frontmatter.split(frontmatter.decode(data))
     rewrites: Rewrites = []
-    fields = frontmatter.parse(header, first_line, [], rewrites)
+    fields = frontmatter.parse(block.header, block.first_line, [], rewrites)
     lines = data.splitlines(keepends=True)
-    opening = first_line - 2
+    opening = block.first_line - 2
     ending = lines[opening][len(lines[opening].rstrip(b"\r\n")) :]
-    margin = min(re.findall(r"(?m)^ *(?=[^\s#])", header), default="")
+    margin = min(re.findall(r"(?m)^ *(?=[^\s#])", block.header), default="")
 
     def encoded(texts: list[str]) -> list[bytes]:
         return [(text and margin + text).encode() + ending for text in texts]
 
-    for field, mended in sorted(rewrites, key=lambda rewrite: rewrite[0].start, reverse=True):
+    for field, mended in sorted(rewrites, key=lambda rewrite: rewrite.field.start, reverse=True):
         start = opening + 1 + field.start
         lines[start : start + len(field.lines)] = encoded(mended)
     if "name" not in fields:
@@ -52,8 +74,8 @@ def _means(data: bytes, fields: dict[str, object]) -> bool:
     """Whether the file reads as these fields, with nothing left that a second run would rewrite."""
     rewrites: Rewrites = []
     try:
-        header, first_line, _ = frontmatter.split(frontmatter.decode(data))
-        same = frontmatter.parse(header, first_line, [], rewrites) == fields
+        block = frontmatter.split(frontmatter.decode(data))
+        same = frontmatter.parse(block.header, block.first_line, [], rewrites) == fields
     except Refusal:
         return False
     return same and not rewrites and len(data) <= limits.SKILL_FILE_BYTES

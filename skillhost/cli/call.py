@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def _scripts(skill: "Skill") -> list[str]:
-    from skillhost.scripts.runner import scripts_of
+    from skillhost.scripts.detection import scripts_of
 
     return scripts_of(skill, skill.files())
 

@@ -37,7 +37,7 @@ class _Group(click.Group):
     def _contributed(self) -> dict[str, list[Any]]:
         from skillhost.hooks import entry_points
 
-        found = [item for item in entry_points.registrations()[0] if item.entry_point.group == entry_points.COMMANDS]
+        found = [item for item in entry_points.registrations().found if item.entry_point.group == entry_points.COMMANDS]
         commands: dict[str, list[Any]] = {}
         for item in found:
             commands.setdefault(item.entry_point.name, []).append(item)

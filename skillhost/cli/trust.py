@@ -72,7 +72,7 @@ def _show(skill: "Skill", contents: dict[str, bytes]) -> None:
 
 def _text(path: str, data: bytes) -> str | None:
     """A file as its interpreter would read it, or None for prose and binary files."""
-    from skillhost.scripts.runner import is_script_path
+    from skillhost.scripts.detection import is_script_path
 
     if path.endswith(".py"):
         with contextlib.suppress(SyntaxError, ValueError, LookupError):

@@ -99,6 +99,15 @@ def test_a_source_that_fails_to_scan_or_close_is_an_error_of_one_line(monkeypatc
     assert result.stderr == "Error: The source db:x failed: ZeroDivisionError: division by zero\n"
 
 
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_fix_renames_only_the_top_level_keys_of_a_skill_json(project, mark):
+    text = mark + '{"Name": "a",\r\n "description": "Use {it}.", "main": "m.py", "metadata": {"Name": "x"}}'
+    write_files(project / "a", {"m.py": "", "skill.json": ""})
+    (project / "a/skill.json").write_bytes(text.encode())
+    cli("check", "--fix")
+    assert (project / "a/skill.json").read_bytes() == text.replace("Name", "name", 1).encode()
+
+
 def test_files_stand_for_their_skill_once(project):
     write_skill(project, "a", "b: c", files={"r/x.md": ""})
     write_files(project, {"README.md": "", "other/SKILL.md": ""})
