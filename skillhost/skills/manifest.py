@@ -40,10 +40,6 @@ _BATCH = 128
 _UNSAFE_NAME = re.compile(r"""[<>"\\]|^[/~]|^[A-Za-z]:/|(^|/)\.\.?(/|$)""")
 
 
-def is_packaged(entry: SkillEntry) -> bool:
-    return entry.packaged
-
-
 def read(entry: SkillEntry, *, whole: bool = False) -> ParsedManifest:
     """Whatever is wrong with the skill is in the result, not raised. Reads only a SKILL.md's head unless `whole`."""
     frontmatter.require_libyaml()
@@ -203,7 +199,7 @@ def _check_package(fields: dict[str, Any]) -> None:
 
 def _name(typed: object, entry: SkillEntry, problems: list[KeyProblem]) -> str:
     name = typed.strip() if isinstance(typed, str) else ""
-    if name and name.isprintable() and len(name) <= limits.NAME_CHARS and not _UNSAFE_NAME.search(name):
+    if len(name) <= limits.NAME_CHARS and _is_safe_to_show(name):
         return name
     fallback = _folder_as_name(entry)
     if name:
@@ -212,6 +208,12 @@ def _name(typed: object, entry: SkillEntry, problems: list[KeyProblem]) -> str:
     else:
         problems.append(KeyProblem("no-name", "name", f"The skill has no name; using {quoted(fallback)}."))
     return fallback
+
+
+def _is_safe_to_show(name: str) -> bool:
+    if name.replace("-", "").isalnum():  # as nearly all are, which spares a cold start the slower test
+        return True
+    return bool(name) and name.isprintable() and not _UNSAFE_NAME.search(name)
 
 
 def _read_switches(fields: dict[str, Any], problems: list[KeyProblem]) -> None:

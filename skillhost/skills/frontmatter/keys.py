@@ -94,7 +94,7 @@ def variant_problem(typed: str, standard: str) -> KeyProblem:
 def pattern_for(keys: Iterable[str]) -> str:
     """A regular expression for these keys and their variants."""
     alternatives = (re.sub("[-_]", f"{_SEPARATOR}?", key) for key in sorted(keys))
-    return f"(?i:{'|'.join(alternatives)})"
+    return f"(?ai:{'|'.join(alternatives)})"
 
 
 @functools.lru_cache(maxsize=1024)  # a library's skills share a few dozen keys

@@ -1,5 +1,6 @@
 """Cutting frontmatter into its keys without a YAML parser, so that a broken one stands alone."""
 
+import functools
 import re
 import textwrap
 from collections.abc import Iterator
@@ -21,7 +22,8 @@ _ITEM = re.compile(r"-(?=\s|$)")
 _NEVER_A_VALUE = re.compile(r"---|```|\.\.\.$|(?:<{7}|={7}|>{7})(?!\S)")
 _GLUED_BODY = re.compile(r"---\s*[#`*]")
 _QUOTED_VALUE = re.compile(r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^']|'')*+')[ \t]*$""", re.DOTALL | re.MULTILINE)
-_UP_TO_LAST_QUOTE = re.compile(rf'(?:[^\n]*\n(?!{KEY.pattern}|{_INDENTED_KEY.pattern}))*[^\n]*"[ \t]*$', re.MULTILINE)
+# Left for `re` to compile on first use, which is rare: it is slow to compile.
+_UP_TO_LAST_QUOTE = rf'(?m)(?:[^\n]*\n(?!{KEY.pattern}|{_INDENTED_KEY.pattern}))*[^\n]*"[ \t]*$'
 _CLOSING_BRACKET = re.compile(r"\n[\]}]")
 
 
@@ -80,11 +82,14 @@ class _Cutter:
     def __init__(self, text: str) -> None:
         self._text = text
         self._lines = text.split("\n")
-        self._keys = {keys.standard_form(_key_of(key)) for key in map(KEY.match, self._lines) if key}
         self._last_bracket = max(text.rfind("\n]"), text.rfind("\n}"))
         self._described = False
         self._field = Field(None, 0, [])
         self._first_below = ""  # the field's first line of content below the key
+
+    @functools.cached_property
+    def _keys(self) -> set[str]:
+        return {keys.standard_form(_key_of(key)) for key in map(KEY.match, self._lines) if key}
 
     def cut(self) -> Iterator[Field]:
         offset = 0
@@ -92,7 +97,7 @@ class _Cutter:
         for number, line in enumerate(self._lines):
             if offset >= held_until and (begun := self._begins(number, line)):
                 yield self._field
-                self._described |= self._field.standard_key == "description"
+                self._described = self._described or self._field.standard_key == "description"
                 self._field = begun
                 self._first_below = ""
                 held_until = self._reach(begun, offset, offset + len(line))
@@ -105,7 +110,7 @@ class _Cutter:
 
     def _begins(self, number: int, line: str) -> Field | None:
         slipped = _INDENTED_KEY.match(line)
-        if slipped and keys.standard_form(slipped[1]) not in self._keys and not self._may_nest():
+        if slipped and not self._may_nest() and keys.standard_form(slipped[1]) not in self._keys:
             line = line.lstrip()
         if key := KEY.match(line):
             return Field(_key_of(key), number, [line], line[key.end() :].strip())
@@ -151,14 +156,14 @@ class _Cutter:
             return closing.end() if closing else 0
         if field.first.startswith(('"', "'")):
             quote = text.index(field.first, start)
-            value = _QUOTED_VALUE.match(text, quote) or _UP_TO_LAST_QUOTE.match(text, quote)
+            value = _QUOTED_VALUE.match(text, quote) or re.compile(_UP_TO_LAST_QUOTE).match(text, quote)
             return value.end() if value else 0
         return 0
 
 
 def _is_last_paragraph(above: Field, field: Field) -> bool:
     """One more paragraph under a description goes on with it. Several, or a heading, are a body in the wrong place."""
-    if above.standard_key != "description" or field.key or _NEVER_A_VALUE.match(field.lines[0]):
+    if field.key or above.standard_key != "description" or _NEVER_A_VALUE.match(field.lines[0]):
         return False
     has_heading = any(line.startswith("#") for line in above.lines)
     return not has_heading and all(map(is_content, "\n".join(field.lines).rstrip().split("\n")))
