@@ -2,12 +2,15 @@
 
 import codecs
 import re
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from skillhost._util import limits
-from skillhost.skills.frontmatter import keys, recovery
+from skillhost.skills.frontmatter import keys
 from skillhost.skills.frontmatter.allowed_tools import split_tools
 from skillhost.skills.frontmatter.yaml_text import Loader, Problem, Refusal, require_libyaml
+
+if TYPE_CHECKING:
+    from skillhost.skills.frontmatter.recovery import Rewrites
 
 __all__ = ["Block", "Problem", "Refusal", "decode", "line_of", "parse", "require_libyaml", "split", "split_tools"]
 
@@ -73,9 +76,7 @@ def _no_frontmatter(text: str) -> Refusal:
     return Refusal("no-frontmatter", 1, "The file has no frontmatter." if text.strip() else "The file is empty.")
 
 
-def parse(
-    header: str, first_line: int, problems: list[Problem], rewrites: recovery.Rewrites | None = None
-) -> dict[str, Any]:
+def parse(header: str, first_line: int, problems: list[Problem], rewrites: "Rewrites | None" = None) -> dict[str, Any]:
     """Every key of the frontmatter, the known ones in their standard form.
 
     What had to be recovered or renamed is added to `problems`, and the lines that would mend it to `rewrites`.
@@ -84,6 +85,8 @@ def parse(
     values = _read_values(header, first_line, problems, rewrites)
     if not keys.variants(values):
         return values
+
+    from skillhost.skills.frontmatter import recovery
 
     # The text is read again with the keys renamed, so that `Description:` gets all the care that `description:` does.
     renames = keys.renamable(values)
@@ -100,18 +103,22 @@ def parse(
     return values
 
 
-def _read_values(header: str, first_line: int, problems: list[Problem], rewrites: recovery.Rewrites) -> dict[str, Any]:
-    """As YAML if that works, and key by key if not."""
+def _read_values(header: str, first_line: int, problems: list[Problem], rewrites: "Rewrites") -> dict[str, Any]:
+    """As YAML if that works, and key by key if not. Recovery is imported late, since most files need none."""
     values: dict[str, Any] = Loader().load(header, first_line, problems)
     if type(values) is not dict:
+        from skillhost.skills.frontmatter.recovery import recover
+
         problems.clear()
-        values = recovery.recover(header, first_line, problems, rewrites)
+        values = recover(header, first_line, problems, rewrites)
         if not problems:
             message = "The frontmatter is not valid YAML; read key by key."
             problems.append(Problem("yaml-recovered", first_line, message))
     are_text = type(values.get("description", "")) is str and type(values.get("name", "")) is str
     if not are_text or _HASH_TEXT.search(header):
-        recovery.reread_text_keys(values, header, first_line, problems, rewrites)
+        from skillhost.skills.frontmatter.recovery import reread_text_keys
+
+        reread_text_keys(values, header, first_line, problems, rewrites)
     return values
 
 
