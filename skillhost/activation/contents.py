@@ -10,7 +10,7 @@ from skillhost.activation.tool_loading import ToolLoading
 from skillhost.activation.trust import Grant, Trust
 from skillhost.errors import SkillError
 from skillhost.hooks.registry import PluginRegistry
-from skillhost.scripts.runner import scripts_of
+from skillhost.scripts.detection import scripts_of
 from skillhost.skills.skill import Skill
 
 

@@ -110,7 +110,7 @@ class Skill:
         try:
             text = manifest.read_text(self.entry)
         except Refusal as refusal:
-            raise self._refused(*refusal.args) from refusal.__cause__
+            raise self._refused(*refusal.problem) from refusal.__cause__
         fields = self.frontmatter
         if not self.entry.fetched_on_demand:
             fields = self._from_entry(self.entry, manifest.parse(self.entry, text)).frontmatter
@@ -134,8 +134,7 @@ class Skill:
     @property
     def allowed_tools(self) -> tuple[str, ...]:
         """What the skill asks to have pre-approved. `Session.allowed_tools` has what trusted skills ask."""
-        fields = self.frontmatter
-        return frontmatter.split_tools(fields.get("allowed-tools") or fields.get("allowedTools"))
+        return frontmatter.split_tools(self.frontmatter.get("allowed-tools"))
 
     @property
     def metadata(self) -> Mapping[str, Any]:
@@ -209,10 +208,10 @@ class Skill:
         if self.entry.fetched_on_demand:
             return None
         try:
-            header, first_line, _ = frontmatter.split(self._text_of_manifest())
+            block = frontmatter.split(self._text_of_manifest())
         except Refusal:
             return None
-        return frontmatter.line_of(key, header, first_line)
+        return frontmatter.line_of(key, block.header, block.first_line)
 
     def files(self) -> list[str]:
         """The supporting files, sorted. Not SKILL.md, hidden files, dependency folders or another skill's files."""
@@ -274,17 +273,17 @@ class Skill:
         try:
             return manifest.read_bytes(self.entry, path, limits.RESOURCE_BYTES + 1)
         except Refusal as refusal:
-            raise self._refused(*refusal.args) from refusal.__cause__
+            raise self._refused(*refusal.problem) from refusal.__cause__
 
     def _body_and_line(self) -> tuple[str, int]:
         try:
             if self.packaged:
                 return self._packaged_instructions(), 1
             text = self._text_of_manifest()
-            _, _, start = frontmatter.split(text)
+            start = frontmatter.split(text).body_start
             return text[start:], text.count("\n", 0, start) + 1
         except Refusal as refusal:
-            raise self._refused(*refusal.args) from refusal.__cause__
+            raise self._refused(*refusal.problem) from refusal.__cause__
 
     def _text_of_manifest(self) -> str:
         return manifest.read_text(self.entry) if self.manifest_text is None else self.manifest_text

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from skillhost.errors import SkillhostError
 from skillhost.library import scan_cache
 from skillhost.library.scan import ScannedSkill, SourceScan
 from skillhost.skills.skill import Skill
@@ -77,7 +78,10 @@ def search(
     layers: Sequence[tuple[SearchIndex, Sequence[SourceScan]]], query: str, admits: Callable[[Skill], bool], limit: int
 ) -> list[Skill]:
     """The best skills that `admits` lets through. `layers` run from a view up to its root, which orders the locks."""
-    import sqlite3
+    try:
+        import sqlite3
+    except ImportError as error:
+        raise SkillhostError("Search needs the sqlite3 module, and this Python was built without it.") from error
 
     from skillhost.library.search.ranking import ranked
 
