@@ -46,6 +46,9 @@ def parts(file):
     return block[1], values if isinstance(values, dict) else None, block[2]
 
 
+STANDARD_KEYS = {"user_invocable": "user-invocable"}
+
+
 def test_every_file_with_a_description_loads_and_valid_yaml_reads_as_yaml(files):
     for file in files:
         header, values, body = parts(file)
@@ -57,7 +60,7 @@ def test_every_file_with_a_description_loads_and_valid_yaml_reads_as_yaml(files)
         skill = Skill.from_path(file)
         assert skill.body == body, file
         for key, expected in (values or {}).items():
-            found = skill.frontmatter[key]
+            found = skill.frontmatter[STANDARD_KEYS.get(key, key)]
             if isinstance(found, bool):
                 assert str(found).lower() == expected.lower(), file
             elif key == "description" and found != expected:  # text that YAML takes for a list or a comment
