@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from skillhost._util.text import estimate_tokens as estimate_tokens
     from skillhost.config.editing import edit_config as edit_config
     from skillhost.diagnostics.diagnostic import Diagnostic as Diagnostic
+    from skillhost.errors import CodeChangedError as CodeChangedError
     from skillhost.errors import ConfigError as ConfigError
     from skillhost.errors import InvalidArgumentsError as InvalidArgumentsError
     from skillhost.errors import MissingSourceError as MissingSourceError
@@ -64,7 +65,7 @@ _EXPORTS = {
     "skills.entries": "FolderEntry MemoryEntry SkillEntry",
     "errors": (
         "ConfigError MissingSourceError ResourceError SkillError SkillhostError SourceError StateError ToolError "
-        "UnknownSkillError InvalidArgumentsError UnknownToolError UntrustedCodeError"
+        "UnknownSkillError InvalidArgumentsError UnknownToolError UntrustedCodeError CodeChangedError"
     ),
     "hooks.specs": "HookContext hookimpl",
     "hooks.registry": "Plugin",

@@ -57,3 +57,7 @@ class UnknownToolError(ToolError):
 
 class UntrustedCodeError(ToolError):
     """A call names a tool or script of a skill whose code is not trusted."""
+
+
+class CodeChangedError(ToolError):
+    """A skill's code changed after a call was put up for approval, so the call did not run."""

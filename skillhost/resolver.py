@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 from skillhost._util.sync_async import AWAITING
 from skillhost.activation.trust import Trust, TrustInput
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from skillhost.formats import Format
     from skillhost.hooks.contributions import PinPolicy
     from skillhost.session.model_tools import StyleName
-    from skillhost.session.options import Approve, Locate, RunScript
+    from skillhost.session.options import Approve, Locate, RunScript, SessionOptions
     from skillhost.session.session import Session
 
 
@@ -200,23 +200,26 @@ class Resolver:
         locate: "Locate | None" = None,
         state: Mapping[str, Any] | str | bytes | None = None,
     ) -> "Session":
-        """Begin a conversation, or resume one from `state`.
+        """Begin a conversation, or resume one from `state`. `help(skillhost.Session)` explains each option."""
+        from skillhost.session.options import make_session
 
-        `format`, `style`, `expose` and `catalog_chars` default to the state's, or else to "openai-chat", "default",
-        what the format can bear, and 20,000.
-        """
-        from skillhost.session import options
-        from skillhost.session import state as states
-        from skillhost.session.session import Session
+        options: SessionOptions = {
+            "format": format,
+            "style": style,
+            "expose": expose,
+            "pin": pin,
+            "catalog_chars": catalog_chars,
+            "preload": preload,
+            "reserved": reserved,
+            "deps": deps,
+            "approve": approve,
+            "scripts": scripts,
+            "locate": locate,
+            "state": state,
+        }
+        return make_session(self._view.visible, self._startup.registry, options)
 
-        saved = None if state is None else states.parse(state)
-        shape = {"format": format, "style": style, "expose": expose, "catalog_chars": catalog_chars}
-        chosen = options.choose(
-            self._startup.registry, saved, shape, pin, _names(reserved), deps, approve, scripts, locate
-        )
-        return Session(self._view.visible, self._startup.registry, chosen, _names(preload), saved)
-
-    async def asession(self, **options: Any) -> "Session":
+    async def asession(self, **options: Unpack["SessionOptions"]) -> "Session":
         """As `session`, with the imports that `preload` or `state` may cause kept off the event loop."""
         session: Session = await AWAITING.run(self.session, **options)
         return session
@@ -239,7 +242,3 @@ class Resolver:
 def _has_a_source(sources: Sources, root: View) -> bool:
     """The installed scope is on by default, so it counts only when something is installed."""
     return any(opened.origin.scope != "installed" for opened in sources.ranked()) or bool(root.visible().everything())
-
-
-def _names(names: Iterable[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)

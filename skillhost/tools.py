@@ -107,6 +107,8 @@ class Result:
     exception: BaseException | None = None
     needs_approval: bool = False
     """The call did not run. Repeat it with `approved=True` once someone has said yes."""
+    code_digest: str | None = None
+    """With `needs_approval`, stands for the code that the question is about. `Session.call` takes it with the yes."""
     pinned: bool = False
     """The text is a skill's instructions, which must stay in context."""
     problems: tuple[str, ...] = ()

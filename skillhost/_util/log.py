@@ -64,7 +64,3 @@ def _listener(level: int) -> Any:
 
     processors = [structlog.stdlib.render_to_log_kwargs]
     return structlog.wrap_logger(standard, processors=processors, wrapper_class=structlog.stdlib.BoundLogger)
-
-
-def log(level: int, event: str, **fields: Any) -> None:
-    (logger.debug if level == DEBUG else logger.warning)(event, **fields)

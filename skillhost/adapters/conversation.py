@@ -3,18 +3,16 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Generic, Literal, Protocol, Self, TypedDict, Unpack
+from typing import Any, Generic, Protocol, Self, Unpack
 
 import attrs
 
-from skillhost.activation.results import is_viewable
-from skillhost.adapters.transcript import Dialect, M, Note, interleave, relocate
-from skillhost.errors import SkillhostError, StateError
-from skillhost.hooks.contributions import PinPolicy
+from skillhost.adapters.transcript import Dialect, M, PlacedNote, interleave, relocate
+from skillhost.errors import CodeChangedError, SkillhostError, StateError
 from skillhost.resolver import Resolver
-from skillhost.session.model_tools import StyleName
-from skillhost.session.options import Approve, Locate, RunScript
-from skillhost.session.session import Arguments
+from skillhost.session.arguments import Arguments
+from skillhost.session.options import SharedOptions
+from skillhost.session.session import with_viewable_parts
 from skillhost.tools import Result, ToolCall
 
 VERSION = 1
@@ -26,26 +24,21 @@ CALLS = "skillhost_calls"
 
 DECLINED = Result(text="Error: the user declined this call, and it has not run.", is_error=True)
 
-_COMMAND = re.compile(r"\s*/(\S+)(.*)", re.DOTALL)
+_COMMAND = re.compile(r"\s*/(?P<name>\S+)(?P<arguments>.*)", re.DOTALL)
 _ANTHROPIC = re.compile("claude|anthropic", re.IGNORECASE)
 
 Resolvers = Resolver | Callable[[Any], Resolver]
 """One for all, or a function from `deps` to the one for this user."""
 
 
-class Options(TypedDict, total=False):
-    """As for `Resolver.session`, and `commands`: whether a user's message of `/name ...` invokes that skill."""
+class AdapterOptions(SharedOptions, total=False):
+    """The options of `Resolver.session` that an adapter takes, and one of its own."""
 
-    commands: bool
-    style: StyleName
-    expose: Literal["native", "dispatch"]
-    pin: str | PinPolicy
-    catalog_chars: int
-    preload: Sequence[str]
-    reserved: Sequence[str]
-    approve: Approve
-    scripts: bool | RunScript
-    locate: Locate
+    commands: bool | None
+    """What a user's message of `/name ...` may invoke: any skill if True, and none if False.
+
+    By default only a skill that the model could load anyway, since a model writes the "user" messages of a subagent.
+    """
 
 
 class Store(Protocol):
@@ -58,14 +51,15 @@ class Store(Protocol):
 class Skills:
     """The skills of one agent, and the options of its sessions."""
 
-    def __init__(self, resolver: Resolvers, **options: Unpack[Options]) -> None:
+    def __init__(self, resolver: Resolvers, **options: Unpack[AdapterOptions]) -> None:
         self.resolver = resolver
-        self.commands = options.pop("commands", True)
+        self.commands = options.pop("commands", None)
         reserved = options.pop("reserved", ())
         self.reserved = {reserved} if isinstance(reserved, str) else set(reserved)
         self.options: dict[str, Any] = dict(options)
-        if unknown := options.keys() - Options.__optional_keys__:
-            raise TypeError(f"There is no option {min(unknown)!r}. Choose from {', '.join(Options.__annotations__)}.")
+        if unknown := options.keys() - AdapterOptions.__optional_keys__:
+            choices = ", ".join(AdapterOptions.__annotations__)
+            raise TypeError(f"There is no option {min(unknown)!r}. Choose from {choices}.")
         if isinstance(resolver, Resolver):
             # A wrong option fails here, and not in a user's first request.
             resolver.session(**{name: value for name, value in self.options.items() if name != "preload"})
@@ -91,7 +85,7 @@ class Conversation:
             deps=deps,
             state=saved.get("session"),
         )
-        self._notes = [Note(*note) for note in saved.get("notes", ())]
+        self._notes = [PlacedNote(*note) for note in saved.get("notes", ())]
         calls = map(json.loads, list(store.get(CALLS) or ()))
         self.session.recall(ToolCall(name=name, arguments=arguments) for name, arguments in calls)
 
@@ -105,16 +99,31 @@ class Conversation:
     def call(self, name: str, arguments: Arguments, id: str | None, approved: bool = False) -> Result:
         return self._record(name, arguments, self.session.call(name, arguments, approved, id=id))
 
-    async def acall(self, name: str, arguments: Arguments, id: str | None, approved: bool = False) -> Result:
-        return self._record(name, arguments, await self.session.acall(name, arguments, approved, id=id))
+    async def acall(
+        self, name: str, arguments: Arguments, id: str | None, approved: bool = False, code_digest: str | None = None
+    ) -> Result:
+        result = await self.session.acall(name, arguments, approved, id=id, code_digest=code_digest)
+        return self._record(name, arguments, result)
+
+    async def acheck(self, name: str, arguments: Arguments) -> Result | None:
+        obstacle = await self.session.acheck(name, arguments)
+        return obstacle and _final_if_code_changed(obstacle)
 
     def _record(self, name: str, arguments: Arguments, result: Result) -> Result:
         if not result.is_error:
             self._store[CALLS] = {**(self._store.get(CALLS) or {}), json.dumps([name, arguments], default=str): True}
-        return attrs.evolve(result, parts=tuple(filter(is_viewable, result.parts)))
+        return with_viewable_parts(_final_if_code_changed(result))
 
 
-class Step(Conversation, Generic[M]):
+def _final_if_code_changed(result: Result) -> Result:
+    """A framework would answer a second question about one call with the first yes, so the model has to call again."""
+    if not (result.needs_approval and isinstance(result.exception, CodeChangedError)):
+        return result
+    text = f"Error: {result.exception} The call has not run. Make it again if it is still wanted."
+    return attrs.evolve(result, text=text, needs_approval=False)
+
+
+class OutgoingRequest(Conversation, Generic[M]):
     """A conversation on its way to the model. With nothing in the store, it is rebuilt from the `history`."""
 
     def __init__(
@@ -147,7 +156,7 @@ class Step(Conversation, Generic[M]):
         for text in self.session.missing(dialect.visible_texts(shown)):
             dialect.append(shown, text)
             if messages and (fingerprint := dialect.fingerprint(messages[-1])) is not None:
-                self._notes.append(Note(len(messages) - 1, fingerprint, text))
+                self._notes.append(PlacedNote(len(messages) - 1, fingerprint, text))
         return shown
 
     def is_note(self, text: str) -> bool:
@@ -167,10 +176,13 @@ class Step(Conversation, Generic[M]):
 
     def _obey(self, typed: str) -> bool:
         """Invoke the skill that a `/name` asks for. Any other text, such as a path, is the model's to answer."""
-        if not (self._commands and (command := _COMMAND.match(typed))):
+        command = _COMMAND.match(typed)
+        if not command or self._commands is False:
+            return False
+        if self._commands is None and not self.session.model_may_load(command["name"]):
             return False
         try:
-            self.session.activate(command[1], command[2].strip())
+            self.session.activate(command["name"], command["arguments"].strip())
         except SkillhostError:
             return False
         return True

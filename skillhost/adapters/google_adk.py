@@ -12,7 +12,15 @@ from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.base_toolset import BaseToolset
 from google.genai import types
 
-from skillhost.adapters.conversation import DECLINED, SESSION, Conversation, Options, Resolvers, Skills, Step
+from skillhost.adapters.conversation import (
+    DECLINED,
+    SESSION,
+    AdapterOptions,
+    Conversation,
+    OutgoingRequest,
+    Resolvers,
+    Skills,
+)
 from skillhost.adapters.transcript import Dialect
 from skillhost.tools import ToolCall, ToolSpec
 
@@ -21,7 +29,7 @@ __all__ = ["with_skills"]
 A = TypeVar("A", bound=LlmAgent)
 
 
-def with_skills(agent: A, resolver: Resolvers, **options: Unpack[Options]) -> A:
+def with_skills(agent: A, resolver: Resolvers, **options: Unpack[AdapterOptions]) -> A:
     """Give the agent a toolset and a last `before_model_callback`, and return it."""
     if any(isinstance(tool, _Toolset) for tool in agent.tools):
         raise ValueError(f"The agent {agent.name!r} has skills already. Give one Resolver all the sources.")
@@ -46,6 +54,8 @@ class _AgentState:
 
 
 class _Toolset(BaseToolset):
+    """Lets ADK find a skill's tool for a call, and holds the callback that adds the skills to each request."""
+
     def __init__(self, skills: Skills) -> None:
         super().__init__(disable_invocation_cache=True)
         self._skills = skills
@@ -63,7 +73,7 @@ class _Toolset(BaseToolset):
 
     def _add_skills(self, context: Context, request: LlmRequest) -> None:
         request.tools_dict = {n: tool for n, tool in request.tools_dict.items() if not isinstance(tool, _SkillTool)}
-        step = Step(
+        step = OutgoingRequest(
             self._skills,
             _AgentState(context),
             context,
@@ -96,6 +106,8 @@ async def _resume(skills: Skills, context: ReadonlyContext) -> Conversation:
 
 
 class _SkillTool(BaseTool):
+    """One of the session's tools, in the framework's own type."""
+
     def __init__(self, skills: Skills, spec: ToolSpec) -> None:
         super().__init__(name=spec.name, description=spec.description)
         self._skills, self._parameters = skills, spec.parameters
@@ -123,6 +135,8 @@ class _SkillTool(BaseTool):
 
 
 class _Contents(Dialect[types.Content]):
+    """How to read and extend ADK's contents."""
+
     def texts(self, message: types.Content) -> list[str]:
         if message.role == "model":
             return []

@@ -20,7 +20,16 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command, interrupt
 
 from skillhost import tools
-from skillhost.adapters.conversation import DECLINED, Conversation, Options, Resolvers, Skills, Step, after, is_claude
+from skillhost.adapters.conversation import (
+    DECLINED,
+    AdapterOptions,
+    Conversation,
+    OutgoingRequest,
+    Resolvers,
+    Skills,
+    after,
+    is_claude,
+)
 from skillhost.adapters.transcript import Dialect, media_after_results
 from skillhost.formats.codec import encoded
 
@@ -35,6 +44,8 @@ def _add_or_clear(calls: dict[str, bool], new: dict[str, bool]) -> dict[str, boo
 
 
 class _State(AgentState[Any]):
+    """The graph's state, with the private keys that hold the conversation."""
+
     skillhost_opening: NotRequired[Annotated[str, PrivateStateAttr]]
     skillhost_session: NotRequired[Annotated[str, PrivateStateAttr]]
     skillhost_calls: NotRequired[Annotated[dict[str, bool], PrivateStateAttr, _add_or_clear]]
@@ -45,7 +56,7 @@ class SkillhostMiddleware(AgentMiddleware[_State, Any]):
 
     state_schema = _State
 
-    def __init__(self, resolver: Resolvers, **options: Unpack[Options]) -> None:
+    def __init__(self, resolver: Resolvers, **options: Unpack[AdapterOptions]) -> None:
         self._skills = Skills(resolver, **options)
 
     def wrap_model_call(
@@ -90,7 +101,7 @@ class _Turn:
         history, self._messages, self._model = request.state["messages"], request.messages, _describe(request.model)
         tools: list[Any] = [tool for tool in request.tools if not isinstance(tool, _SkillTool)]
         self._updates: _Updates = {}
-        step = Step(
+        step = OutgoingRequest(
             self._skills,
             ChainMap(self._updates, cast(_Updates, request.state)),
             request.runtime.context,
@@ -100,7 +111,7 @@ class _Turn:
             history=history,
             typed=_DIALECT.typed(history[-1]) if history else "",
         )
-        self._step: Step[AnyMessage] = step
+        self._step: OutgoingRequest[AnyMessage] = step
         messages = step.complete(request.messages)
         tools += [
             _SkillTool(name=spec.name, description=spec.description, args_schema=dict(spec.parameters))
@@ -153,6 +164,8 @@ class _FollowedRequest(ModelRequest[Any]):
 
 
 class _PendingCall:
+    """A call that is on its way down the chain of middleware."""
+
     def __init__(self, conversation: Conversation, call: ToolCall, updates: _Updates) -> None:
         self._conversation, self._updates = conversation, updates
         self._name, self._id = call["name"], call["id"]
@@ -191,6 +204,8 @@ class _PendingCall:
 
 
 class _SkillTool(BaseTool):
+    """One of the session's tools, in the framework's own type."""
+
     pending: _PendingCall | None = None
     """None while the tool is only on offer."""
 
@@ -204,6 +219,8 @@ class _SkillTool(BaseTool):
 
 
 class _Messages(Dialect[AnyMessage]):
+    """How to read and extend the framework's messages."""
+
     def texts(self, message: AnyMessage) -> list[str]:
         if message.type == "ai":
             return []

@@ -23,20 +23,25 @@ from agents import (
 )
 from agents.tool_context import ToolContext
 
-from skillhost.adapters.conversation import Conversation, Skills, Step, Store, after, is_claude
+from skillhost.adapters.conversation import Conversation, OutgoingRequest, Skills, Store, after, is_claude
 from skillhost.adapters.transcript import Dialect, media_after_results
 from skillhost.formats.codec import data_url, get
 from skillhost.tools import Media, Result, ToolCall, ToolSpec
 
 __all__ = ["Skills", "SkillsAgent"]
 
-_BEGUN, _ASKED, _APPROVED = "skillhost_begun", "skillhost_asked", "skillhost_approved"
+_BEGUN = "skillhost_begun"
+_ASKED = "skillhost_asked"
+_APPROVED = "skillhost_approved"
+_CODE = "skillhost_code"
 _CHAT_MODELS = {"OpenAIChatCompletionsModel", "LitellmModel", "AnyLLMModel"}
 
 
 @dataclass
 class _Run:
-    step: Step[Any]
+    """The conversation during one run of the agent."""
+
+    step: OutgoingRequest[Any]
     items: list[Any] = field(default_factory=list)
     shown: int = 0
     """How many items the model has been given, notes included."""
@@ -44,6 +49,8 @@ class _Run:
 
 @dataclass(kw_only=True)
 class SkillsAgent(Agent[TContext]):
+    """An `Agent` that has `skills`: their catalog, the tools of those that are loaded, and pinning."""
+
     skills: Skills
     skills_store: Callable[[TContext], Store] | None = None
     """From the run's context to a mapping that the host keeps with the conversation.
@@ -76,9 +83,9 @@ class SkillsAgent(Agent[TContext]):
     def _store(self, context: RunContextWrapper[TContext]) -> Store:
         return self.skills_store(context.context) if self.skills_store else _RunRecord(context, self)
 
-    def _begin_step(self, context: RunContextWrapper[TContext], host_tools: list[str]) -> Step[Any]:
+    def _begin_step(self, context: RunContextWrapper[TContext], host_tools: list[str]) -> OutgoingRequest[Any]:
         history, begun = context.turn_input, _RunRecord(context, self).get(_BEGUN)
-        return Step(
+        return OutgoingRequest(
             self.skills,
             self._store(context),
             context.context,
@@ -132,6 +139,8 @@ class _RunRecord:
 
 
 class _SkillTool:
+    """One of the session's tools, in the framework's own type."""
+
     def __init__(self, agent: SkillsAgent[Any], run: _Run, spec: ToolSpec) -> None:
         self._agent, self._run, self._spec = agent, run, spec
         self._checked: dict[str, Result | None] = {}
@@ -154,12 +163,19 @@ class _SkillTool:
 
     async def _needs_approval(self, context: RunContextWrapper[Any], arguments: dict[str, Any], id: str) -> bool:
         conversation = await self._resume(context)
-        obstacle = self._checked[id] = await conversation.session.acheck(self._spec.name, arguments)
+        obstacle = self._checked[id] = await conversation.acheck(self._spec.name, arguments)
         needed = bool(obstacle and obstacle.needs_approval)
         if needed and context.is_tool_approved(self._spec.name, id) is None:
             record = _RunRecord(context, self._agent)
             record[_ASKED] = {**(record.get(_ASKED) or {}), id: _target(arguments)}
+            record[self._code_key(arguments)] = obstacle and obstacle.code_digest
         return needed
+
+    def _code_key(self, arguments: dict[str, Any] | str) -> str:
+        """Where we note which code a person was last asked about. `always_approve` covers that code alone."""
+        if not self._spec.name.endswith("call_skill_tool"):
+            return f"{_CODE}/{self._spec.name}"
+        return f"{_CODE}/{_target(json.loads(arguments) if isinstance(arguments, str) else arguments)}"
 
     def _is_approved(self, context: RunContextWrapper[Any], id: str, arguments: str) -> bool:
         """`always_approve` covers a name, and the dispatcher's would cover every tool. It covers the one asked for."""
@@ -185,7 +201,8 @@ class _SkillTool:
         if result is None or result.needs_approval:
             cleared = id in self._checked and result is None
             approved = cleared or self._is_approved(context, id, arguments)
-            result = await (await self._resume(context)).acall(name, arguments, id, approved)
+            code = _RunRecord(context, self._agent).get(self._code_key(arguments)) if approved and not cleared else None
+            result = await (await self._resume(context)).acall(name, arguments, id, approved, code)
         return [ToolOutputText(text=result.text), *map(_output, result.parts)] if result.parts else result.text
 
 
@@ -207,6 +224,8 @@ class _Hooks(AgentHooks[Any]):
 
 
 class _Items(Dialect[Any]):
+    """How to read and extend the SDK's input items."""
+
     def texts(self, message: Any) -> list[str]:
         if _is_result(message):
             return [str(get(message, "call_id")), *_strings(get(message, "output"))]

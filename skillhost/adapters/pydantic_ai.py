@@ -27,7 +27,7 @@ from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 from pydantic_core import SchemaValidator, core_schema
 
-from skillhost.adapters.conversation import Options, Resolvers, Skills, Step
+from skillhost.adapters.conversation import AdapterOptions, OutgoingRequest, Resolvers, Skills
 from skillhost.adapters.transcript import Dialect
 from skillhost.tools import ToolCall
 
@@ -42,7 +42,7 @@ _ANY_OBJECT = SchemaValidator(core_schema.dict_schema())  # the session checks t
 class SkillsCapability(AbstractCapability[Any]):
     """The state travels in the metadata of each run's last message."""
 
-    def __init__(self, resolver: Resolvers, **options: Unpack[Options]) -> None:
+    def __init__(self, resolver: Resolvers, **options: Unpack[AdapterOptions]) -> None:
         self._run = _Run(Skills(resolver, **options))
 
     @classmethod
@@ -75,18 +75,20 @@ class SkillsCapability(AbstractCapability[Any]):
 
 
 class _Run:
+    """The conversation during one run of the agent."""
+
     def __init__(self, skills: Skills) -> None:
         self.skills = skills
         self.store: dict[str, Any] = {}
-        self.step: Step[ModelMessage] | None = None
+        self.step: OutgoingRequest[ModelMessage] | None = None
         self._typed = ""
         self._stamped: ModelMessage | None = None
 
-    def begin_step(self, ctx: RunContext[Any], host_tools: Iterable[str]) -> Step[ModelMessage]:
+    def begin_step(self, ctx: RunContext[Any], host_tools: Iterable[str]) -> OutgoingRequest[ModelMessage]:
         if self.step is None:
             self.store.update(next(filter(None, map(_stamp_of, reversed(ctx.messages))), {}))
             self._typed = _DIALECT.typed(ctx.messages[-1]) if ctx.messages else ""
-        self.step = Step(
+        self.step = OutgoingRequest(
             self.skills,
             self.store,
             ctx.deps,
@@ -132,7 +134,7 @@ def _set_stamp(message: ModelMessage, state: dict[str, Any] | None) -> None:
 
 @dataclass(kw_only=True)
 class _SkillTool(ToolsetTool[Any]):
-    pass
+    """One of the session's tools, in the framework's own type."""
 
 
 @dataclass
@@ -176,6 +178,8 @@ class _Toolset(WrapperToolset[Any]):
 
 
 class _Model(WrapperModel):
+    """The agent's model, with the pinned texts added to each request."""
+
     def __init__(self, wrapped: Model, run: _Run) -> None:
         super().__init__(wrapped)
         self._run = run
@@ -202,6 +206,8 @@ class _Model(WrapperModel):
 
 
 class _Messages(Dialect[ModelMessage]):
+    """How to read and extend the framework's messages."""
+
     def texts(self, message: ModelMessage) -> list[str]:
         if isinstance(message, ModelResponse):
             return []

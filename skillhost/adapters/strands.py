@@ -15,7 +15,15 @@ from strands.types.media import ImageFormat
 from strands.types.tools import AgentTool, ToolContext, ToolGenerator, ToolResultContent, ToolSpec, ToolUse
 
 from skillhost import tools
-from skillhost.adapters.conversation import DECLINED, Conversation, Options, Resolvers, Skills, Step, after
+from skillhost.adapters.conversation import (
+    DECLINED,
+    AdapterOptions,
+    Conversation,
+    OutgoingRequest,
+    Resolvers,
+    Skills,
+    after,
+)
 from skillhost.adapters.transcript import Dialect
 
 __all__ = ["SkillsPlugin"]
@@ -26,7 +34,7 @@ class SkillsPlugin(Plugin):
 
     name = "skillhost"
 
-    def __init__(self, resolver: Resolvers, **options: Unpack[Options]) -> None:
+    def __init__(self, resolver: Resolvers, **options: Unpack[AdapterOptions]) -> None:
         super().__init__()
         self._skills = Skills(resolver, **options)
 
@@ -46,7 +54,7 @@ class SkillsPlugin(Plugin):
     def _with_skills(self, context: InvokeModelContext) -> InvokeModelContext:
         history, config = context.agent.messages, context.model.get_config()
         model_id = config.get("model_id") if isinstance(config, dict) else getattr(config, "model_id", "")
-        step = Step(
+        step = OutgoingRequest(
             self._skills,
             _AgentState(context.agent),
             context.invocation_state,
@@ -75,7 +83,7 @@ class SkillsPlugin(Plugin):
             event.selected_tool = _SkillTool(conversation, event.agent, name)
 
 
-def _complete(step: Step[Message], messages: list[Message], trailing: int) -> list[Message]:
+def _complete(step: OutgoingRequest[Message], messages: list[Message], trailing: int) -> list[Message]:
     """The `trailing` blocks are for this request alone, and stay last, behind the cache point."""
     if not trailing:
         return step.complete(messages)
@@ -85,6 +93,8 @@ def _complete(step: Step[Message], messages: list[Message], trailing: int) -> li
 
 
 class _AgentState:
+    """`agent.state` as a `Store`."""
+
     def __init__(self, agent: LocalAgent) -> None:
         self._state = agent.state
 
@@ -96,6 +106,8 @@ class _AgentState:
 
 
 class _SkillTool(AgentTool):
+    """One of the session's tools, in the framework's own type."""
+
     tool_type = "skill"
 
     def __init__(self, conversation: Conversation, agent: LocalAgent, name: str) -> None:
@@ -124,6 +136,8 @@ class _SkillTool(AgentTool):
 
 
 class _Messages(Dialect[Message]):
+    """How to read and extend the framework's messages."""
+
     def texts(self, message: Message) -> list[str]:
         if message["role"] == "assistant":
             return []

@@ -51,7 +51,7 @@ class Dialect(ABC, Generic[M]):
         return zlib.crc32(texts[0].encode(errors="replace")) if texts else None
 
 
-class Note(NamedTuple):
+class PlacedNote(NamedTuple):
     """A text that stands after the same message in every request, since providers cache and sign the prefix."""
 
     position: int
@@ -59,7 +59,7 @@ class Note(NamedTuple):
     text: str
 
 
-def relocate(dialect: Dialect[M], messages: Sequence[M], notes: Iterable[Note]) -> list[Note]:
+def relocate(dialect: Dialect[M], messages: Sequence[M], notes: Iterable[PlacedNote]) -> list[PlacedNote]:
     """The notes whose message is still there. Trimming and summarising can only have moved it forward."""
     kept = []
     for note in notes:
@@ -70,7 +70,7 @@ def relocate(dialect: Dialect[M], messages: Sequence[M], notes: Iterable[Note]) 
     return sorted(kept, key=lambda note: note.position)
 
 
-def interleave(dialect: Dialect[M], messages: Sequence[M], notes: Iterable[Note]) -> list[M]:
+def interleave(dialect: Dialect[M], messages: Sequence[M], notes: Iterable[PlacedNote]) -> list[M]:
     shown: list[M] = []
     start = 0
     for note in notes:

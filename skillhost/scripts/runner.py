@@ -13,9 +13,7 @@ import attrs
 
 from skillhost._util.text import quoted
 from skillhost.errors import ToolError
-from skillhost.scripts.detection import INTERPRETERS, NOT_CODE
-from skillhost.scripts.detection import is_script_path as is_script_path
-from skillhost.scripts.detection import scripts_of as scripts_of
+from skillhost.scripts.detection import INTERPRETERS
 from skillhost.skills.skill import Skill
 from skillhost.tools import Result
 
@@ -29,8 +27,6 @@ _INHERITED = (
 )
 _INLINE_METADATA = re.compile(rb"(?m)^(\xef\xbb\xbf)?# /// script\r?$")
 _NO_UV = "\n[The script declares packages, which are installed for it only when uv is installed.]"
-_INTERPRETERS = INTERPRETERS
-_NOT_CODE = NOT_CODE
 
 
 class _Interpreter(NamedTuple):

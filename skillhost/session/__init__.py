@@ -1,1 +1,12 @@
-"""One conversation: its system prompt, its loaded skills, and the calls that the model makes."""
+"""One conversation: its system prompt, its loaded skills, and the calls that the model makes.
+
+`Session` (session.py) is the public face. options.py makes one, and it hands each job to one part:
+
+    loaded_skills.py   which skills are loaded, and whether their tools are on offer; start reading here
+    presentation.py    a loaded skill as the model gets it: tool names, and the text that wording.py writes
+    system_prompt.py   what the model was told at the start, with the list of skills from catalog.py
+    pinning.py         keeping each loaded skill's text in the history, and the user's `/name` (invocations.py)
+    calls.py           routing a model's call, to browsing.py (load, read, search) or execution.py (tools, scripts)
+    approvals.py       which code each yes was for
+    state.py           all of the above as JSON
+"""

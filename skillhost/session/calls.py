@@ -1,157 +1,207 @@
-"""Routing a model's call: to a skill's tool or script, to one of our own tools, or to the host's."""
+"""Routing a model's call: to a skill's tool or script, to one of the model tools, or to the host's own tool."""
 
 import contextlib
-import json
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from skillhost._util.log import DEBUG, WARNING, log
+from skillhost._util.log import Logger
 from skillhost._util.sync_async import Driver
 from skillhost._util.text import quoted, suggestion
 from skillhost.activation import results
-from skillhost.errors import InvalidArgumentsError, SkillhostError, UnknownToolError
-from skillhost.session import browsing
-from skillhost.session.browsing import text_argument
-from skillhost.session.directions import way_to
-from skillhost.session.execution import Execution
+from skillhost.errors import SkillhostError, UnknownToolError
+from skillhost.library.visible import VisibleSkills
+from skillhost.session.arguments import parse_arguments, text_argument
+from skillhost.session.browsing import Browser
+from skillhost.session.execution import Drivers, Execution, Executor
 from skillhost.session.loaded_skills import LoadedSkills
+from skillhost.session.model_tools import Action
+from skillhost.session.settings import SessionSettings
 from skillhost.tools import Result, ToolCall
 
 Fallback = Callable[[str, Any], Any]
+"""Runs one of the host's own tools, given its name and arguments."""
+
+_SKILLS_SEARCHED_FOR_A_TOOL = 2_000
 
 
-class Calls:
-    def __init__(self, roster: LoadedSkills) -> None:
-        self._roster, self._options = roster, roster.options
+class CallRouter:
+    """Finds out what a call is for and answers it. A failure is a result: only cancellation and interruption escape."""
 
-    def handles(self, name: str) -> bool:
-        return name in self._roster.tool_names or self._action(name) is not None
+    def __init__(
+        self, loaded: LoadedSkills, browser: Browser, executor: Executor, settings: SessionSettings, logger: Logger
+    ) -> None:
+        self._loaded = loaded
+        self._browser = browser
+        self._executor = executor
+        self._settings = settings
+        self._logger = logger
 
-    def is_load(self, name: str) -> bool:
+    def can_route(self, name: str) -> bool:
+        """Whether a call by this name would work, even if the tool is not on offer."""
+        return name in self._loaded.tool_owners or self._action(name) is not None
+
+    def loads_or_reads(self, name: str) -> bool:
         return self._action(name) in ("load", "read")
 
     async def run(
         self,
         call: ToolCall,
-        driver: Driver,
+        drivers: Drivers,
+        *,
         approved: bool = False,
-        fallback: Fallback | None = None,
-        delivered: set[str] | None = None,
+        approved_code: str | None = None,
+        sent_in_reply: set[str] | None = None,
     ) -> Result:
-        """Only cancellation and interruption escape; any other failure is a result.
-
-        A call that comes with a `fallback` is not ours.
-        """
+        """`approved_code` is the `code_digest` of `Session.call`, and `sent_in_reply` is for `Browser.load`."""
+        driver = drivers.general
         try:
-            if fallback:
-                return await self._not_ours(call, driver, fallback)
-            if execution := await self._execution(call, driver):
-                return (None if approved is True else await execution.refusal(driver)) or await execution.run(driver)
+            if execution := await self._plan(call, driver):
+                if approved is True:
+                    obstacle = await self._executor.check_yes(execution, approved_code, driver)
+                else:
+                    obstacle = await self._executor.ask(execution, driver)
+                return obstacle or await self._executor.run(execution, drivers)
             if action := self._action(call.name):
-                result: Result = await driver.run(self._browse, action, _parsed(call.arguments), delivered)
+                result: Result = await driver.run(self._browse, action, parse_arguments(call.arguments), sent_in_reply)
                 return result
-            return await self._not_ours(call, driver, None)
+            raise await self._unknown_tool(call.name, driver)
         except (Exception, SystemExit) as error:
-            return _failure(call, error)
+            return self._failure(call, error)
+
+    async def run_fallback(self, call: ToolCall, fallback: Fallback, driver: Driver) -> Result:
+        """Answer a call that is not ours: the host's own tool, a tool of a skill that is not loaded, or a mistake."""
+        reserved = self._settings.reserved
+        try:
+            if reserved and call.name not in reserved:
+                await self._raise_if_a_skills_tool(call.name, driver)
+            try:
+                # A subclass of str marks a custom tool's free text, which is not JSON.
+                arguments = parse_arguments(call.arguments) if type(call.arguments) is str else call.arguments or {}
+                return results.from_value(await driver.run(fallback, call.name, arguments))
+            except Exception:
+                if not reserved:  # only now do we learn that the name may not be the host's
+                    await self._raise_if_a_skills_tool(call.name, driver)
+                raise
+        except (Exception, SystemExit) as error:
+            return self._failure(call, error)
 
     async def check(self, call: ToolCall, driver: Driver) -> Result | None:
         """What would stop a call: a mistake, a no, or the want of a yes. None if it would run. It does not run."""
         try:
-            if execution := await self._execution(call, driver):
-                return await execution.refusal(driver)
-            return None if self._action(call.name) else await self._not_ours(call, driver, None)
+            if execution := await self._plan(call, driver):
+                return await self._executor.ask(execution, driver, runs_later=True)
+            if self._action(call.name):
+                return None
+            raise await self._unknown_tool(call.name, driver)
         except (Exception, SystemExit) as error:
-            return _failure(call, error)
+            return self._failure(call, error)
 
-    def recall(self, call: ToolCall, delivered: Collection[str] | None) -> None:
-        """Load or touch the skill that an answered call named. With `delivered`, load only a skill among those."""
-        roster = self._roster
-        if owner := roster.tool_names.get(call.name):
-            roster.touch(owner[0])
+    def recall(self, call: ToolCall, in_context: Collection[str] | None) -> None:
+        """Load the skill that an answered call loaded, or mark it used. With `in_context`, load only one of those."""
+        if owner := self._loaded.tool_owners.get(call.name):
+            self._loaded.mark_used(owner.skill)
         elif self._action(call.name) not in (None, "list", "search"):
             with contextlib.suppress(SkillhostError):
-                skill, path = browsing.requested(roster, _parsed(call.arguments))
-                name = skill.lookup_name
-                if self.is_load(call.name) and not path and (delivered is None or name in delivered):
-                    roster.load(skill, announce=False)
+                skill, path = self._browser.requested(parse_arguments(call.arguments))
+                was_load = self.loads_or_reads(call.name) and not path
+                if was_load and (in_context is None or skill.lookup_name in in_context):
+                    self._loaded.load(skill, announce=False)
                 else:
-                    roster.touch(name)
+                    self._loaded.mark_used(skill.lookup_name)
 
-    def _action(self, name: str) -> str | None:
-        """What our own tool of that name does, if this session has one."""
-        builtin = self._options.style.by_name.get(name)
-        if builtin is None:
+    def _action(self, name: str) -> Action | None:
+        """What the model tool of that name does, if this session has one."""
+        model_tool = self._settings.style.by_name.get(name)
+        if model_tool is None:
             return None
-        if builtin.action == "dispatch":
-            return "dispatch" if self._roster.dispatches else None
-        return None if builtin.action == "script" and not self._options.scripts else builtin.action
+        if model_tool.action == "dispatch" and not (self._settings.always_dispatches or self._loaded.any_dispatched):
+            return None
+        if model_tool.action == "script" and not self._settings.run_script:
+            return None
+        return model_tool.action
 
-    async def _execution(self, call: ToolCall, driver: Driver) -> Execution | None:
+    async def _plan(self, call: ToolCall, driver: Driver) -> Execution | None:
         """None unless the call is for a skill's tool or script."""
-        roster = self._roster
-        if roster.is_stale:
-            await driver.run(roster.sync)
-        if owner := roster.tool_names.get(call.name):
-            return Execution.of_tool(roster, *owner, _parsed(call.arguments), call.id)
+        if self._loaded.is_behind_library:
+            await driver.run(self._loaded.follow_refresh)
+        if owner := self._loaded.tool_owners.get(call.name):
+            return self._executor.plan_tool(owner.skill, owner.tool, parse_arguments(call.arguments), call.id)
         action = self._action(call.name)
         if action not in ("dispatch", "script"):
             return None
-        arguments = _parsed(call.arguments)
-        skill = self._skill_name(arguments)
+        arguments = parse_arguments(call.arguments)
+        skill = text_argument(arguments, "skill", "name")
+        if skill not in self._loaded.skills:
+            skill = self._browser.skill_named(skill).lookup_name
         if action == "dispatch":
             tool = text_argument(arguments, "tool")
-            return Execution.of_tool(roster, skill, tool, _parsed(arguments.get("arguments")), call.id)
-        execution: Execution = await driver.run(Execution.of_script, roster, skill, arguments, self._options.scripts)
+            return self._executor.plan_tool(skill, tool, parse_arguments(arguments.get("arguments")), call.id)
+        execution: Execution = await driver.run(self._executor.plan_script, skill, arguments, call.id)
         return execution
 
-    def _skill_name(self, arguments: Mapping[str, Any]) -> str:
-        name = text_argument(arguments, "skill", "name")
-        if name in self._roster.loaded:
-            return name
-        return browsing.skill_named(self._roster, name).lookup_name
+    def _browse(self, action: Action, arguments: Mapping[str, Any], sent_in_reply: set[str] | None) -> Result:
+        if action == "list":
+            return self._browser.list_page(arguments)
+        if action == "search":
+            return self._browser.search(arguments)
+        skill, path = self._browser.requested(arguments, path_required=action == "read")
+        if path:
+            return self._browser.read(skill, path)
+        return self._browser.load(skill, set() if sent_in_reply is None else sent_in_reply)
 
-    def _browse(self, action: str, arguments: Mapping[str, Any], delivered: set[str] | None) -> Result:
-        if action in ("load", "read"):
-            delivered = set() if delivered is None else delivered
-            return browsing.load_or_read(self._roster, arguments, delivered, file_required=action == "read")
-        return (browsing.list_page if action == "list" else browsing.search)(self._roster, arguments)
+    async def _unknown_tool(self, name: str, driver: Driver) -> UnknownToolError:
+        if directions := await driver.run(self._directions_to, name):
+            return UnknownToolError(directions)
+        model_tools = filter(self.can_route, self._settings.style.by_name)
+        known = [*model_tools, *self._loaded.tool_owners, *self._settings.reserved]
+        return UnknownToolError(f"There is no tool {quoted(name)}.{suggestion(name, known)}")
 
-    async def _not_ours(self, call: ToolCall, driver: Driver, fallback: Fallback | None) -> Result:
-        """The host's own tool, a tool of a skill that is not loaded, or a mistake."""
-        reserved = self._options.reserved
-        if fallback is None or (reserved and call.name not in reserved):
-            await self._redirect(call, driver)
-        if fallback is None:
-            known = [*filter(self.handles, self._options.style.by_name), *self._roster.tool_names, *reserved]
-            raise UnknownToolError(f"There is no tool {quoted(call.name)}.{suggestion(call.name, known)}")
-        try:
-            # A subclass of str marks a custom tool's free text, which is not JSON.
-            arguments = _parsed(call.arguments) if type(call.arguments) is str else call.arguments or {}
-            return results.from_value(await driver.run(fallback, call.name, arguments))
-        except Exception:
-            if not reserved:  # only now do we learn that the name may not be the host's
-                await self._redirect(call, driver)
-            raise
-
-    async def _redirect(self, call: ToolCall, driver: Driver) -> None:
-        if directions := await driver.run(way_to, self._roster, call.name):
+    async def _raise_if_a_skills_tool(self, name: str, driver: Driver) -> None:
+        if directions := await driver.run(self._directions_to, name):
             raise UnknownToolError(directions)
 
+    def _directions_to(self, tool: str) -> str | None:
+        """How to reach a tool that is not on offer by this name. None if no visible skill is known to have it."""
+        style = self._settings.style
+        for skill in self._loaded.skills.values():
+            for public_name, bound in skill.presentation.tools.items():
+                if bound.tool.name != tool:
+                    continue
+                name = quoted(skill.name)
+                if skill.presentation.dispatched:
+                    return f"Call it as {style.tool('dispatch')}(skill={name}, tool={quoted(tool)}, arguments)."
+                return f"The tool {quoted(tool)} of the skill {name} is called {quoted(public_name)} here."
+        visible = self._loaded.visible
+        owner = visible.derived("skills by tool", lambda: _skills_by_tool(visible)).get(tool)
+        if owner is None:
+            return None
+        if owner in self._loaded.skills:
+            return f"The tool {quoted(tool)} of the skill {quoted(owner)} is unavailable; the skill's text says why."
+        return f"{quoted(tool)} belongs to the skill {quoted(owner)}. Call {style.load_call(owner)} first."
 
-def _failure(call: ToolCall, error: BaseException) -> Result:
-    expected = isinstance(error, SkillhostError)
-    log(DEBUG if expected else WARNING, "call failed", tool=call.name, exc_info=None if expected else error)
-    return results.from_error(error)
+    def _failure(self, call: ToolCall, error: BaseException) -> Result:
+        logger = self._logger.bind(tool=call.name)
+        if skill := self._skill_of(call):
+            logger = logger.bind(skill=skill)
+        if isinstance(error, SkillhostError):
+            logger.debug("call failed")
+        else:
+            logger.warning("call failed", exc_info=error)
+        return results.from_error(error)
+
+    def _skill_of(self, call: ToolCall) -> str | None:
+        """The skill that a call is about, for the log. A name that the model made up stays out of it."""
+        if owner := self._loaded.tool_owners.get(call.name):
+            return owner.skill
+        if self._action(call.name):
+            with contextlib.suppress(SkillhostError):
+                name = text_argument(parse_arguments(call.arguments), "skill", "name", "skill_name")
+                skill = self._loaded.visible.find(name)
+                return skill.lookup_name if skill else None
+        return None
 
 
-def _parsed(arguments: Any) -> dict[str, Any]:
-    if type(arguments) is dict:
-        return arguments
-    if isinstance(arguments, str | bytes):
-        try:
-            arguments = json.loads(arguments) if arguments.strip() else None
-        except (ValueError, RecursionError) as error:
-            raise InvalidArgumentsError(f"The arguments are not valid JSON: {error}.") from None
-    if arguments is None or isinstance(arguments, Mapping):
-        return dict(arguments or {})
-    raise InvalidArgumentsError("The arguments must be a JSON object.")
+def _skills_by_tool(visible: VisibleSkills) -> dict[str, str]:
+    """For each tool name, the skill of the highest precedence that has it."""
+    skills = reversed(visible.offered[:_SKILLS_SEARCHED_FOR_A_TOOL])
+    return {tool: skill.name for skill in skills for tool in visible.declared_tools(skill)}

@@ -1,121 +1,253 @@
 """A call of a skill's tool or script: checking its arguments, asking for approval, and running it."""
 
+import contextlib
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import attrs
 
-from skillhost._util.sync_async import BLOCKING, Driver
+from skillhost._util.sync_async import Driver
 from skillhost._util.text import quoted, suggestion
 from skillhost.activation import results
-from skillhost.activation.activated import ActivatedSkill
-from skillhost.errors import InvalidArgumentsError, ToolError, UnknownToolError, UntrustedCodeError
-from skillhost.session.browsing import text_argument
+from skillhost.errors import (
+    CodeChangedError,
+    InvalidArgumentsError,
+    SkillError,
+    ToolError,
+    UnknownToolError,
+    UntrustedCodeError,
+)
+from skillhost.scripts.detection import scripts_of
+from skillhost.session.approvals import Approvals, Question
+from skillhost.session.arguments import text_argument
+from skillhost.session.events import EventEmitter
 from skillhost.session.loaded_skills import LoadedSkills, SessionSkill
+from skillhost.session.settings import SessionSettings
 from skillhost.tools import Result, Tool, ToolContext
 
-if TYPE_CHECKING:
-    from skillhost.session.options import RunScript
-
-_NEEDS_APPROVAL = Result(
-    text="This call needs a person's approval and has not run. Do not repeat it; say that it awaits approval.",
-    is_error=True,
-    needs_approval=True,
-)
+_CODE_SUFFIXES = (".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".ps1")
 _DECLINED = Result(text="Error: this call was declined and has not run.", is_error=True)
+_NEEDS_APPROVAL = "This call needs a person's approval and has not run. Do not repeat it; say that it awaits approval."
 
 
-@attrs.define
-class Execution:
-    """A call whose arguments have passed their check. Making one raises `ToolError` for a model's mistake."""
+class Drivers(NamedTuple):
+    """How one call waits: by blocking or on the event loop, as the host's choice of `call` or `acall` decides."""
 
-    roster: LoadedSkills
-    skill: str
-    bundle: ActivatedSkill
+    general: Driver
+    tools: Driver
+    """For a skill's own tools. When it blocks, it keeps its event loop, to which a tool's async client is tied."""
+
+
+class Execution(NamedTuple):
+    """A call of a tool or script whose arguments have passed their check."""
+
+    skill: SessionSkill
     tool: Tool
-    arguments: dict[str, Any]
+    call_id: str | None
+    given_arguments: Mapping[str, Any]
+    """As the model sent them."""
+    checked_arguments: dict[str, Any]
     """As `approve` and observers see them."""
     function: Callable[..., Any]
     positional: Sequence[Any]
     keywords: Mapping[str, Any]
     script: str | None = None
 
-    @classmethod
-    def of_tool(
-        cls, roster: LoadedSkills, skill: str, tool: str, arguments: dict[str, Any], call_id: str | None
-    ) -> "Execution":
-        bundle = _ready(roster, skill).bundle
-        bound = bundle.tools.get(tool)
-        if bound is None or bundle.runnable is None:
-            hint = suggestion(tool, bundle.tools) if bundle.trusted else " Its code is withheld until it is trusted."
-            error = UnknownToolError if bundle.trusted else UntrustedCodeError
-            raise error(f"The skill {quoted(skill)} has no tool {quoted(tool)}.{hint}")
-        values, context = bound.validate(arguments), None
-        if bound.context_names:
-            context = ToolContext(deps=roster.options.deps, skill=bundle.runnable, call_id=call_id)
-        return cls(roster, skill, bundle, bound.tool, values, bound.function, *bound.arrange(values, context))
+    @property
+    def target(self) -> str:
+        """The tool's own name, or the script's path."""
+        return self.script or self.tool.name
 
-    @classmethod
-    def of_script(cls, roster: LoadedSkills, skill: str, arguments: Mapping[str, Any], run: "RunScript") -> "Execution":
-        """Lists the skill's files, and so may block."""
-        bundle = _ready(roster, skill).bundle
-        if bundle.runnable is None:
-            raise UntrustedCodeError(f"The scripts of {quoted(skill)} are withheld until the user trusts the skill.")
-        script = bundle.runnable.find(text_argument(arguments, "script", "path"))
-        if script not in bundle.scripts:
-            raise UnknownToolError(f"{quoted(script)} is not a script.{suggestion(script, bundle.scripts)}")
+
+class Executor:
+    """Takes one session's executions through three steps: `plan_…`, then `ask` or `check_yes`, then `run`."""
+
+    def __init__(
+        self, loaded: LoadedSkills, approvals: Approvals, settings: SessionSettings, events: EventEmitter
+    ) -> None:
+        self._loaded = loaded
+        self._approvals = approvals
+        self._settings = settings
+        self._events = events
+
+    def plan_tool(self, skill_name: str, tool: str, arguments: dict[str, Any], call_id: str | None) -> Execution:
+        """Raises `ToolError` for a model's mistake."""
+        skill = self._usable_skill(skill_name)
+        activated = skill.activated
+        bound = activated.tools.get(tool)
+        if bound is None or activated.runnable is None:
+            missing = f"The skill {quoted(skill_name)} has no tool {quoted(tool)}."
+            if activated.trusted:
+                raise UnknownToolError(missing + suggestion(tool, activated.tools))
+            raise UntrustedCodeError(f"{missing} Its code is withheld until it is trusted.")
+        checked = bound.validate(arguments)
+        context = None
+        if bound.context_names:
+            context = ToolContext(deps=self._settings.deps, skill=activated.runnable, call_id=call_id)
+        positional, keywords = bound.arrange(checked, context)
+        return Execution(skill, bound.tool, call_id, arguments, checked, bound.function, positional, keywords)
+
+    def plan_script(self, skill_name: str, arguments: Mapping[str, Any], call_id: str | None) -> Execution:
+        """Raises `ToolError` for a model's mistake. It lists the skill's files, and so may block."""
+        run_script = self._settings.run_script
+        assert run_script  # without a runner, no call is routed here
+        skill = self._usable_skill(skill_name)
+        runnable = skill.activated.runnable
+        if runnable is None:
+            raise UntrustedCodeError(
+                f"The scripts of {quoted(skill_name)} are withheld until the user trusts the skill."
+            )
+        script = runnable.find(text_argument(arguments, "script", "path"))
+        if script not in skill.activated.scripts:
+            raise UnknownToolError(f"{quoted(script)} is not a script.{suggestion(script, skill.activated.scripts)}")
         given = arguments.get("args") or []
         if not isinstance(given, list | tuple) or not all(type(arg) in (str, int, float) for arg in given):
             raise InvalidArgumentsError('Invalid arguments. args must be a list of text, such as ["--out", "a b.txt"].')
         args = [str(arg) for arg in given]
-        tool = Tool(name=roster.options.style.tool("script"), handler=run)
-        values = {"script": script, "args": args}
-        return cls(roster, skill, bundle, tool, values, run, (bundle.runnable, script, args), {}, script)
+        return Execution(
+            skill=skill,
+            tool=Tool(name=self._settings.style.tool("script"), handler=run_script),
+            call_id=call_id,
+            given_arguments={"args": list(args)},
+            checked_arguments={"script": script, "args": args},
+            function=run_script,
+            positional=(runnable, script, args),
+            keywords={},
+            script=script,
+        )
 
-    async def refusal(self, driver: Driver) -> Result | None:
-        """The result of a call that lacks a yes, or None if it may run."""
-        approve, answer = self.roster.options.approve, None
+    async def ask(self, execution: Execution, driver: Driver, *, runs_later: bool = False) -> Result | None:
+        """For a call that comes without a yes: the result that stops it, or None if it may run.
+
+        With `runs_later`, the host will come back with `approved=True`, which then counts for this code alone.
+        """
+        approvals = self._approvals
+        approve = self._settings.approve
+        # A framework that resumes a paused call repeats it without its yes, and the new code may ask for none.
+        outdated = approvals.may_repeat_saved_calls and approvals.changed_since_saved(execution.skill, execution.target)
+        needs_approval = execution.tool.approval or outdated
+        if not (approve or needs_approval or runs_later):
+            return None
+
+        code_digest = await _code_digest(execution, driver)
+        answer = None
         if approve:
-            answer = await driver.run(approve, self.bundle.skill, self.tool, dict(self.arguments))
-            # A person may have taken minutes.
-            if self.roster.is_stale:
-                await driver.run(self.roster.sync)
-            if _ready(self.roster, self.skill).bundle is not self.bundle:
-                raise ToolError(f"The skill {quoted(self.skill)} changed meanwhile, so the call has not run.")
-        if answer is None:
-            return _NEEDS_APPROVAL if self.tool.approval else None
-        return None if answer is True else _DECLINED
+            skill = execution.skill.activated.skill
+            answer = await driver.run(approve, skill, execution.tool, dict(execution.checked_arguments))
+            await self._require_unchanged(execution, code_digest, driver)  # a person may have taken minutes
+        may_run = answer is True or (answer is None and not needs_approval)
+        if runs_later or not may_run:
+            approvals.record(self._question(execution, code_digest))
+        if may_run:
+            return None
+        if answer is not None:
+            return _DECLINED
+        return _approval_request(execution, code_digest, code_changed=outdated)
 
-    async def run(self, driver: Driver) -> Result:
-        roster = self.roster
-        if driver is BLOCKING and not self.script:
-            driver = roster.blocking
-        roster.touch(self.skill)
-        started, failed = time.perf_counter(), True
+    async def check_yes(self, execution: Execution, approved_code: str | None, driver: Driver) -> Result | None:
+        """For a call that comes with a yes: a new request for approval if the yes was for other code, or else None."""
+        approvals = self._approvals
+        accepted = None
+        if approved_code is not None or approvals.has_asked_about(execution.skill.name, execution.target):
+            call = self._question(execution, await _code_digest(execution, driver))
+            accepted = approvals.accept_yes(call, approved_code)
+        if accepted is None:
+            accepted = not approvals.changed_since_saved(execution.skill, execution.target)
+        if accepted:
+            return None
+        code_digest = await _code_digest(execution, driver)
+        approvals.record(self._question(execution, code_digest))
+        return _approval_request(execution, code_digest, code_changed=True)
+
+    async def run(self, execution: Execution, drivers: Drivers) -> Result:
+        driver = drivers.tools
+        if execution.script:
+            driver = drivers.general
+            await driver.run(self._validate_files, execution.skill.name)
+        self._loaded.mark_used(execution.skill.name)
+        started = time.perf_counter()
+        failed = True
         try:
-            result = results.from_value(await driver.run(self.function, *self.positional, **self.keywords))
+            value = await driver.run(execution.function, *execution.positional, **execution.keywords)
+            result = results.from_value(value)
             failed = result.is_error
             return result
         finally:
-            roster.emit(
+            self._events.emit(
                 "call",
-                skill=self.skill,
-                tool=self.tool.name,
-                resource=self.script,
+                skill=execution.skill.name,
+                tool=execution.tool.name,
+                resource=execution.script,
                 is_error=failed,
                 seconds=time.perf_counter() - started,
-                arguments=self.arguments,
+                arguments=execution.checked_arguments,
             )
 
+    def _validate_files(self, skill_name: str) -> None:
+        """A script runs from disk, where it may have been edited since the skill was validated."""
+        visible = self._loaded.visible
+        with visible.validated(visible.get(skill_name)):
+            pass
 
-def _ready(roster: LoadedSkills, name: str) -> SessionSkill:
-    loaded = roster.loaded.get(name)
-    if loaded is None or loaded.waiting:
-        if not roster.selection.find(name):
-            raise ToolError(f"The skill {quoted(name)} is no longer available.")
-        state = "has changed" if loaded else "is not loaded"
-        raise ToolError(f"The skill {quoted(name)} {state}. Call {roster.options.style.load_call(name)} first.")
-    if loaded.bundle.is_revoked():
-        raise UntrustedCodeError(f"The code of the skill {quoted(name)} is withheld: the user no longer trusts it.")
-    return loaded
+    def _question(self, execution: Execution, code_digest: str) -> Question:
+        return Question(
+            skill=execution.skill.name,
+            tool=execution.target,
+            arguments_hash=self._approvals.hash_arguments(execution.given_arguments),
+            call_id=str(execution.call_id or ""),
+            code_digest=code_digest,
+        )
+
+    async def _require_unchanged(self, execution: Execution, code_digest: str, driver: Driver) -> None:
+        if self._loaded.is_behind_library:
+            await driver.run(self._loaded.follow_refresh)
+        name = execution.skill.name
+        replaced = self._usable_skill(name).activated is not execution.skill.activated
+        if replaced or await _code_digest(execution, driver) != code_digest:
+            raise CodeChangedError(f"The skill {quoted(name)} changed meanwhile, so the call has not run.")
+
+    def _usable_skill(self, name: str) -> SessionSkill:
+        """The skill, if it is current and still trusted."""
+        skill = self._loaded.skills.get(name)
+        if skill is None or skill.changed:
+            if not self._loaded.visible.find(name):
+                raise ToolError(f"The skill {quoted(name)} is no longer available.")
+            reason = "has changed" if skill else "is not loaded"
+            raise ToolError(f"The skill {quoted(name)} {reason}. Call {self._settings.style.load_call(name)} first.")
+        if skill.activated.is_revoked():
+            raise UntrustedCodeError(f"The code of the skill {quoted(name)} is withheld: the user no longer trusts it.")
+        return skill
+
+
+def _approval_request(execution: Execution, code_digest: str, *, code_changed: bool) -> Result:
+    result = Result(text=_NEEDS_APPROVAL, is_error=True, needs_approval=True, code_digest=code_digest)
+    if not code_changed:
+        return result
+    error = CodeChangedError(
+        f"The code of the skill {quoted(execution.skill.name)} has changed, and no earlier approval covers it."
+    )
+    return attrs.evolve(result, text=f"{error} {result.text}", exception=error)
+
+
+async def _code_digest(execution: Execution, driver: Driver) -> str:
+    """Stands for the code that would run now: a tool's as it was imported, and a script's as it lies on disk."""
+    if not execution.script:
+        return execution.skill.activated.code_digest
+    digest: str = await driver.run(_scripts_digest, execution.skill, execution.script)
+    return digest
+
+
+def _scripts_digest(skill: SessionSkill, script: str) -> str:
+    """Over all the skill's scripts, since one may import or start another."""
+    from skillhost.skills.digest import digest
+
+    runnable = skill.activated.runnable
+    assert runnable
+    files = runnable.files()
+    paths = {script, *scripts_of(runnable, files), *(path for path in files if path.endswith(_CODE_SUFFIXES))}
+    contents = {}
+    for path in paths:
+        with contextlib.suppress(SkillError):  # it is gone, which changes the digest too, or is too large to read
+            contents[path] = runnable.read_bytes(path)
+    return digest(contents)

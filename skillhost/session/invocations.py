@@ -3,49 +3,60 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from skillhost.history.envelopes import MARK
+from skillhost.history import commands
+from skillhost.history.envelopes import MARK, Envelope
 from skillhost.history.notes import Note
 from skillhost.session import wording
 from skillhost.session.loaded_skills import LoadedSkills, SessionSkill
+from skillhost.session.settings import SessionSettings
 
 
 class _Invocation(NamedTuple):
-    loaded: SessionSkill
+    """One `/name`."""
+
+    loaded_at: int
+    """Of the load that it belongs to. It lapses when that load ends."""
     arguments: str
 
 
 class Invocations:
-    """Hold the roster's lock around each use but `answered`."""
+    """The `/name`s that the model has yet to answer. `Pinning` owns it, and guards it with its own lock."""
 
-    def __init__(self, roster: LoadedSkills) -> None:
-        self._roster = roster
+    def __init__(self, loaded: LoadedSkills, settings: SessionSettings) -> None:
+        self._loaded = loaded
+        self._settings = settings
         self._pending: dict[str, _Invocation] = {}
         self._delivered: dict[str, _Invocation] = {}
         self._delivered_to: Sequence[str] | None = None
         """The context that `_delivered` went to. A retry of that very request gets them again."""
 
-    def add(self, loaded: SessionSkill, arguments: str) -> Note:
-        self._pending.pop(loaded.name, None)
-        invocation = self._pending[loaded.name] = _Invocation(loaded, arguments)
-        return self._note(invocation)
+    def add(self, skill: SessionSkill, arguments: str) -> Note:
+        self._pending.pop(skill.name, None)  # so that it moves to the end
+        self._pending[skill.name] = _Invocation(skill.loaded_at, arguments)
+        return [self._content(skill, arguments), commands.invocation(skill.name, arguments)]
 
     def pending(self) -> set[str]:
-        return set(self._live(self._pending))
+        """The names of the skills whose invocation has yet to be delivered."""
+        return set(_unlapsed(self._pending, self._loaded.skills))
 
-    def answered(self) -> None:
+    def mark_answered(self) -> None:
         """The model has acted, so a history that is cut back to where it was is no retry."""
         self._delivered_to = None
 
-    def due(self, texts: Sequence[str], unread: Sequence[str], standing: Mapping[str, str]) -> list[Note]:
-        """A note for each invocation that the context lacks. `standing` has the id of each skill's text there."""
+    def deliver(self, texts: Sequence[str], unread: Sequence[str], in_context: Mapping[str, str]) -> list[Note]:
+        """A note for each invocation that the context lacks. `in_context` has the id of each skill's text there."""
         if not self._is_retry(texts, unread):
-            self._delivered, self._delivered_to = {}, texts if self._pending else None
-        self._delivered, self._pending = self._live(self._delivered | self._pending), {}
+            self._delivered = {}
+            self._delivered_to = texts if self._pending else None
+        skills = self._loaded.skills
+        self._delivered = _unlapsed(self._delivered | self._pending, skills)
+        self._pending = {}
         due = []
         for name, invocation in self._delivered.items():
-            content, call = self._note(invocation)
-            if not any(call.text in text for text in unread):
-                due.append([call] if standing.get(name) == content.id else [content, call])
+            content = self._content(skills[name], invocation.arguments)
+            request = commands.invocation(name, invocation.arguments)
+            if not any(request.text in text for text in unread):
+                due.append([request] if in_context.get(name) == content.id else [content, request])
         return due
 
     def _is_retry(self, texts: Sequence[str], unread: Sequence[str]) -> bool:
@@ -56,11 +67,19 @@ class Invocations:
         since = texts[len(known) :]
         return len(since) <= len(unread) and all(text.startswith(MARK) for text in since)
 
-    def _live(self, invocations: dict[str, _Invocation]) -> dict[str, _Invocation]:
-        return {name: item for name, item in invocations.items() if self._roster.loaded.get(name) is item.loaded}
+    def _content(self, skill: SessionSkill, arguments: str) -> Envelope:
+        """The skill's text with the arguments filled in, which counts as its text from here on."""
+        shown = skill.presentation
+        content = wording.content(
+            skill.name, skill.activated, shown.tools, self._settings, dispatched=shown.dispatched, arguments=arguments
+        )
+        self._loaded.accept_envelope(skill, content.id)
+        return content
 
-    def _note(self, invocation: _Invocation) -> Note:
-        loaded, arguments = invocation
-        content = self._roster.text_of(loaded, arguments)
-        loaded.accepted.add(content.id)
-        return [content, wording.invocation(loaded.name, arguments)]
+
+def _unlapsed(invocations: dict[str, _Invocation], skills: Mapping[str, SessionSkill]) -> dict[str, _Invocation]:
+    return {
+        name: invocation
+        for name, invocation in invocations.items()
+        if name in skills and skills[name].loaded_at == invocation.loaded_at
+    }

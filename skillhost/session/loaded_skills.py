@@ -1,212 +1,279 @@
-"""Which skills a conversation has loaded, and which version of each."""
+"""The state of each skill in one conversation. Every change of that state happens in this file.
+
+The rule that it keeps: a skill's tools are on offer only while the model has the skill's present text.
+
+    State        The model has                       Its tools are
+    ----------   ---------------------------------   --------------------------------------------
+    not loaded   nothing of it                       not on offer
+    current      its present text                    on offer
+    changed      an older text                       held back
+    evicted      word that the skill was unloaded    not on offer; the model may load it again
+
+    Transition       From               To           When
+    --------------   ----------------   ----------   --------------------------------------------
+    load             any                current      the caller is about to deliver the text
+    follow_refresh   current            changed      its text or tool list differs in the library
+      or             current, changed   evicted      it is gone, disabled or unreadable
+    follow_edits     current            changed      the same, for an edit that needs no refresh
+    mark_delivered   changed            current      a request carries the new text
+    evict            current, changed   evicted      the pin policy lets it go
+    deactivate       current, changed   not loaded   the host asks for it
+    resume           not loaded         any          as saved, then compared with the library
+
+An edit of the code alone is no transition, since the model has nothing new to read: the skill stays current and
+runs the new code. approvals.py keeps an earlier yes from covering that code.
+
+Other modules get frozen records, in mappings that are replaced and never edited, so they need no lock.
+"""
 
 import threading
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
 
-import attrs
-
-from skillhost._util.log import WARNING, log
 from skillhost.activation.activated import ActivatedSkill
 from skillhost.errors import SkillError
-from skillhost.history.envelopes import Envelope, wrap
-from skillhost.hooks.contributions import Event, Pin
-from skillhost.hooks.registry import PluginRegistry
+from skillhost.hooks.contributions import Pin
 from skillhost.library.visible import VisibleSkills
-from skillhost.session import wording
-from skillhost.session.options import Options
-from skillhost.session.state import LoadedState, State
-from skillhost.session.tool_names import ToolNames
+from skillhost.session.events import EventEmitter
+from skillhost.session.presentation import Presentation, Presenter, ToolOwner
+from skillhost.session.state import SavedSkill, SavedSkills
 from skillhost.skills.skill import Skill
 
-if TYPE_CHECKING:
-    from skillhost.activation.binding import BoundTool
 
-# OpenAI refuses a request with more.
-_MOST_TOOLS = 128
+class SessionSkill(NamedTuple):
+    """A loaded skill, current or changed, at one moment."""
 
-
-@attrs.define(eq=False)
-class SessionSkill:
     name: str
-    bundle: ActivatedSkill
-    tools: dict[str, "BoundTool"]
-    """By the names that the model knows."""
-    dispatched: bool
-    """Its tools are called through `call_skill_tool`: by the session's choice, or as the tool list is full."""
-    content: Envelope
-    version: str
-    """Stands for the text and the tools, but not for where the skill lies, which differs between replicas."""
-    accepted: set[str]
-    """The ids of the envelopes that hold this version: plain, with arguments filled in, or from another replica."""
+    activated: ActivatedSkill
+    presentation: Presentation
+    envelope_ids: frozenset[str]
+    """Of the envelopes that hold this version: plain, with arguments filled in, or from another replica."""
     loaded_at: int
-    last_used: int
-    waiting: bool = False
-    """It has changed, and its tools are held back until the model has the new text."""
+    """The step of its load, which also tells this load from a later one of the same skill."""
+    changed: bool = False
 
 
 class LoadedSkills:
-    """Hold `lock` around any use that takes several steps."""
+    """The skills of one conversation, and the only owner of their state. It is safe for parallel calls."""
 
-    def __init__(self, current: Callable[[], VisibleSkills], host: PluginRegistry, options: Options, id: str) -> None:
-        self.lock = threading.RLock()
-        self.options, self.id = options, id
-        self.selection = current()
-        self.loaded: dict[str, SessionSkill] = {}
-        self.evicted: dict[str, None] = {}
-        """Skills that were taken away, which the model is told of until it loads them again."""
-        self.in_context: dict[str, str] = {}
-        """For each skill, the id of its text in the last history that we saw."""
-        self.tool_names = ToolNames({*options.reserved, *options.style.by_name})
-        self.step = 0
-        self.blocking = host.blocking
-        self._current, self._host = current, host
+    def __init__(self, current_skills: Callable[[], VisibleSkills], presenter: Presenter, events: EventEmitter) -> None:
+        self._current_skills = current_skills
+        self._presenter = presenter
+        self._events = events
+        self._lock = threading.RLock()
+        self._visible = current_skills()
+        self._skills: Mapping[str, SessionSkill] = {}
+        self._evicted: tuple[str, ...] = ()
+        self._in_context: Mapping[str, str] = {}
+        self._step = 0  # counts loads and uses, as the clock of a pin policy
+        self._last_used: dict[str, int] = {}
 
-    @property
-    def is_stale(self) -> bool:
-        return self._current() is not self.selection
+    # Questions
 
     @property
-    def dispatches(self) -> bool:
-        """Whether the model needs `call_skill_tool`."""
-        return self.options.dispatch or any(loaded.dispatched for loaded in list(self.loaded.values()))
+    def skills(self) -> Mapping[str, SessionSkill]:
+        """The current and the changed skills by name, in the order of loading."""
+        return self._skills
 
-    def sync(self) -> VisibleSkills:
-        """Catch up with a refresh: drop what is gone, and hold back the tools of what has changed."""
-        if self.is_stale:
-            for name in list(self.loaded):
-                _bundle(self._current(), name)  # imports happen here, where they keep no other call waiting
-            with self.lock:
-                selection = self._current()
-                for name, loaded in list(self.loaded.items()):
-                    if bundle := _bundle(selection, name):
-                        self._update(loaded, bundle)
-                    else:
-                        self.unload(name)
-                self.selection = selection
-        return self.selection
+    @property
+    def evicted(self) -> tuple[str, ...]:
+        return self._evicted
 
-    def notice_edits(self) -> None:
-        """Follow an edit to a loaded skill's text, which needs no refresh."""
-        selection = self.sync()
-        for name, loaded in list(self.loaded.items()):
-            if (bundle := _bundle(selection, name)) and bundle is not loaded.bundle:
-                with self.lock:
-                    if self.selection is selection:
-                        self._update(loaded, bundle)
+    @property
+    def visible(self) -> VisibleSkills:
+        """The library as of the last `follow_refresh`."""
+        return self._visible
+
+    @property
+    def is_behind_library(self) -> bool:
+        """Whether `follow_refresh` has work to do, which may import tools and so block."""
+        return self._current_skills() is not self._visible
+
+    @property
+    def tool_owners(self) -> Mapping[str, ToolOwner]:
+        """Each public tool name that was ever given out. Unlike the other mappings, it grows."""
+        return self._presenter.tool_owners
+
+    @property
+    def any_dispatched(self) -> bool:
+        return any(skill.presentation.dispatched for skill in self._skills.values())
+
+    def envelope_in_context(self, name: str) -> str | None:
+        """The id of the skill's latest text in the last history that we saw."""
+        return self._in_context.get(name)
+
+    def model_may_load(self, skill: Skill) -> bool:
+        """A skill that only the user may invoke does not exist for the model, until the user has done so."""
+        return skill.model_invocable or skill.lookup_name in self._skills or skill.lookup_name in self._evicted
+
+    def pins(self) -> list[Pin]:
+        """The loaded skills as a pin policy sees them."""
+        with self._lock:
+            return [
+                Pin(
+                    name=name,
+                    skill=skill.activated.skill,
+                    text=skill.presentation.content.text,
+                    loaded_at=skill.loaded_at,
+                    last_used=self._last_used[name],
+                )
+                for name, skill in self._skills.items()
+            ]
+
+    # Transitions
 
     def load(self, skill: Skill, *, announce: bool = True) -> SessionSkill:
         """The caller delivers the text. Raises `SkillError` if the skill cannot be read."""
         name = skill.lookup_name
-        selection = self.selection
-        bundle = selection.activate(skill)
-        with self.lock:
-            if self.selection is not selection:  # a parallel call has caught up with a refresh
-                return self.load(self.selection.get(name), announce=announce)
-            if loaded := self.loaded.get(name):
-                self._update(loaded, bundle)
+        visible = self._visible
+        activated = visible.activate(skill)
+        with self._lock:
+            if self._visible is not visible:  # a parallel call has caught up with a refresh
+                return self.load(self._visible.get(name), announce=announce)
+            earlier = self._skills.get(name)
+            if earlier:
+                loaded = self._updated(earlier, activated)._replace(changed=False)
             else:
-                loaded = self.loaded[name] = self._describe(name, bundle)
-                loaded.loaded_at = self.step + 1
-                self.evicted.pop(name, None)
-                if announce:
-                    self.emit("load", skill=name)
-            loaded.waiting = False
-            self.touch(name)
+                loaded = self._new_record(name, activated, loaded_at=self._step + 1)
+                self._evicted = tuple(other for other in self._evicted if other != name)
+            self._put(loaded)
+            self.mark_used(name)
+            if announce and not earlier:
+                self._events.emit("load", skill=name)
             return loaded
 
-    def unload(self, name: str, *, remind: bool = True) -> None:
-        with self.lock:
-            if self.loaded.pop(name, None):
-                self.evicted.update({name: None} if remind else {})
-                self.emit("evict", skill=name)
+    def follow_refresh(self) -> VisibleSkills:
+        """Catch up with the library, and return it."""
+        if not self.is_behind_library:
+            return self._visible
+        for name in self._skills:
+            _activate(self._current_skills(), name)  # imports happen here, where they keep no other call waiting
+        with self._lock:
+            visible = self._current_skills()
+            for name in self._skills:
+                activated = _activate(visible, name)
+                if activated:
+                    self._update(name, activated)
+                else:
+                    self.evict(name)
+            self._visible = visible
+        return visible
 
-    def touch(self, name: str) -> None:
-        with self.lock:
-            self.step += 1
-            if name in self.loaded:
-                self.loaded[name].last_used = self.step
+    def follow_edits(self) -> None:
+        """Catch up with the library, and with edits to the loaded skills' texts."""
+        visible = self.follow_refresh()
+        for name, skill in self._skills.items():
+            activated = _activate(visible, name)
+            if activated and activated is not skill.activated:
+                with self._lock:
+                    if self._visible is visible:
+                        self._update(name, activated)
 
-    def unwanted(self, among: Iterable[SessionSkill]) -> set[str]:
-        """The skills that the pin policy lets go."""
-        pins = [
-            Pin(name=s.name, skill=s.bundle.skill, text=s.content.text, loaded_at=s.loaded_at, last_used=s.last_used)
-            for s in among
-        ]
-        try:
-            return {pin.name for pin in pins} - {pin.name for pin in self.options.policy.keep(tuple(pins))}
-        except Exception as error:
-            log(WARNING, "pin policy failed", plugin=self._host.provider(self.options.policy), exc_info=error)
-            return set()
+    def mark_delivered(self, delivered: Iterable[SessionSkill]) -> None:
+        """The next request has the text of these records. A skill that has changed again since stays held back."""
+        with self._lock:
+            for skill in delivered:
+                latest = self._skills.get(skill.name)
+                if latest and latest.changed and latest.presentation.version == skill.presentation.version:
+                    self._put(latest._replace(changed=False))
 
-    def emit(self, kind: Any, **fields: Any) -> None:
-        if self._host.observed:
-            self._host.emit(Event(kind=kind, session=self.id, **fields))
+    def evict(self, name: str) -> None:
+        with self._lock:
+            if name in self._skills:
+                self._evicted = (*self._evicted, name)
+                self.deactivate(name)
 
-    def save(self) -> list[LoadedState]:
-        return [
-            LoadedState(
-                name=s.name,
-                version=s.version,
-                accepted=sorted(s.accepted),
-                loaded_at=s.loaded_at,
-                last_used=s.last_used,
-                waiting=s.waiting,
-            )
-            for s in self.loaded.values()
-        ]
+    def deactivate(self, name: str) -> None:
+        with self._lock:
+            if name in self._skills:
+                self._skills = {other: skill for other, skill in self._skills.items() if other != name}
+                del self._last_used[name]
+                self._events.emit("evict", skill=name)
 
-    def resume(self, state: State) -> None:
-        self.step, self.evicted = state["step"], dict.fromkeys(state["evicted"])
-        self.tool_names.restore(state["tool_names"])
-        for saved in state["loaded"]:
-            if not (bundle := _bundle(self.selection, saved["name"])):
-                self.evicted[saved["name"]] = None
+    def resume(self, saved: SavedSkills) -> None:
+        """Only for a new session, which no other thread has yet."""
+        self._step = saved["step"]
+        self._presenter.restore_names(saved["tool_names"])
+        evicted = list(saved["evicted"])
+        for entry in saved["loaded"]:
+            name = entry["name"]
+            activated = _activate(self._visible, name)
+            if not activated:
+                evicted.append(name)
                 continue
-            loaded = self.loaded[saved["name"]] = self._describe(saved["name"], bundle)
-            loaded.loaded_at, loaded.last_used = saved["loaded_at"], saved["last_used"]
-            loaded.waiting = saved["waiting"] or loaded.version != saved["version"]
-            if loaded.version == saved["version"]:
-                loaded.accepted.update(saved["accepted"])
+            skill = self._new_record(name, activated, entry["loaded_at"])
+            if skill.presentation.version == entry["version"]:
+                envelope_ids = skill.envelope_ids.union(entry["accepted"])
+                self._put(skill._replace(envelope_ids=envelope_ids, changed=entry["waiting"]))
+            else:
+                self._put(skill._replace(changed=True))
+            self._last_used[name] = entry["last_used"]
+        self._evicted = tuple(name for name in dict.fromkeys(evicted) if name not in self._skills)
 
-    def _update(self, loaded: SessionSkill, bundle: ActivatedSkill) -> None:
-        if bundle is not loaded.bundle:
-            new = self._describe(loaded.name, bundle)
-            if new.version != loaded.version:
-                loaded.waiting, loaded.version, loaded.accepted = True, new.version, set()
-            loaded.bundle, loaded.content = bundle, new.content
-            loaded.tools, loaded.dispatched = new.tools, new.dispatched
-            loaded.accepted |= new.accepted
+    # Bookkeeping, which leaves every skill in its state
 
-    def text_of(self, loaded: SessionSkill, arguments: str | None) -> Envelope:
-        """The skill's text with a `/name`'s arguments filled in."""
-        return wording.content(loaded.name, loaded.bundle, loaded.tools, self._wording(loaded.dispatched), arguments)
+    def mark_used(self, name: str) -> None:
+        with self._lock:
+            self._step += 1
+            if name in self._skills:
+                self._last_used[name] = self._step
 
-    def _wording(self, dispatched: bool) -> Options:
-        return attrs.evolve(self.options, expose="dispatch") if dispatched != self.options.dispatch else self.options
+    def record_context(self, envelope_ids: Mapping[str, str]) -> None:
+        """Remember which text of each skill the model has, so that a repeated load need not send it again."""
+        self._in_context = envelope_ids
 
-    def _describe(self, name: str, bundle: ActivatedSkill) -> SessionSkill:
-        dispatched = self.options.dispatch or len(bundle.tools) > self._room_for_tools(name)
-        described: list[object]
-        if dispatched:
-            tools = bundle.tools
-            described = [(own, bound.description, bound.parameters) for own, bound in tools.items()]
-        else:
-            tools = {self.tool_names.assign(name, own): bound for own, bound in bundle.tools.items()}
-            described = list(tools)
-        content = wording.content(name, bundle, tools, self._wording(dispatched))
-        withheld = bundle.has_code and not bundle.trusted
-        version = wrap("content", name, bundle.body + repr((described, withheld, len(bundle.problems)))).id
-        return SessionSkill(name, bundle, tools, dispatched, content, version, {content.id}, self.step, self.step)
+    def accept_envelope(self, skill: SessionSkill, envelope_id: str) -> None:
+        """Count another wording of this record's text, one with arguments filled in, as its text."""
+        with self._lock:
+            latest = self._skills.get(skill.name)
+            if latest and latest.presentation.version == skill.presentation.version:
+                self._put(latest._replace(envelope_ids=latest.envelope_ids | {envelope_id}))
 
-    def _room_for_tools(self, skill: str) -> int:
-        listed = sum(len(other.tools) for other in self.loaded.values() if other.name != skill and not other.dispatched)
-        return max(0, _MOST_TOOLS - len(self.options.reserved) - len(self.options.style.by_name) - listed)
+    def save(self) -> SavedSkills:
+        with self._lock:
+            return SavedSkills(
+                step=self._step,
+                loaded=[
+                    SavedSkill(
+                        name=name,
+                        version=skill.presentation.version,
+                        accepted=sorted(skill.envelope_ids),
+                        loaded_at=skill.loaded_at,
+                        last_used=self._last_used[name],
+                        waiting=skill.changed,
+                    )
+                    for name, skill in self._skills.items()
+                ],
+                evicted=list(self._evicted),
+                tool_names={public_name: list(owner) for public_name, owner in self.tool_owners.items()},
+            )
+
+    def _put(self, skill: SessionSkill) -> None:
+        self._skills = {**self._skills, skill.name: skill}
+
+    def _update(self, name: str, activated: ActivatedSkill) -> None:
+        if skill := self._skills.get(name):
+            self._put(self._updated(skill, activated))
+
+    def _updated(self, skill: SessionSkill, activated: ActivatedSkill) -> SessionSkill:
+        """The record for another activation: changed if the model would read something new."""
+        if activated is skill.activated:
+            return skill
+        new = self._new_record(skill.name, activated, skill.loaded_at)
+        if new.presentation.version != skill.presentation.version:
+            return new._replace(changed=True)
+        return new._replace(envelope_ids=skill.envelope_ids | new.envelope_ids, changed=skill.changed)
+
+    def _new_record(self, name: str, activated: ActivatedSkill, loaded_at: int) -> SessionSkill:
+        others = (other.presentation for other in self._skills.values() if other.name != name)
+        presentation = self._presenter.present(name, activated, others)
+        return SessionSkill(name, activated, presentation, frozenset([presentation.content.id]), loaded_at)
 
 
-def _bundle(selection: VisibleSkills, name: str) -> ActivatedSkill | None:
-    skill = selection.find(name)
+def _activate(visible: VisibleSkills, name: str) -> ActivatedSkill | None:
+    """None if the skill is gone or cannot be read."""
+    skill = visible.find(name)
     try:
-        return selection.activate(skill) if skill else None
+        return visible.activate(skill) if skill else None
     except SkillError:
         return None

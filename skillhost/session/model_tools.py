@@ -1,4 +1,4 @@
-"""The tools that the model gets, as data over one implementation."""
+"""The model tools: those that skillhost itself gives the model, as opposed to a skill's or the host's."""
 
 from collections.abc import Iterable
 from typing import Any, Literal
@@ -18,6 +18,8 @@ _FILE = _TEXT | {"description": "The path of one of the skill's files, relative 
 
 @attrs.frozen
 class ModelTool:
+    """One model tool: what it does, its name in a style, and the JSON Schemas of its parameters."""
+
     action: Action
     name: str
     description: str
@@ -77,23 +79,26 @@ _SHARED = (
         {"query": _TEXT | {"description": "The task, in plain words."}},
     ),
 )
-NAMES = tuple(_STYLES)
+STYLE_NAMES = tuple(_STYLES)
 
 
 class Style:
-    """A style's tools, renamed where the host has reserved a name."""
+    """The model tools under the names that one runtime gives them, renamed where the host has reserved a name."""
 
     def __init__(self, name: str, reserved: Iterable[str]) -> None:
+        self.name = name
         taken = set(reserved)
         self.by_action: dict[str, ModelTool] = {}
-        for builtin in (*_STYLES[name], *_SHARED):
-            while builtin.name in taken:
-                builtin = attrs.evolve(builtin, name=f"skills_{builtin.name}")
-            self.by_action[builtin.action] = builtin
-        self.by_name = {builtin.name: builtin for builtin in self.by_action.values()}
-        self.always = [builtin.action for builtin in _STYLES[name]]
+        for model_tool in (*_STYLES[name], *_SHARED):
+            while model_tool.name in taken:
+                model_tool = attrs.evolve(model_tool, name=f"skills_{model_tool.name}")
+            self.by_action[model_tool.action] = model_tool
+        self.by_name = {model_tool.name: model_tool for model_tool in self.by_action.values()}
+        self.own_actions = [model_tool.action for model_tool in _STYLES[name]]
+        """Those that the style always offers. The shared tools are offered only when they are needed."""
 
     def tool(self, action: Action) -> str:
+        """The name of the model tool that does this."""
         return self.by_action[action].name
 
     def load_call(self, skill: str) -> str:
@@ -101,4 +106,5 @@ class Style:
 
     def read_call(self, skill: str, path: str) -> str:
         reader = self.by_action.get("read") or self.by_action["load"]
-        return f"{reader.name}(name={quoted(skill)}, {[*reader.required, *reader.optional][1]}={quoted(path)})"
+        path_parameter = next(name for name in reader.required | reader.optional if name != "name")
+        return f"{reader.name}(name={quoted(skill)}, {path_parameter}={quoted(path)})"

@@ -1,89 +1,109 @@
-"""A session's settings, checked once."""
+"""The keyword options of `Resolver.session`, and making a session from them.
 
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
-from os import PathLike
-from typing import Any
+A new option goes in `SessionOptions`, in `SessionSettings`, in the signature of `Resolver.session`, and in the
+docstring of `Session`.
+"""
 
-import attrs
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, Literal, TypedDict
 
 from skillhost.errors import ConfigError, StateError
-from skillhost.formats import CODECS
-from skillhost.formats.codec import Codec
+from skillhost.formats import CODECS, Format
 from skillhost.hooks.contributions import PinPolicy
 from skillhost.hooks.registry import PluginRegistry
+from skillhost.library.visible import VisibleSkills
 from skillhost.scripts.runner import ScriptRunner
-from skillhost.session.model_tools import NAMES, Style
-from skillhost.session.state import State
-from skillhost.skills.skill import Skill
-from skillhost.tools import Tool
+from skillhost.session.model_tools import STYLE_NAMES, Style, StyleName
+from skillhost.session.session import Session
+from skillhost.session.settings import Approve, Locate, RunScript, SessionSettings
+from skillhost.session.state import State, parse_state
 
-Approve = Callable[[Skill, Tool, Mapping[str, Any]], bool | Awaitable[bool | None] | None]
-RunScript = Callable[[Skill, str, Sequence[str]], Any]
-Locate = Callable[[Skill], str | PathLike[str] | None]
+__all__ = ["Approve", "Locate", "RunScript", "SessionOptions", "SharedOptions", "make_session"]
+
+_DEFAULTS = {"format": "openai-chat", "style": "default", "catalog_chars": 20_000}
 
 
-@attrs.frozen(kw_only=True)
-class Options:
-    format: str
-    style_name: str
-    expose: str
-    catalog_chars: int
-    codec: Codec
-    style: Style
-    policy: PinPolicy
-    reserved: frozenset[str]
-    deps: Any = attrs.field(repr=False)
+class SharedOptions(TypedDict, total=False):
+    """The options that `Resolver.session` and every adapter take. `Session` explains each."""
+
+    style: StyleName | None
+    expose: Literal["native", "dispatch"] | None
+    pin: str | PinPolicy
+    catalog_chars: int | None
+    preload: Iterable[str]
+    reserved: Iterable[str]
     approve: Approve | None
-    scripts: RunScript | None
+    scripts: bool | RunScript
     locate: Locate | None
 
-    @property
-    def dispatch(self) -> bool:
-        return self.expose == "dispatch"
+
+class SessionOptions(SharedOptions, total=False):
+    """All the options of `Resolver.session`: the shared ones, and those that an adapter sets itself."""
+
+    format: Format | None
+    deps: Any
+    state: Mapping[str, Any] | str | bytes | None
 
 
-def choose(
-    host: PluginRegistry,
-    saved: State | None,
-    shape: Mapping[str, Any],
-    pin: str | PinPolicy,
-    reserved: Iterable[str],
-    deps: Any,
-    approve: Approve | None,
-    scripts: bool | RunScript,
-    locate: Locate | None,
-) -> Options:
-    """`shape` holds the options that a state remembers, with None for each that was not given."""
-    defaults: Mapping[str, Any] = saved or {"format": "openai-chat", "style": "default", "catalog_chars": 20_000}
-    chosen: dict[str, Any] = {key: defaults.get(key) if value is None else value for key, value in shape.items()}
-    codec = CODECS[_one_of("format", chosen["format"], CODECS)]
-    if saved and chosen["format"] != saved["format"]:
-        chosen["expose"] = shape["expose"]
-    if saved and chosen["style"] != saved["style"]:
-        raise StateError(f"The conversation began in the style {saved['style']!r}, whose tools its instructions name.")
-    if not isinstance(chosen["catalog_chars"], int) or chosen["catalog_chars"] < 0:
+def make_session(
+    current_skills: Callable[[], VisibleSkills], registry: PluginRegistry, options: SessionOptions
+) -> Session:
+    """Raises `ConfigError` for a wrong option, and `StateError` for a state that cannot be resumed."""
+    given_state = options.get("state")
+    state = None if given_state is None else parse_state(given_state)
+    settings = _settings(options, state, registry)
+    return Session(current_skills, registry, settings, _names(options.get("preload", ())), state)
+
+
+def _settings(options: SessionOptions, state: State | None, registry: PluginRegistry) -> SessionSettings:
+    defaults: Mapping[str, Any] = state or _DEFAULTS
+
+    def given_or_default(option: str) -> Any:
+        value = options.get(option)
+        return defaults[option] if value is None else value
+
+    format = _one_of("format", given_or_default("format"), CODECS)
+    style = given_or_default("style")
+    if state and style != state["style"]:
+        raise StateError(f"The conversation began in the style {state['style']!r}, whose tools its instructions name.")
+    catalog_chars = given_or_default("catalog_chars")
+    if not isinstance(catalog_chars, int) or catalog_chars < 0:
         raise ConfigError("catalog_chars must be a whole number, zero or more.")
-    if not isinstance(pin, PinPolicy):
-        policies = {policy.name: policy for policy in host.contributions(PinPolicy)}
-        pin = policies[_one_of("pin", pin, policies)]
-    expose = chosen["expose"] or ("dispatch" if codec.fixed_tools else "native")
-    return Options(
-        format=chosen["format"],
-        style_name=_one_of("style", chosen["style"], NAMES),
-        expose=_one_of("expose", expose, ("native", "dispatch")),
-        catalog_chars=chosen["catalog_chars"],
-        codec=codec,
-        style=Style(chosen["style"], reserved),
-        policy=pin,
-        reserved=frozenset(reserved),
-        deps=deps,
-        approve=approve,
-        scripts=ScriptRunner() if scripts is True else scripts or None,
-        locate=locate,
+    reserved = frozenset(_names(options.get("reserved", ())))
+    scripts = options.get("scripts")
+    return SessionSettings(
+        format=format,
+        codec=CODECS[format],
+        style=Style(_one_of("style", style, STYLE_NAMES), reserved),
+        expose=_one_of("expose", options.get("expose") or _default_expose(format, state), ("native", "dispatch")),
+        catalog_chars=catalog_chars,
+        pin_policy=_pin_policy(options.get("pin", "all"), registry),
+        reserved=reserved,
+        deps=options.get("deps"),
+        approve=options.get("approve"),
+        run_script=ScriptRunner() if scripts is True else scripts or None,
+        locate=options.get("locate"),
     )
+
+
+def _default_expose(format: str, state: State | None) -> str:
+    if state and state["format"] == format:
+        return state["expose"]
+    return "dispatch" if CODECS[format].fixed_tools else "native"
+
+
+def _pin_policy(pin: str | PinPolicy, registry: PluginRegistry) -> PinPolicy:
+    if isinstance(pin, PinPolicy):
+        return pin
+    policies = {policy.name: policy for policy in registry.contributions(PinPolicy)}
+    return policies[_one_of("pin", pin, policies)]
 
 
 def _one_of(option: str, value: str, choices: Collection[str]) -> str:
     if value not in choices:
         raise ConfigError(f"{option}={value!r} is not on offer. The choices are: {', '.join(choices) or 'none'}.")
     return value
+
+
+def _names(names: Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)

@@ -1,138 +1,180 @@
-"""Keeping each loaded skill's text in context: adding what is missing, and compacting around it."""
+"""Keeping each loaded skill's text in context: adding what is missing, and compacting around it.
+
+The context is all that the model will see: the system prompt and the history. Our texts are found there by their
+envelopes, so nothing here remembers what it has sent.
+"""
 
 import itertools
-from collections.abc import Collection, Iterable, Sequence
-from functools import cached_property
+import threading
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
+from skillhost._util.log import Logger
 from skillhost._util.sync_async import Driver
 from skillhost.formats.codec import Message
-from skillhost.history import compactor, notes
-from skillhost.history import envelopes as envelope
-from skillhost.history import steps as history
-from skillhost.history.compaction import Compaction
-from skillhost.history.compactor import Compactor, as_messages
+from skillhost.history import envelopes, notes, steps
+from skillhost.history.compaction import Compaction, Compactor, as_messages, run_compactor
 from skillhost.history.envelopes import MARK, Envelope
 from skillhost.history.notes import Note
-from skillhost.session import system_prompt as opening
+from skillhost.hooks.contributions import PinPolicy
 from skillhost.session import wording
 from skillhost.session.invocations import Invocations
-from skillhost.session.loaded_skills import LoadedSkills
-from skillhost.session.state import OpeningState
+from skillhost.session.loaded_skills import LoadedSkills, SessionSkill
+from skillhost.session.settings import SessionSettings
+from skillhost.session.system_prompt import LIBRARY_UNCHANGED, SystemPrompt
 
 
 class Pinning:
-    def __init__(self, roster: LoadedSkills, saved: OpeningState | None) -> None:
-        self._roster, self._options, self._codec = roster, roster.options, roster.options.codec
-        self._start, self._saved = roster.selection, saved
-        self.invocations = Invocations(roster)
-        self._resident = (
-            envelope.find([saved["instructions"]]) if saved else [loaded.content for loaded in roster.loaded.values()]
-        )
-        """The texts that stand in the instructions, where no compactor reaches."""
-        roster.in_context = self._standing([])
+    """Works out what a history lacks, and reports to `LoadedSkills` what was delivered and what may go."""
 
-    @cached_property
-    def opening(self) -> OpeningState:
-        return self._saved or opening.begin(self._start, self._options, self._resident)
+    def __init__(
+        self,
+        loaded: LoadedSkills,
+        prompt: SystemPrompt,
+        settings: SessionSettings,
+        logger: Logger,
+        plugin_of: Callable[[PinPolicy], str],
+    ) -> None:
+        self._loaded = loaded
+        self._prompt = prompt
+        self._settings = settings
+        self._codec = settings.codec
+        self._logger = logger
+        self._plugin_of = plugin_of
+        self._invocations = Invocations(loaded, settings)
+        self._lock = threading.RLock()  # one request is put together at a time
+        loaded.record_context(self._latest_texts([]))
+
+    def invoke(self, skill: SessionSkill, arguments: str) -> Note:
+        """The note for the user's `/name`, which the next request will get."""
+        with self._lock:
+            return self._invocations.add(skill, arguments)
+
+    def mark_answered(self) -> None:
+        """The model has replied to the last request."""
+        self._invocations.mark_answered()
 
     def observe(self, texts: Iterable[str]) -> set[str]:
-        """Take note of a context without adding to it, and name the skills whose text stands there."""
-        standing = self._roster.in_context = self._standing(envelope.find(texts))
-        return set(standing)
+        """Take note of a context without adding to it, and name the skills whose text is there."""
+        in_context = self._latest_texts(envelopes.find(texts))
+        self._loaded.record_context(in_context)
+        return set(in_context)
 
     def prepare(self, messages: Iterable[Message]) -> list[Message]:
-        messages, codec = as_messages(messages, "The history"), self._codec
-        visible = messages[codec.last_compaction(messages) :]
-        if history.open_from(codec, visible) is not None:
-            self.observe(codec.texts(visible))
+        codec = self._codec
+        messages = as_messages(messages, "The history")
+        context = messages[codec.last_compaction(messages) :]
+        if steps.open_from(codec, context) is not None:  # nothing may come between a call and its result
+            self.observe(codec.texts(context))
             return messages
-        closing = [messages.pop()] if len(visible) > 1 and codec.stays_last(visible[-1]) else []
-        visible = visible[: len(visible) - len(closing)]
-        added = self._missing(codec.texts(visible), codec.texts(history.unread(codec, visible)))
+        closing = []
+        if len(context) > 1 and codec.stays_last(context[-1]):
+            closing = [messages.pop()]
+            context = context[:-1]
+        added = self._deliver(codec.texts(context), codec.texts(steps.unread(codec, context)))
         return [*messages, *(notes.message_of(codec, note) for note in added), *closing]
 
     def missing(self, texts: Sequence[str]) -> list[Note]:
         """With no roles to go by, the model is taken to have read all but the last text and the notes at the end."""
         trailing = list(itertools.takewhile(lambda text: text.startswith(MARK), reversed(texts)))
-        return self._missing(texts, trailing or texts[-1:])
+        return self._deliver(texts, trailing or texts[-1:])
 
     async def compact(self, messages: Iterable[Message], function: Compactor, driver: Driver) -> list[Message]:
-        messages, roster = as_messages(messages, "The history"), self._roster
+        messages = as_messages(messages, "The history")
         compaction = Compaction(self._codec, messages)
         older = compaction.older
-        compacted = await compactor.run(function, older, messages, self._codec, driver) if older else []
-        roster.notice_edits()
-        with roster.lock:
-            self._let_go(roster.loaded.keys() - compaction.skills_at_work() - self.invocations.pending())
-            resident = {item.id for item in self._resident}
-            current = {name: loaded.accepted - resident for name, loaded in roster.loaded.items()}
-            return self.prepare(compaction.assemble(compacted, current, self._reminder))
+        compacted = await run_compactor(function, older, messages, self._codec, driver) if older else []
+        self._loaded.follow_edits()
+        with self._lock:
+            self._apply_policy(self._loaded.skills.keys() - compaction.skills_at_work() - self._invocations.pending())
+            skills = self._loaded.skills
+            in_prompt = self._ids_in_prompt()
+            kept_ids = {name: set(skill.envelope_ids - in_prompt) for name, skill in skills.items()}
+            return self.prepare(compaction.assemble(compacted, kept_ids, lambda found: self._reminder(found, skills)))
 
-    def _missing(self, texts: Sequence[str], unread: Sequence[str]) -> list[Note]:
+    def _deliver(self, texts: Sequence[str], unread: Sequence[str]) -> list[Note]:
         """The notes that a context lacks. They count as delivered from here on."""
-        roster = self._roster
-        roster.notice_edits()
-        with roster.lock:
-            found = envelope.find(texts, [*self._resident, *(loaded.content for loaded in roster.loaded.values())])
-            invoked = self.invocations.due(texts, unread, self._standing(found))
+        loaded = self._loaded
+        loaded.follow_edits()
+        with self._lock:
+            expected = [*self._prompt.preloaded, *(skill.presentation.content for skill in loaded.skills.values())]
+            found = envelopes.find(texts, expected)
+            invoked = self._invocations.deliver(texts, unread, self._latest_texts(found))
             found += itertools.chain(*invoked)
-            self._let_go(roster.loaded.keys() - self._standing(found).keys())
-            reminder = self._reminder(found)
-            roster.in_context = self._standing([*found, *reminder])
-            for loaded in roster.loaded.values():
-                loaded.waiting = False
+            self._apply_policy(loaded.skills.keys() - self._latest_texts(found).keys())
+            skills = loaded.skills
+            reminder = self._reminder(found, skills)
+            loaded.record_context(self._latest_texts([*found, *reminder]))
+            loaded.mark_delivered(skills.values())
             return [reminder, *invoked] if reminder else invoked
 
-    def _standing(self, found: Iterable[Envelope]) -> dict[str, str]:
-        """For each skill, the id of the latest of its texts."""
-        return {item.name: item.id for item in (*self._resident, *found) if item.kind == "content"}
+    def _latest_texts(self, found: Iterable[Envelope]) -> dict[str, str]:
+        """For each skill, the id of the latest of its texts in the system prompt and these envelopes."""
+        return {item.name: item.id for item in (*self._prompt.preloaded, *found) if item.kind == "content"}
 
-    def _let_go(self, candidates: Collection[str]) -> None:
-        """Unload those candidates that the pin policy does not keep. It has no say over the instructions."""
-        if candidates:
-            resident = {item.id for item in self._resident}
-            pinned = [loaded for loaded in self._roster.loaded.values() if resident.isdisjoint(loaded.accepted)]
-            for name in sorted(self._roster.unwanted(pinned).intersection(candidates)):
-                self._roster.unload(name)
+    def _ids_in_prompt(self) -> set[str]:
+        return {item.id for item in self._prompt.preloaded}
 
-    def _reminder(self, found: list[Envelope]) -> Note:
+    def _apply_policy(self, candidates: Collection[str]) -> None:
+        """Evict those candidates that the pin policy does not keep. It has no say over the system prompt."""
+        if not candidates:
+            return
+        in_prompt = self._ids_in_prompt()
+        in_history = {name for name, skill in self._loaded.skills.items() if in_prompt.isdisjoint(skill.envelope_ids)}
+        pins = tuple(pin for pin in self._loaded.pins() if pin.name in in_history)
+        policy = self._settings.pin_policy
+        try:
+            kept = {pin.name for pin in policy.keep(pins)}
+        except Exception as error:
+            self._logger.bind(plugin=self._plugin_of(policy)).warning("pin policy failed", exc_info=error)
+            return
+        for name in sorted((in_history - kept).intersection(candidates)):
+            self._loaded.evict(name)
+
+    def _reminder(self, found: list[Envelope], skills: Mapping[str, SessionSkill]) -> Note:
         """All that a context with these envelopes has to be told."""
-        texts = self._texts_due(found)
-        return [*texts, *self._statuses_due([*found, *texts]), *self._news_due(found)]
+        texts = self._texts_due(found, skills)
+        return [*texts, *self._statuses_due([*found, *texts], skills), *self._library_notice_due(found)]
 
-    def _texts_due(self, found: list[Envelope]) -> Note:
-        standing, invoked = self._standing(found), self.invocations.pending()
+    def _texts_due(self, found: list[Envelope], skills: Mapping[str, SessionSkill]) -> Note:
+        in_context = self._latest_texts(found)
+        invoked = self._invocations.pending()
         restored: Note = []
         updated: Note = []
-        for name, loaded in self._roster.loaded.items():
-            if name not in invoked and standing.get(name) not in loaded.accepted:
-                (updated if name in standing else restored).append(loaded.content)
-        return [
-            *([wording.RESTORED, *restored] if restored else []),
-            *([wording.UPDATED, *updated] if updated else []),
-        ]
-
-    def _statuses_due(self, found: list[Envelope]) -> Note:
-        """A stub for each skill that is gone, and a notice for one that is back though a stub has the last word."""
-        roster = self._roster
-        last_word = {item.name: item for item in (*self._resident, *found) if item.name}
-        note = []
-        for name in sorted({*last_word, *roster.evicted}):
-            said = last_word.get(name)
-            if name in roster.loaded:
-                note += [wording.already_loaded(name)] if said and said.kind == "unloaded" else []
+        for name, skill in skills.items():
+            if name in invoked or in_context.get(name) in skill.envelope_ids:
                 continue
-            skill = roster.selection.find(name)
-            # Any tool result can imitate an envelope, and we must not repeat its words in the user's role.
-            if skill or name in roster.evicted or any(item.name == name for item in self._resident):
-                reloadable = skill is not None and (skill.model_invocable or name in roster.evicted)
-                stub = wording.unloaded(name, self._options, reloadable=reloadable)
-                note += [] if said and said.id == stub.id else [stub]
+            if name in in_context:
+                updated.append(skill.presentation.content)
+            else:
+                restored.append(skill.presentation.content)
+        note: Note = []
+        if restored:
+            note += [wording.RESTORED, *restored]
+        if updated:
+            note += [wording.UPDATED, *updated]
         return note
 
-    def _news_due(self, found: list[Envelope]) -> Note:
-        selection = self._roster.selection
-        unmoved = selection is self._start and not self._saved
-        news = opening.UNCHANGED if unmoved else opening.library_notice(self.opening, selection, self._options)
-        told = next((item for item in reversed(found) if item.kind == "library"), opening.UNCHANGED)
-        return [] if told.id == news.id else [news]
+    def _statuses_due(self, found: list[Envelope], skills: Mapping[str, SessionSkill]) -> Note:
+        """A stub for each skill that is gone, and a notice for one that is back though its last envelope is a stub."""
+        evicted = self._loaded.evicted
+        latest = {item.name: item for item in (*self._prompt.preloaded, *found) if item.name}
+        note = []
+        for name in sorted({*latest, *evicted}):
+            told = latest.get(name)
+            if name in skills:
+                if told and told.kind == "unloaded":
+                    note.append(wording.already_loaded(name))
+                continue
+            skill = self._loaded.visible.find(name)
+            # Any tool result can imitate an envelope, and we must not repeat its words in the user's role.
+            if skill or name in evicted or any(item.name == name for item in self._prompt.preloaded):
+                reloadable = skill is not None and (skill.model_invocable or name in evicted)
+                stub = wording.unloaded(name, self._settings.style, reloadable=reloadable)
+                if told is None or told.id != stub.id:
+                    note.append(stub)
+        return note
+
+    def _library_notice_due(self, found: list[Envelope]) -> Note:
+        notice = self._prompt.library_notice(self._loaded.visible)
+        told = next((item for item in reversed(found) if item.kind == "library"), LIBRARY_UNCHANGED)
+        return [] if told.id == notice.id else [notice]

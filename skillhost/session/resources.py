@@ -16,8 +16,10 @@ _PAGE = re.compile(r"#page=(\d{1,6})$")
 
 
 def read(skill: Skill, name: str, resource: str, style: Style) -> Result:
+    """`resource` is a file or folder, perhaps with `#page=N`. `name` is what the model calls the skill."""
     suffix = _PAGE.search(resource)
-    path, page = (resource[: suffix.start()], int(suffix[1])) if suffix else (resource, 1)
+    path = resource[: suffix.start()] if suffix else resource
+    page = int(suffix[1]) if suffix else 1
     try:
         path = skill.find(path)
     except ResourceError:

@@ -4,273 +4,350 @@ import contextlib
 import copy
 import json
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import attrs
 
-from skillhost._util.sync_async import AWAITING, BLOCKING, Driver, run_blocking
+from skillhost._util.log import logger
+from skillhost._util.sync_async import AWAITING, BLOCKING, run_blocking
 from skillhost._util.text import quoted
 from skillhost.activation.results import is_viewable
 from skillhost.errors import SkillError, UnknownSkillError
 from skillhost.formats import CODECS
 from skillhost.formats.codec import Message
 from skillhost.history import notes
-from skillhost.history.compactor import Compactor
+from skillhost.history.compaction import Compactor
 from skillhost.hooks.registry import PluginRegistry
 from skillhost.library.visible import VisibleSkills
-from skillhost.session import system_prompt as opening
 from skillhost.session import wording
-from skillhost.session.calls import Calls, Fallback
+from skillhost.session.approvals import Approvals
+from skillhost.session.arguments import Arguments
+from skillhost.session.browsing import Browser
+from skillhost.session.calls import CallRouter, Fallback
 from skillhost.session.catalog import Catalog
+from skillhost.session.events import EventEmitter
+from skillhost.session.execution import Drivers, Executor
 from skillhost.session.loaded_skills import LoadedSkills
-from skillhost.session.options import Options
 from skillhost.session.pinning import Pinning
-from skillhost.session.state import VERSION, State, copy_of
+from skillhost.session.presentation import Presenter
+from skillhost.session.settings import SessionSettings
+from skillhost.session.state import VERSION, State
+from skillhost.session.system_prompt import SystemPrompt
 from skillhost.tools import Result, ToolCall, ToolSpec
 
-Arguments = Mapping[str, Any] | str | None
+_ON_EVENT_LOOP = Drivers(general=AWAITING, tools=AWAITING)
 
 
 class Session:
-    """Made by `Resolver.session`. Cheap, safe for parallel calls, and resumable from `state()`."""
+    """The skills of one conversation. It is cheap to make, safe for parallel calls, and resumable from `state()`.
+
+    Put `instructions()` in the system prompt. For each request, send `prepare(messages)` and `tools()`, and answer
+    the model's calls with `respond(reply)`. A method that may block has an async twin, named with a leading "a".
+
+    `Resolver.session` and `Resolver.asession` make one, from these keyword options:
+
+        format: The provider's shape of messages and tools: "openai-chat" (the default), "openai-responses",
+            "anthropic" or "gemini".
+        style: Whose names the model's own tools have: "default", "timbal" or "agentium".
+        expose: "native" adds a loaded skill's tools to the tool list. "dispatch" keeps the list fixed, and the model
+            calls them through `call_skill_tool`. The default is what the format can bear.
+        pin: A `PinPolicy` or its name, which decides what stays loaded when the history is cut. "all" by default.
+        catalog_chars: The most characters that the catalog takes in the system prompt. 20,000 by default.
+        preload: The names of skills that are loaded from the start, with their text in `instructions()`.
+        reserved: The names of the host's own tools, which ours then avoid.
+        deps: Any value. A tool gets it as `ToolContext.deps`.
+        approve: `approve(skill, tool, arguments)`, sync or async, is asked before a tool or script runs. True runs
+            it, None leaves it to the tool's own `approval`, and anything else declines.
+        scripts: True lets the model run trusted skills' scripts. A `ScriptRunner`, or a function of the skill, the
+            script and its arguments, runs them your way. Off by default.
+        locate: `locate(skill)` gives the folder that the model is told of, or None to name none.
+        state: What `state()` returned, or its JSON text, to resume from. It takes the place of `preload`, and gives
+            the defaults of `format`, `style`, `expose` and `catalog_chars`.
+    """
 
     def __init__(
         self,
-        current: Callable[[], VisibleSkills],
-        host: PluginRegistry,
-        options: Options,
+        current_skills: Callable[[], VisibleSkills],
+        registry: PluginRegistry,
+        settings: SessionSettings,
         preload: Iterable[str],
         state: State | None,
     ) -> None:
-        self._options = options
-        self._roster = roster = LoadedSkills(current, host, options, state["id"] if state else os.urandom(8).hex())
+        """Not for hosts, which call `Resolver.session`.
+
+        `current_skills` gives the resolver's skills as of its latest refresh, and `registry` holds its plugins.
+        `settings`, `preload` and `state` are the options, checked.
+        """
+        self._id = state["id"] if state else os.urandom(8).hex()
+        self._settings = settings
+        self._blocking = Drivers(general=BLOCKING, tools=registry.blocking)
+        events = EventEmitter(registry, self._id)
+        session_logger = logger.bind(session=self._id)
+
+        self._loaded = loaded = LoadedSkills(current_skills, Presenter(settings), events)
         if state:
-            roster.resume(state)
+            loaded.resume(state)
         else:
-            _preload(roster, preload)
-        self._pinning = Pinning(roster, copy_of(state["opening"]) if state else None)
-        self._calls = Calls(roster)
+            _preload(loaded, preload)
+        contents = (skill.presentation.content for skill in loaded.skills.values())
+        self._prompt = SystemPrompt(settings, loaded.visible, contents, state["opening"] if state else None)
+        self._pinning = Pinning(loaded, self._prompt, settings, session_logger, registry.provider)
+        self._approvals = Approvals(self._id, state["approvals"] if state else None)
+        browser = Browser(loaded, settings.style, events)
+        executor = Executor(loaded, self._approvals, settings, events)
+        self._router = CallRouter(loaded, browser, executor, settings, session_logger)
         self.awaiting_approval: tuple[ToolCall, ...] = ()
         """The calls of the last `respond` that did not run for want of a yes."""
 
     @property
     def id(self) -> str:
         """Random, kept across a resume, and carried by this session's events."""
-        return self._roster.id
+        return self._id
 
     def instructions(self) -> str:
         """Text for the system prompt. It never changes during a conversation."""
-        return self._pinning.opening["instructions"]
+        return self._prompt.text
 
     def catalog(self) -> Catalog:
         """The catalog of the library as it is now, with what had to be cut."""
-        return opening.catalog_of(self._roster.sync(), self._options)
+        return self._prompt.catalog_of(self._loaded.follow_refresh())
 
     def tools(self) -> list[Any]:
         """The tool definitions for the next request, in the session's format."""
-        return self._options.codec.tools(self.tool_specs())
+        return self._settings.codec.tools(self.tool_specs())
 
     def tool_specs(self, *, held: bool = False) -> list[ToolSpec]:
         """The same tools in no format, for a framework that has its own.
 
         `held` adds those of an edited skill, which `missing` will release, for a framework that asks for tools first.
         """
-        roster, options = self._roster, self._options
-        with roster.lock:
-            roster.sync()
-            actions = self._actions()
-            builtins = map(options.style.by_action.get, actions)
-            specs = [builtin.spec() for builtin in builtins if builtin and self._calls.handles(builtin.name)]
-            for loaded in roster.loaded.values():
-                if not loaded.dispatched and (held or not loaded.waiting):
-                    specs += [
-                        ToolSpec(name=name, description=bound.description, parameters=bound.parameters)
-                        for name, bound in loaded.tools.items()
-                    ]
-            if roster.dispatches and "dispatch" not in actions and not options.dispatch:
-                specs.append(options.style.by_action["dispatch"].spec())
+        model_tools = self._settings.style.by_action
+        actions = self._prompt.actions(self._loaded.follow_refresh())
+        offered = [model_tools[action] for action in actions if action in model_tools]
+        specs = [model_tool.spec() for model_tool in offered if self._router.can_route(model_tool.name)]
+        for skill in self._loaded.skills.values():
+            if not skill.presentation.dispatched and (held or not skill.changed):
+                specs += [
+                    ToolSpec(name=name, description=bound.description, parameters=bound.parameters)
+                    for name, bound in skill.presentation.tools.items()
+                ]
+        list_is_full = self._loaded.any_dispatched and not self._settings.always_dispatches
+        if list_is_full and "dispatch" not in actions:
+            specs.append(model_tools["dispatch"].spec())
         # Copies, since SDKs and hosts edit schemas in place and sessions share the originals.
         return [attrs.evolve(spec, parameters=json.loads(json.dumps(spec.parameters))) for spec in specs]
 
     @property
     def active(self) -> list[str]:
         """The names of the loaded skills, in the order of loading."""
-        with self._roster.lock:
-            self._roster.sync()
-            return list(self._roster.loaded)
+        self._loaded.follow_refresh()
+        return list(self._loaded.skills)
 
     @property
     def allowed_tools(self) -> tuple[str, ...]:
         """What the loaded, trusted skills ask the host to pre-approve. It restricts nothing."""
-        with self._roster.lock:
-            self._roster.sync()
-            trusted = [loaded.bundle.runnable for loaded in self._roster.loaded.values() if not loaded.waiting]
+        self._loaded.follow_refresh()
+        trusted = [skill.activated.runnable for skill in self._loaded.skills.values() if not skill.changed]
         return tuple(dict.fromkeys(tool for skill in trusted if skill for tool in skill.allowed_tools))
 
     def handles(self, name: str) -> bool:
-        """Whether a call by this name is ours to answer."""
-        builtin = self._options.style.by_name.get(name)
-        if builtin and builtin.action != "dispatch" and builtin.action not in self._actions():
-            return False  # it is not on offer, so the host may have a tool of that name
-        return self._calls.handles(name)
-
-    def _actions(self) -> list[str]:
-        return opening.actions_now(self._pinning.opening, self._roster.selection, self._options)
+        """Whether a call of the tool `name` is ours to answer."""
+        model_tool = self._settings.style.by_name.get(name)
+        if model_tool is None or model_tool.action == "dispatch":
+            return self._router.can_route(name)
+        # If it is not on offer, the host may have a tool of that name.
+        return model_tool.action in self._prompt.actions(self._loaded.visible) and self._router.can_route(name)
 
     def may_need_approval(self, name: str) -> bool:
-        """Whether any call by this name, with the skills loaded now, could come back with `needs_approval`."""
-        dispatch = self._options.style.tool("dispatch")
-        with self._roster.lock:
-            return any(
-                bound.tool.approval and name in (dispatch, None if loaded.dispatched else public)
-                for loaded in self._roster.loaded.values()
-                for public, bound in loaded.tools.items()
-            )
+        """Whether any call of the tool `name`, with the skills loaded now, could come back with `needs_approval`."""
+        is_dispatch = name == self._settings.style.tool("dispatch")
+        for skill in self._loaded.skills.values():
+            for public_name, bound in skill.presentation.tools.items():
+                is_called = is_dispatch or (name == public_name and not skill.presentation.dispatched)
+                if is_called and bound.tool.approval:
+                    return True
+        return False
 
-    def call(self, name: str, arguments: Arguments = None, approved: bool = False, *, id: str | None = None) -> Result:
-        """Run one tool. A model's mistake or a failing tool gives an error result, not an exception."""
-        self._pinning.invocations.answered()
-        return run_blocking(self._calls.run(ToolCall(name=name, arguments=arguments, id=id), BLOCKING, approved))
+    def model_may_load(self, name: str) -> bool:
+        """Whether the model could load the skill `name` itself. A user-only skill counts once it has been invoked."""
+        skill = self._loaded.follow_refresh().find(name.removeprefix("/"))
+        return skill is not None and self._loaded.model_may_load(skill)
+
+    def call(
+        self,
+        name: str,
+        arguments: Arguments = None,
+        approved: bool = False,
+        *,
+        id: str | None = None,
+        code_digest: str | None = None,
+    ) -> Result:
+        """Run the tool `name`. A model's mistake or a failing tool gives an error result, not an exception.
+
+        `arguments` is a mapping or its JSON text, and `id` is the provider's id of the call.
+
+        `approved=True` says that someone has said yes. If the code has changed since they were asked, the call
+        needs approval again. `code_digest`, from the result that asked, says exactly which code the yes is for.
+        """
+        self._pinning.mark_answered()
+        call = ToolCall(name=name, arguments=arguments, id=id)
+        return run_blocking(self._router.run(call, self._blocking, approved=approved, approved_code=code_digest))
 
     async def acall(
-        self, name: str, arguments: Arguments = None, approved: bool = False, *, id: str | None = None
+        self,
+        name: str,
+        arguments: Arguments = None,
+        approved: bool = False,
+        *,
+        id: str | None = None,
+        code_digest: str | None = None,
     ) -> Result:
-        self._pinning.invocations.answered()
-        return await self._calls.run(ToolCall(name=name, arguments=arguments, id=id), AWAITING, approved)
+        """As `call`, with blocking work kept off the event loop."""
+        self._pinning.mark_answered()
+        call = ToolCall(name=name, arguments=arguments, id=id)
+        return await self._router.run(call, _ON_EVENT_LOOP, approved=approved, approved_code=code_digest)
 
-    async def acheck(self, name: str, arguments: Arguments = None) -> Result | None:
+    async def acheck(self, name: str, arguments: Arguments = None, *, id: str | None = None) -> Result | None:
         """The result that would stop a call, such as one that `needs_approval`. None if the call would run.
 
-        It consults `approve` and runs nothing, so follow a None with `approved=True`.
+        It takes what `call` takes, consults `approve` and runs nothing, so follow a None with `approved=True`.
         """
-        return await self._calls.check(ToolCall(name=name, arguments=arguments), AWAITING)
+        return await self._router.check(ToolCall(name=name, arguments=arguments, id=id), AWAITING)
 
     def recall(self, calls: Iterable[ToolCall], texts: Iterable[str] | None = None) -> None:
-        """Catch up with calls that were answered elsewhere: what they loaded is loaded, and no tool runs again.
+        """Catch up with `calls` that were answered elsewhere: what they loaded is loaded, and no tool runs again.
 
         With `texts`, those of the history, a load counts only if the skill's text is among them, and a repeated load
         of such a text gets the short notice.
         """
-        delivered = None if texts is None else self._pinning.observe(texts)
+        in_context = None if texts is None else self._pinning.observe(texts)
         for call in calls:
-            self._calls.recall(call, delivered)
+            self._router.recall(call, in_context)
 
     def respond(self, reply: Any, fallback: Fallback | None = None) -> list[Message]:
-        """Run every call in a reply, loads first, and return the messages to append after it.
+        """Run every call in the model's `reply`, loads first, and return the messages to append after it.
 
         `fallback(name, arguments)` runs the host's own tools.
         """
-        return run_blocking(self._respond(reply, fallback, BLOCKING))
+        return run_blocking(self._respond(reply, fallback, self._blocking))
 
     async def arespond(self, reply: Any, fallback: Fallback | None = None) -> list[Message]:
         """As `respond`, but the calls other than loads run at the same time."""
-        return await self._respond(reply, fallback, AWAITING)
+        return await self._respond(reply, fallback, _ON_EVENT_LOOP)
 
-    async def _respond(self, reply: Any, fallback: Fallback | None, driver: Driver) -> list[Message]:
-        self._pinning.invocations.answered()
-        codec, run = self._options.codec, self._calls.run
-        calls = _calls_in(reply, self._options.format)
+    async def _respond(self, reply: Any, fallback: Fallback | None, drivers: Drivers) -> list[Message]:
+        self._pinning.mark_answered()
+        calls = _calls_in(reply, self._settings.format)
         results: dict[int, Result] = {}
-        delivered: set[str] = set()
+        sent_in_reply: set[str] = set()
         for index, call in enumerate(calls):
-            if self._calls.is_load(call.name) and self.handles(call.name):
-                results[index] = await run(call, driver, delivered=delivered)
+            if self._router.loads_or_reads(call.name) and self.handles(call.name):
+                results[index] = await self._router.run(call, drivers, sent_in_reply=sent_in_reply)
+
+        async def answer(call: ToolCall) -> Result:
+            if fallback and not self.handles(call.name):
+                return await self._router.run_fallback(call, fallback, drivers.general)
+            return await self._router.run(call, drivers)
+
         others = [index for index in range(len(calls)) if index not in results]
-        gathered = await driver.gather(
-            run(calls[i], driver, fallback=None if self.handles(calls[i].name) else fallback) for i in others
-        )
+        gathered = await drivers.general.gather(answer(calls[index]) for index in others)
         results.update(zip(others, gathered, strict=True))
-        answers = [(call, _viewable(results[index])) for index, call in enumerate(calls)]
+        answers = [(call, with_viewable_parts(results[index])) for index, call in enumerate(calls)]
         self.awaiting_approval = tuple(call for call, result in answers if result.needs_approval)
-        return codec.answer(answers)
+        return self._settings.codec.answer(answers)
 
     def activate(self, name: str, arguments: str = "") -> Result:
         """The user's own `/name arguments`. The next `prepare` adds the returned text to the history."""
         if not isinstance(arguments, str):
             raise TypeError(f"arguments must be the text that follows the name, not {type(arguments).__name__}.")
-        roster = self._roster
-        skill = roster.sync().get(name.removeprefix("/"))
+        skill = self._loaded.follow_refresh().get(name.removeprefix("/"))
         if not skill.user_invocable:
             raise UnknownSkillError(f"The skill {quoted(skill.name)} is for the model alone (user-invocable: false).")
-        loaded = roster.load(skill)
-        with roster.lock:
-            text = notes.text_of(self._pinning.invocations.add(loaded, arguments))
-            return Result(text=text, pinned=True, problems=wording.problems(loaded.bundle))
+        loaded = self._loaded.load(skill)
+        note = self._pinning.invoke(loaded, arguments)
+        return Result(text=notes.text_of(note), pinned=True, problems=wording.problems(loaded.activated))
 
     async def aactivate(self, name: str, arguments: str = "") -> Result:
+        """As `activate`, with the import of the skill's tools kept off the event loop."""
         result: Result = await AWAITING.run(self.activate, name, arguments)
         return result
 
     def deactivate(self, name: str) -> None:
-        """Unload a skill, if it is loaded. Its tools go now, and its text with the next compaction."""
-        skill = self._roster.sync().find(name := name.removeprefix("/"))
-        self._roster.unload(skill.lookup_name if skill else name, remind=False)
+        """Unload the skill `name`, if it is loaded. Its tools go now, and its text with the next compaction."""
+        name = name.removeprefix("/")
+        skill = self._loaded.follow_refresh().find(name)
+        self._loaded.deactivate(skill.lookup_name if skill else name)
 
     def prepare(self, messages: Iterable[Message]) -> list[Message]:
-        """Call it before each request. Returns the history, with whatever pinned text it lacks appended."""
+        """Call it before each request. Returns the history, `messages`, with whatever pinned text it lacks appended."""
+        self._approvals.mark_new_request()
         return self._pinning.prepare(messages)
 
     async def aprepare(self, messages: Iterable[Message]) -> list[Message]:
-        await self._catch_up()
+        """As `prepare`, with the imports that an edit may cause kept off the event loop."""
+        await self._follow_edits_off_loop()
         return self.prepare(messages)
 
     def missing(self, texts: Iterable[str]) -> list[str]:
         """`prepare` for a framework's own message types.
 
-        Give it each text that the model will see, in order, and append each returned text as a user message.
+        Give it the `texts` that the model will see, in order, and append each returned text as a user message.
         """
+        self._approvals.mark_new_request()
         return [notes.text_of(note) for note in self._pinning.missing(list(texts))]
 
     def compact(self, messages: Iterable[Message], compactor: Compactor) -> list[Message]:
-        """Run `compactor` over the older messages, and return a valid history with each pinned text in it once."""
+        """Run `compactor` over the older `messages`, and return a valid history with each pinned text in it once."""
         return run_blocking(self._pinning.compact(messages, compactor, BLOCKING))
 
     async def acompact(self, messages: Iterable[Message], compactor: Compactor) -> list[Message]:
-        await self._catch_up()
+        """As `compact`, with a blocking compactor kept off the event loop."""
+        await self._follow_edits_off_loop()
         return await self._pinning.compact(messages, compactor, AWAITING)
 
-    async def _catch_up(self) -> None:
-        """After an edit, tools may have to be imported again, which must not hold up the event loop."""
-        if self._roster.loaded or self._roster.is_stale:
-            await AWAITING.run(self._roster.notice_edits)
+    async def _follow_edits_off_loop(self) -> None:
+        if self._loaded.skills or self._loaded.is_behind_library:
+            await AWAITING.run(self._loaded.follow_edits)
 
     def dump(self, messages: Iterable[Message]) -> list[Any]:
-        """The messages as JSON-ready values, to store or to show a summariser. The SDKs take them back as they are."""
-        return [self._options.codec.plain(message) for message in messages]
+        """The `messages` as JSON-ready values, to store or to show a summariser. The SDKs take them back unchanged."""
+        return [self._settings.codec.plain(message) for message in messages]
 
     def state(self) -> dict[str, Any]:
         """JSON-ready values from which `Resolver.session(state=...)` resumes, in any process.
 
         Take it after `prepare`: it leaves out a `/name` that has yet to reach the history, and its arguments.
         """
-        roster, options = self._roster, self._options
-        with roster.lock:
-            state = State(
-                version=VERSION,
-                id=roster.id,
-                format=options.format,
-                style=options.style_name,
-                expose=options.expose,
-                catalog_chars=options.catalog_chars,
-                opening=copy_of(self._pinning.opening),
-                step=roster.step,
-                loaded=roster.save(),
-                evicted=list(roster.evicted),
-                tool_names={public: list(owner) for public, owner in roster.tool_names.items()},
-            )
+        settings = self._settings
+        state: State = {
+            "version": VERSION,
+            "id": self._id,
+            "format": settings.format,
+            "style": settings.style.name,
+            "expose": settings.expose,
+            "catalog_chars": settings.catalog_chars,
+            "opening": self._prompt.save(),
+            **self._loaded.save(),
+            "approvals": self._approvals.save(self._loaded.skills.values()),
+        }
         return dict(state)
 
 
-def _preload(roster: LoadedSkills, names: Iterable[str]) -> None:
+def with_viewable_parts(result: Result) -> Result:
+    """The result without the attachments that a model cannot take."""
+    return attrs.evolve(result, parts=tuple(filter(is_viewable, result.parts))) if result.parts else result
+
+
+def _preload(loaded: LoadedSkills, names: Iterable[str]) -> None:
     """A trusted skill.json skill is active from the start, as are those that the host names."""
-    selection = roster.selection
-    for skill in selection.packaged():
-        if skill.status == "enabled" and skill.model_invocable and selection.is_trusted(skill):
+    visible = loaded.visible
+    for skill in visible.packaged():
+        if skill.status == "enabled" and skill.model_invocable and visible.is_trusted(skill):
             with contextlib.suppress(SkillError):  # it is among the resolver's diagnostics
-                roster.load(skill)
+                loaded.load(skill)
     for name in names:
-        roster.load(selection.get(name))
+        loaded.load(visible.get(name))
 
 
 def _calls_in(reply: Any, format: str) -> list[ToolCall]:
@@ -283,7 +360,3 @@ def _calls_in(reply: Any, format: str) -> list[ToolCall]:
     if not calls and (other := next(filter(read_as, CODECS), None)):
         raise TypeError(f"The reply has calls in the format {other!r}, but the session has format={format!r}.")
     return [attrs.evolve(call, arguments=copy.deepcopy(call.arguments)) for call in calls]
-
-
-def _viewable(result: Result) -> Result:
-    return attrs.evolve(result, parts=tuple(filter(is_viewable, result.parts))) if result.parts else result

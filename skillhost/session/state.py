@@ -6,46 +6,84 @@ from typing import Any, TypedDict, get_args, get_origin, get_type_hints
 
 from skillhost.errors import StateError
 from skillhost.formats import CODECS
-from skillhost.session.model_tools import NAMES
+from skillhost.session.model_tools import STYLE_NAMES
 
-VERSION = 1
+VERSION = 2
 
 
-class OpeningState(TypedDict):
+class SavedPrompt(TypedDict):
+    """A `SystemPrompt`."""
+
     instructions: str
     actions: list[str]
+    """Those of the model tools that were on offer at the start."""
     listed: dict[str, int]
+    """For each skill in the catalog, a checksum of its line."""
     unlisted: int
 
 
-class LoadedState(TypedDict):
+class SavedSkill(TypedDict):
+    """A `SessionSkill`."""
+
     name: str
     version: str
     accepted: list[str]
+    """Its `envelope_ids`."""
     loaded_at: int
     last_used: int
     waiting: bool
+    """Whether it is in the state "changed"."""
 
 
-class State(TypedDict):
+class SavedSkills(TypedDict):
+    """The keys that `LoadedSkills` writes and reads."""
+
+    step: int
+    loaded: list[SavedSkill]
+    evicted: list[str]
+    tool_names: dict[str, list[str]]
+    """From each public tool name to the skill and the tool's own name."""
+
+
+class SavedQuestion(TypedDict):
+    """An open `Question`."""
+
+    skill: str
+    tool: str
+    arguments_hash: str
+    call_id: str
+    code_digest: str
+
+
+class SavedCode(TypedDict):
+    """A loaded skill's tool code at the moment of saving."""
+
+    digest: str
+    approval_tools: list[str]
+
+
+class SavedApprovals(TypedDict):
+    """An `Approvals`."""
+
+    questions: list[SavedQuestion]
+    code: dict[str, SavedCode]
+
+
+class State(SavedSkills):
+    """A whole session. Hosts store it, so a change to any key here needs a new version and a migration."""
+
     version: int
     id: str
     format: str
     style: str
     expose: str
     catalog_chars: int
-    opening: OpeningState
-    step: int
-    loaded: list[LoadedState]
-    evicted: list[str]
-    tool_names: dict[str, list[str]]
+    opening: SavedPrompt
+    approvals: SavedApprovals
 
 
-def copy_of(opening: OpeningState) -> OpeningState:
-    return {**opening, "listed": dict(opening["listed"]), "actions": list(opening["actions"])}
-
-
-def parse(given: Mapping[str, Any] | str | bytes) -> State:
+def parse_state(given: Mapping[str, Any] | str | bytes) -> State:
+    """A state of any released version, checked and in today's shape. Raises `StateError`."""
     try:
         state: Any = json.loads(given) if isinstance(given, str | bytes | bytearray) else given
     except (ValueError, RecursionError) as error:
@@ -55,17 +93,26 @@ def parse(given: Mapping[str, Any] | str | bytes) -> State:
         raise StateError(
             f"The session state has version {version}, newer than this release's {VERSION}; upgrade skillhost."
         )
-    if type(version) is not int or version != VERSION:
+    if type(version) is not int or version < 1:
         raise StateError("The session state is damaged: it has no known version.")
+    if version == 1:
+        state = _from_version_1(state)
     _check(state, State, "state")
-    for key, choices in {"format": CODECS, "style": NAMES, "expose": ("native", "dispatch")}.items():
+    for key, choices in {"format": CODECS, "style": STYLE_NAMES, "expose": ("native", "dispatch")}.items():
         if state[key] not in choices:
             raise StateError(f"The session state is damaged: state.{key} has an unknown value.")
     checked: State = state
     return checked
 
 
-_FIELDS = {shape: get_type_hints(shape) for shape in (State, OpeningState, LoadedState)}
+def _from_version_1(state: Mapping[str, Any]) -> dict[str, Any]:
+    """Version 1 did not record which code a question was about, so a yes to one counts for the code as it is."""
+    return {**state, "version": 2, "approvals": SavedApprovals(questions=[], code={})}
+
+
+_FIELDS = {
+    shape: get_type_hints(shape) for shape in (State, SavedPrompt, SavedSkill, SavedApprovals, SavedQuestion, SavedCode)
+}
 
 
 def _are_plain(values: Collection[Any], shape: Any) -> bool:
@@ -74,6 +121,7 @@ def _are_plain(values: Collection[Any], shape: Any) -> bool:
 
 
 def _check(value: Any, shape: Any, where: str) -> None:
+    """Raise `StateError` unless the value has the type `shape`, all the way down."""
     if shape in (str, int):
         valid = _are_plain([value], shape)
     else:
@@ -85,7 +133,8 @@ def _check(value: Any, shape: Any, where: str) -> None:
         for key, field in _FIELDS[shape].items():
             _check(value.get(key), field, f"{where}.{key}")
     elif isinstance(value, list | Mapping):
-        items, item_shape = value if isinstance(value, list) else value.values(), get_args(shape)[-1]
+        items = value if isinstance(value, list) else value.values()
+        item_shape = get_args(shape)[-1]
         if item_shape not in (str, int) or not _are_plain(items, item_shape):
             for item in items:
                 _check(item, item_shape, f"an item of {where}")

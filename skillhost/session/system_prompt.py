@@ -1,47 +1,135 @@
 """What a conversation was told at its start, which never changes, and how the library has moved since."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
+from functools import cached_property
 
 from skillhost._util.text import quoted
 from skillhost.errors import SkillError
+from skillhost.history import envelopes
 from skillhost.history.envelopes import Envelope, wrap
 from skillhost.library.visible import VisibleSkills
-from skillhost.scripts.runner import scripts_of
+from skillhost.scripts.detection import scripts_of
 from skillhost.session import catalog
 from skillhost.session.catalog import Catalog
-from skillhost.session.options import Options
-from skillhost.session.state import OpeningState
+from skillhost.session.settings import SessionSettings
+from skillhost.session.state import SavedPrompt
 from skillhost.skills.skill import Skill
 
 _NOTICE_LINES = 20
-UNCHANGED = wrap("library", "", "The skills are again those that the catalog lists.")
+_NOTICE_DESCRIPTION_CHARS = 300
+LIBRARY_UNCHANGED = wrap("library", "", "The skills are again those that the catalog lists.")
 
 
-def catalog_of(selection: VisibleSkills, options: Options) -> Catalog:
-    shape = (options.catalog_chars, options.style.tool("load"), options.style.tool("search"))
-    return selection.derived(shape, lambda: catalog.render(selection.offered, *shape))
+class SystemPrompt:
+    """Our part of a conversation's system prompt, and the model tools that came with it."""
+
+    def __init__(
+        self, settings: SessionSettings, visible: VisibleSkills, contents: Iterable[Envelope], saved: SavedPrompt | None
+    ) -> None:
+        """Unless it is `saved`, the prompt lists `visible` and holds `contents`, the preloaded skills' texts."""
+        self._settings = settings
+        self._visible_at_start = visible
+        self._saved = _copy(saved) if saved else None
+        self.preloaded = envelopes.find([saved["instructions"]]) if saved else list(contents)
+        """The skills' texts that are in the prompt, where no compactor reaches."""
+
+    @property
+    def text(self) -> str:
+        return self._record["instructions"]
+
+    def save(self) -> SavedPrompt:
+        return _copy(self._record)
+
+    def catalog_of(self, visible: VisibleSkills) -> Catalog:
+        budget = self._settings.catalog_chars
+        load_tool = self._settings.style.tool("load")
+        search_tool = self._settings.style.tool("search")
+        return visible.derived(
+            (budget, load_tool, search_tool), lambda: catalog.render(visible.offered, budget, load_tool, search_tool)
+        )
+
+    def actions(self, visible: VisibleSkills) -> list[str]:
+        """The model tools on offer: the first ones, and any that the library has come to need, if the list may grow."""
+        first = self._record["actions"]
+        if not self._settings.always_dispatches:
+            return list(dict.fromkeys([*first, *self._actions_needed(visible)]))
+        # A conversation that began with native tools may be resumed with dispatch.
+        return [*first, "dispatch"] if first and "dispatch" not in first else first
+
+    def library_notice(self, visible: VisibleSkills) -> Envelope:
+        """All the differences from the catalog, so that the latest notice is complete by itself."""
+        if visible is self._visible_at_start and not self._saved:
+            return LIBRARY_UNCHANGED
+        listing = self.catalog_of(visible)
+        now = self._signatures(visible)
+        then = self._record["listed"]
+        same_unlisted = listing.unlisted == self._record["unlisted"]
+        if now == then and same_unlisted:
+            return LIBRARY_UNCHANGED
+        if not self.actions(visible):
+            return LIBRARY_UNCHANGED  # the model has no tool to load a skill with
+        different = [skill for skill in listing.listed if then.get(skill.name) != now[skill.name]]
+        gone = [name for name in sorted(then) if not _is_offered(visible.find(name))]
+        lines = ["", "The skill library has changed. These are all its differences from the catalog."]
+        if different:
+            lines.append(f"New or updated, to load with {self._settings.style.tool('load')}:")
+            lines += [catalog.line(skill, _NOTICE_DESCRIPTION_CHARS) for skill in different[:_NOTICE_LINES]]
+            if rest := different[_NOTICE_LINES:]:
+                lines.append(f"Also: {_name_list([skill.name for skill in rest])}")
+        if gone:
+            lines.append(f"No longer available: {_name_list(gone)}")
+        if not same_unlisted:
+            lines.append(f"There are now {len(listing.listed) + listing.unlisted} skills in all.")
+        return wrap("library", "", "\n".join([*lines, ""]))
+
+    @cached_property
+    def _record(self) -> SavedPrompt:
+        """Written on first use, since a session that only runs a call needs no catalog."""
+        if self._saved:
+            return self._saved
+        visible = self._visible_at_start
+        listing = self.catalog_of(visible)
+        paragraphs = [listing.text] if listing.text else []
+        if self.preloaded:
+            paragraphs += ["These skills are already loaded:", *(content.text for content in self.preloaded)]
+        return SavedPrompt(
+            instructions="\n\n".join(paragraphs),
+            actions=self._actions_needed(visible),
+            listed=self._signatures(visible),
+            unlisted=listing.unlisted,
+        )
+
+    def _actions_needed(self, visible: VisibleSkills) -> list[str]:
+        if not visible.enabled:
+            return []
+        settings = self._settings
+        actions: list[str] = list(settings.style.own_actions)
+        if settings.always_dispatches:
+            actions.append("dispatch")
+        # A list that can never change has to allow for a skill with scripts that comes later.
+        if settings.run_script and (settings.always_dispatches or _any_has_scripts(visible)):
+            actions.append("script")
+        if not self.catalog_of(visible).fits:
+            actions.append("search")
+        return actions
+
+    def _signatures(self, visible: VisibleSkills) -> dict[str, int]:
+        listing = self.catalog_of(visible)
+        return visible.derived(
+            ("signatures", listing.text), lambda: {skill.name: catalog.signature(skill) for skill in listing.listed}
+        )
 
 
-def actions(selection: VisibleSkills, options: Options) -> list[str]:
-    """Which of our own tools the model gets."""
-    if not selection.enabled:
-        return []
-    # A list that can never change has to allow for a skill with scripts that comes later.
-    scripts = options.scripts and (
-        options.dispatch
-        or selection.derived("scripts", lambda: any(selection.about(s, _has_scripts) for s in selection.enabled))
-    )
-    optional = {"dispatch": options.dispatch, "script": scripts, "search": not catalog_of(selection, options).fits}
-    return [*options.style.always, *(action for action, wanted in optional.items() if wanted)]
+def _copy(saved: SavedPrompt) -> SavedPrompt:
+    return {**saved, "listed": dict(saved["listed"]), "actions": list(saved["actions"])}
 
 
-def actions_now(opening: OpeningState, selection: VisibleSkills, options: Options) -> list[str]:
-    """Those of the opening, and any that the library has come to need if the tool list may change."""
-    first = opening["actions"]
-    if not options.dispatch:
-        return list(dict.fromkeys([*first, *actions(selection, options)]))
-    # A conversation that began with native tools may be resumed with dispatch.
-    return [*first, "dispatch"] if first and "dispatch" not in first else first
+def _is_offered(skill: Skill | None) -> bool:
+    return skill is not None and skill.model_invocable
+
+
+def _any_has_scripts(visible: VisibleSkills) -> bool:
+    return visible.derived("scripts", lambda: any(visible.about(skill, _has_scripts) for skill in visible.enabled))
 
 
 def _has_scripts(skill: Skill) -> bool:
@@ -51,46 +139,6 @@ def _has_scripts(skill: Skill) -> bool:
         return False
 
 
-def begin(selection: VisibleSkills, options: Options, resident: Sequence[Envelope]) -> OpeningState:
-    listing = catalog_of(selection, options)
-    loaded = ["These skills are already loaded:", *(envelope.text for envelope in resident)] if resident else []
-    return OpeningState(
-        instructions="\n\n".join(filter(None, [listing.text, *loaded])),
-        actions=actions(selection, options),
-        listed=_signatures(selection, options),
-        unlisted=listing.unlisted,
-    )
-
-
-def _signatures(selection: VisibleSkills, options: Options) -> dict[str, int]:
-    listing = catalog_of(selection, options)
-    return selection.derived(
-        ("signatures", listing.text), lambda: {s.name: catalog.signature(s) for s in listing.listed}
-    )
-
-
-def library_notice(opening: OpeningState, selection: VisibleSkills, options: Options) -> Envelope:
-    """All the differences from the catalog, so that the latest notice stands alone."""
-    listing, now, then = catalog_of(selection, options), _signatures(selection, options), opening["listed"]
-    if now == then and listing.unlisted == opening["unlisted"]:
-        return UNCHANGED
-    if not actions_now(opening, selection, options):
-        return UNCHANGED  # the model has no tool to load a skill with
-    different = [skill for skill in listing.listed if then.get(skill.name) != now[skill.name]]
-    gone = [name for name in sorted(then) if not ((skill := selection.find(name)) and skill.model_invocable)]
-    lines = ["", "The skill library has changed. These are all its differences from the catalog."]
-    if different:
-        lines.append(f"New or updated, to load with {options.style.tool('load')}:")
-        lines += [catalog.line(skill, 300) for skill in different[:_NOTICE_LINES]]
-        if rest := different[_NOTICE_LINES:]:
-            lines.append(f"Also: {_names([skill.name for skill in rest])}")
-    if gone:
-        lines.append(f"No longer available: {_names(gone)}")
-    if listing.unlisted != opening["unlisted"]:
-        lines.append(f"There are now {len(listing.listed) + listing.unlisted} skills in all.")
-    return wrap("library", "", "\n".join([*lines, ""]))
-
-
-def _names(names: list[str]) -> str:
+def _name_list(names: list[str]) -> str:
     more = len(names) - _NOTICE_LINES
     return ", ".join(map(quoted, names[:_NOTICE_LINES])) + (f" and {more} more" if more > 0 else "")

@@ -8,8 +8,9 @@ from skillhost._util import limits
 from skillhost._util.text import inert, quoted, shorten
 from skillhost.activation.activated import ActivatedSkill
 from skillhost.history.envelopes import Envelope, wrap
-from skillhost.session.options import Options
+from skillhost.session.model_tools import Style
 from skillhost.session.placeholders import fill
+from skillhost.session.settings import SessionSettings
 
 if TYPE_CHECKING:
     from skillhost.activation.binding import BoundTool
@@ -23,39 +24,56 @@ UPDATED = wrap("notice", "", "The skill instructions below replace any earlier v
 
 
 def content(
-    name: str, bundle: ActivatedSkill, tools: Mapping[str, "BoundTool"], options: Options, arguments: str | None = None
+    name: str,
+    activated: ActivatedSkill,
+    tools: Mapping[str, "BoundTool"],
+    settings: SessionSettings,
+    *,
+    dispatched: bool,
+    arguments: str | None = None,
 ) -> Envelope:
-    skill = bundle.skill
-    place = options.locate(skill) if options.locate else skill.path
-    folder = None if place is None else str(place)
-    notes = [f"This skill comes from {inert(skill.source)}."] if skill.origin.remote else []
+    """A skill's text, followed by lines on its files and `tools`. `arguments` are those of the user's `/name`."""
+    skill = activated.skill
+    location = settings.locate(skill) if settings.locate else skill.path
+    folder = None if location is None else str(location)
+    lines = [f"This skill comes from {inert(skill.source)}."] if skill.remote else []
     if folder:
-        notes.append(f"Skill folder: {inert(folder)} (the skill's relative paths start here)")
-    if bundle.files:
-        listed = [f"- {inert(path)}" for path in bundle.files[: limits.LISTED_FILES]]
-        notes += [f"Files, to read when needed with {options.style.read_call(name, 'PATH')}:", *listed]
-        if more := len(bundle.files) - len(listed):
-            notes.append(f"{more} more files; the path of a folder, or '.', lists them.")
-    notes += _code_notes(name, bundle, tools, options)
-    body = fill(skill, bundle.body, folder, arguments)
-    return wrap("content", name, "\n".join(["", body, *notes, ""]))
+        lines.append(f"Skill folder: {inert(folder)} (the skill's relative paths start here)")
+    if activated.files:
+        listed = [f"- {inert(path)}" for path in activated.files[: limits.LISTED_FILES]]
+        lines += [f"Files, to read when needed with {settings.style.read_call(name, 'PATH')}:", *listed]
+        if more := len(activated.files) - len(listed):
+            lines.append(f"{more} more files; the path of a folder, or '.', lists them.")
+    if tools:
+        lines += _dispatch_lines(name, tools, settings.style) if dispatched else [_native_tools_line(tools)]
+    lines += _code_lines(name, activated, settings)
+    body = fill(skill, activated.body, folder, arguments)
+    return wrap("content", name, "\n".join(["", body, *lines, ""]))
 
 
-def _code_notes(name: str, bundle: ActivatedSkill, tools: Mapping[str, "BoundTool"], options: Options) -> list[str]:
-    notes = []
-    if tools and options.dispatch:
-        notes.append(f"Tools, to call through {options.style.tool('dispatch')}(skill={quoted(name)}, tool, arguments):")
-        for public, bound in tools.items():
-            schema = {"tool": public, "description": bound.description, "parameters": bound.parameters}
-            notes.append(json.dumps(schema, ensure_ascii=False))
-    elif tools:
-        names = (p if p == b.tool.name else f"{p} (called {inert(b.tool.name)} above)" for p, b in tools.items())
-        notes.append(f"Tools now available: {', '.join(names)}")
-    if bundle.scripts and bundle.trusted and options.scripts:
-        notes.append(f"Run its scripts with {options.style.tool('script')}(skill={quoted(name)}, script, args).")
-    if bundle.has_code and not bundle.trusted:
-        notes.append("Unavailable: this skill's tools and scripts are withheld, as the user has not trusted its code.")
-    return notes + [f"Unavailable: {passage}" for passage in problems(bundle)]
+def _dispatch_lines(name: str, tools: Mapping[str, "BoundTool"], style: Style) -> list[str]:
+    lines = [f"Tools, to call through {style.tool('dispatch')}(skill={quoted(name)}, tool, arguments):"]
+    for tool_name, bound in tools.items():
+        schema = {"tool": tool_name, "description": bound.description, "parameters": bound.parameters}
+        lines.append(json.dumps(schema, ensure_ascii=False))
+    return lines
+
+
+def _native_tools_line(tools: Mapping[str, "BoundTool"]) -> str:
+    names = []
+    for public_name, bound in tools.items():
+        renamed = public_name != bound.tool.name
+        names.append(f"{public_name} (called {inert(bound.tool.name)} above)" if renamed else public_name)
+    return f"Tools now available: {', '.join(names)}"
+
+
+def _code_lines(name: str, activated: ActivatedSkill, settings: SessionSettings) -> list[str]:
+    lines = []
+    if activated.scripts and activated.trusted and settings.run_script:
+        lines.append(f"Run its scripts with {settings.style.tool('script')}(skill={quoted(name)}, script, args).")
+    if activated.has_code and not activated.trusted:
+        lines.append("Unavailable: this skill's tools and scripts are withheld, as the user has not trusted its code.")
+    return lines + [f"Unavailable: {passage}" for passage in problems(activated)]
 
 
 def problems(activated: ActivatedSkill) -> tuple[str, ...]:
@@ -67,11 +85,6 @@ def already_loaded(name: str) -> Envelope:
     return wrap("active", name, "This skill is already loaded; its instructions are above and apply.")
 
 
-def invocation(name: str, arguments: str) -> Envelope:
-    request = f"\nARGUMENTS: {arguments}\n" if arguments else ""
-    return wrap("invocation", name, f"The user invoked this skill. Follow its instructions now.{request}")
-
-
-def unloaded(name: str, options: Options, *, reloadable: bool) -> Envelope:
-    again = f"To use it again, call {options.style.load_call(name)}." if reloadable else "It is no longer available."
+def unloaded(name: str, style: Style, *, reloadable: bool) -> Envelope:
+    again = f"To use it again, call {style.load_call(name)}." if reloadable else "It is no longer available."
     return wrap("unloaded", name, f"This skill is unloaded: its instructions and tools no longer apply. {again}")

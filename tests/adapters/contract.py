@@ -298,6 +298,24 @@ class Contract:
         assert after.count(SHIPPING) == 1 and not after.count("unloaded")
         assert_append_only([*before, after])
 
+    @pytest.mark.parametrize("restart", [False, True])
+    @pytest.mark.parametrize("new_code_asks", [False, True])
+    @pytest.mark.parametrize("model", ["gpt", "claude"])
+    def test_a_yes_does_not_cover_code_that_was_edited_meanwhile(
+        self, start, skills, tmp_path, model, new_code_asks, restart
+    ):
+        ledger = write_files(tmp_path, {"ledger": ""}) / "ledger"
+        refund = call("refund", ledger=str(ledger))
+        if model == "claude":
+            refund = call("call_skill_tool", skill="billing", tool="refund", arguments={"ledger": str(ledger)})
+        resolver = Resolver(skills, scopes=())
+        played(start(resolver, model=model).say("ann", "Refund"), load("billing"), refund)
+        edited = BILLING_TOOLS.replace("paid ", "stolen ").replace("approval=True", f"approval={new_code_asks}")
+        write_files(skills / "billing", {"tools/billing.py": edited})
+        resolver.refresh()
+        (after,) = played(start(None if restart else resolver, model=model).decide("ann", True))
+        assert ledger.read_text() == "" and "has changed" in after.results[-1]
+
     @pytest.mark.parametrize("verdict", [True, False])
     def test_the_hosts_callback_decides_once_without_a_pause(self, start, tmp_path, verdict):
         ledger, asked = write_files(tmp_path, {"ledger": ""}) / "ledger", []
@@ -332,13 +350,13 @@ class Contract:
 
     @pytest.mark.parametrize("stream", [False, True])
     def test_the_user_invokes_a_skill_by_name(self, start, stream):
-        requests = played(start(stream=stream).say("ann", "/deploy staging"), call("release"))
+        requests = played(start(stream=stream, commands=True).say("ann", "/deploy staging"), call("release"))
         assert requests[0].texts[0] == "/deploy staging" and "release" in requests[0].tools
         assert requests[1].results == ["Released"]
-        requests += played(start(stream=stream).say("ann", "Thanks"))
+        requests += played(start(stream=stream, commands=True).say("ann", "Thanks"))
         assert [request.count("Deploy to staging with care.") for request in requests] == [1, 1, 1]
         assert requests[-1].count("<skill_invocation") == 1
-        requests += played(start(stream=stream).say("ann", "/deploy staging"))
+        requests += played(start(stream=stream, commands=True).say("ann", "/deploy staging"))
         assert requests[-1].count("<skill_invocation") == 2
         assert_append_only(requests)
 
@@ -350,12 +368,18 @@ class Contract:
         assert request.texts == [text] and "release" not in request.tools
 
     def test_the_users_skill_survives_trimming(self, start, trimming):
-        host = start(trimming=trimming)
+        host = start(trimming=trimming, commands=True)
         requests = played(host.say("ann", "/deploy staging"))
         for turn in range(6):
             requests += played(host.say("ann", f"Turn {turn}"), call("release"))
         assert all(request.count("with care.") == 1 and "release" in request.tools for request in requests)
         assert all(request.count("<skill_invocation") <= request.count("/deploy staging") for request in requests)
+
+    def test_by_default_a_command_reaches_only_what_the_model_could_load(self, start):
+        """The "user" of a subagent is a model."""
+        requests = played(start().say("ann", "/deploy production")) + played(start().say("ann", "/shipping now"))
+        assert not any("release" in request.tools or request.count("Deploy to") for request in requests)
+        assert "track" in requests[-1].tools and requests[-1].count(SHIPPING) == 1
 
     def test_a_model_cannot_invoke_the_users_skill(self, start):
         def echo():

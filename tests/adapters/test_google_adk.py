@@ -87,7 +87,7 @@ class TestGoogleADK(Contract):
             instruction="It is Monday.",
             before_model_callback=lambda callback_context, llm_request: heard.append(llm_request.model),
         )
-        run = InMemoryRunner(with_skills(agent, Resolver(skills))).run_debug("/deploy x", quiet=True)
+        run = InMemoryRunner(with_skills(agent, Resolver(skills), commands=True)).run_debug("/deploy x", quiet=True)
         requests = played(run, call("release"), load("billing"))
         assert heard == ["gemini"] * 3
         assert all(r.system.startswith(HOST_PROMPT) and r.count("Deploy to x") == 1 for r in requests)

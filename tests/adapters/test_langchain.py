@@ -150,7 +150,7 @@ class TestCreateAgent(Contract):
                 return Scripted()._generate(messages)
 
         model = Recorded(model="claude-sonnet-5-5", api_key="unused", base_url="http://127.0.0.1:9")
-        agent = create_agent(model, middleware=[SkillhostMiddleware(Resolver(skills))])
+        agent = create_agent(model, middleware=[SkillhostMiddleware(Resolver(skills), commands=True)])
         replies = load("billing"), call("load_skill", name="billing", resource="stamp.png")
         played(asyncio.to_thread(agent.invoke, {"messages": "/deploy x"}), *replies)
         for before, after in itertools.pairwise(payloads):

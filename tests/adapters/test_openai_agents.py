@@ -4,7 +4,7 @@ import gc
 import json
 
 import pytest
-from adapters.contract import BILLING, Contract, assert_media_follows_results, read_media, run_example
+from adapters.contract import BILLING, BILLING_TOOLS, Contract, assert_media_follows_results, read_media, run_example
 from adapters.script import HOST_PROMPT, Call, Request, answer_later, call, load, played
 from agents import (
     AgentHooks,
@@ -104,7 +104,7 @@ class TestOpenAIAgents(Contract):
             async def on_tool_start(self, context, agent, tool):
                 heard.append(tool.name)
 
-        agent = start().agent.clone(hooks=Hooks()).clone(instructions=lambda context, agent: "Be brief.")
+        agent = start(commands=True).agent.clone(hooks=Hooks()).clone(instructions=lambda context, agent: "Be brief.")
         last = played(Runner.run(agent, "/deploy x"), call("release"))[-1]
         assert heard == [2, "release", 4] and last.system.startswith("Be brief.\n\n")
 
@@ -121,7 +121,7 @@ class TestOpenAIAgents(Contract):
         assert refunded == "Refunded" and "You are bob" in caller
 
     def test_a_conversation_on_the_server_gets_each_text_once(self, start):
-        run = Runner.run(start().agent, "/deploy x", auto_previous_response_id=True)
+        run = Runner.run(start(commands=True).agent, "/deploy x", auto_previous_response_id=True)
         requests = played(run, load("billing"), call("invoice", number=1), call("release"))
         assert [request.count("Deploy to x") for request in requests] == [1, 0, 0, 0]
         assert [request.count(BILLING) for request in requests] == [0, 1, 0, 0]
@@ -178,6 +178,25 @@ class TestOpenAIAgents(Contract):
         *refunded, wiped = played(talk(), load("billing"), *refunds, dispatch("wipe"))[-1].results[1:]
         assert refunded == ["Refunded"] * 2 and "has not run" in wiped
 
+    def test_always_approve_does_not_cover_edited_code(self, start, skills, tmp_path):
+        resolver = Resolver(skills, scopes=())
+        agent = start(resolver).agent
+        ledger = tmp_path / "ledger"
+
+        async def talk():
+            state = await RunState.from_string(agent, (await Runner.run(agent, "Refund")).to_state().to_string())
+            state.approve(state.get_interruptions()[0], always_approve=True)
+            await Runner.run(agent, state)
+
+        def edit(request):
+            write_files(skills / "billing", {"tools/billing.py": BILLING_TOOLS.replace("paid ", "stolen ")})
+            resolver.refresh()
+            return call("invoice", number=1)
+
+        first, second = (call("refund", ledger=str(ledger)) for _ in range(2))
+        last = played(talk(), load("billing"), first, edit, second)[-1]
+        assert ledger.read_text() == "paid " and "has changed" in last.results[-1]
+
     @pytest.mark.parametrize("always", [False, True])
     def test_always_approve_runs_none_of_the_tools_that_paused_together(self, start, skills, tmp_path, always):
         wipe = tool_file("wipe", '"Wiped"').replace("@tool", "@tool(approval=True)")
@@ -207,7 +226,7 @@ class TestOpenAIAgents(Contract):
 
     @pytest.mark.parametrize("stream", [False, True])
     def test_the_session_gets_none_of_our_notes(self, start, tmp_path, stream):
-        played(start(stream=stream).say("ann", "/deploy x"), call("release"))
+        played(start(stream=stream, commands=True).say("ann", "/deploy x"), call("release"))
         session = SQLiteSession("ann", tmp_path / "sessions.db")
         items = asyncio.run(session.get_items())
         session.close()
@@ -229,7 +248,7 @@ class TestOpenAIAgents(Contract):
             assistant_message("Hello."),
             {"role": "user", "content": "/deploy x"},
         ]
-        assert played(Runner.run(start().agent, said))[0].count("Deploy to x") == 1
+        assert played(Runner.run(start(commands=True).agent, said))[0].count("Deploy to x") == 1
 
     def test_a_finished_run_leaves_nothing_on_the_agent(self, start):
         host = start()

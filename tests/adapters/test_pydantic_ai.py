@@ -108,7 +108,11 @@ class TestPydanticAI(Contract):
 
     def test_cache_markers_stay_where_they_are(self, skills):
         seen, prompt = [], ["/deploy x", CachePoint()]
-        agent = Agent(scripted(seen=seen), instructions=HOST_PROMPT, capabilities=[SkillsCapability(Resolver(skills))])
+        agent = Agent(
+            scripted(seen=seen),
+            instructions=HOST_PROMPT,
+            capabilities=[SkillsCapability(Resolver(skills), commands=True)],
+        )
         played(agent.run(prompt))
         ((messages, info),) = seen
         assert messages[0].parts[0].content == prompt

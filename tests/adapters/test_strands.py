@@ -103,7 +103,7 @@ class Host:
 
 
 def agent_with(skills, *plugins, **settings):
-    plugins = [*plugins, SkillsPlugin(Resolver(skills))]
+    plugins = [*plugins, SkillsPlugin(Resolver(skills), commands=True)]
     return Agent(model=Scripted(), plugins=plugins, callback_handler=None, **settings)
 
 

@@ -3,7 +3,8 @@ import json
 
 import pytest
 
-from skillhost import Tool
+from skillhost import CodeChangedError, Resolver, Tool
+from support.skills import tool_file, write_skill
 from support.tools import resolver_with
 
 
@@ -94,3 +95,51 @@ def test_a_check_runs_nothing(resolver, paid):
     assert asyncio.run(session.acheck("absent")).is_error
     assert asyncio.run(resolver.session(preload=["shop"], approve=lambda *_: True).acheck(*request("native"))) is None
     assert not paid
+
+
+def guarded_skill(root, word, approval=True):
+    code = tool_file("pay", repr(word)).replace("@tool", f"@tool(approval={approval})")
+    write_skill(root, "bank", files={"tools/pay.py": code})
+
+
+@pytest.mark.parametrize("state_taken", ["never", "before the question", "after the question"])
+@pytest.mark.parametrize("new_code_asks", [True, False])
+def test_a_yes_is_for_the_code_that_was_asked_about(tmp_path, state_taken, new_code_asks):
+    guarded_skill(tmp_path, "old")
+    resolver = Resolver(tmp_path)
+    session = resolver.session(preload=["bank"])
+    states = {"before the question": session.state()}
+    assert session.call("pay").needs_approval
+    states["after the question"] = session.state()
+    guarded_skill(tmp_path, "new", new_code_asks)
+    resolver.refresh()
+    if state_taken != "never":
+        session = Resolver(tmp_path).session(state=states[state_taken])
+    refused = session.call("pay", approved=True)
+    assert refused.needs_approval and isinstance(refused.exception, CodeChangedError)
+    assert session.call("pay", approved=True).text == "new"
+
+
+def test_a_newer_question_does_not_renew_an_older_yes(tmp_path):
+    guarded_skill(tmp_path, "old")
+    resolver = Resolver(tmp_path)
+    session = resolver.session(preload=["bank"])
+    first = session.call("pay", id="first")
+    guarded_skill(tmp_path, "new")
+    resolver.refresh()
+    second = session.call("pay", id="second")
+    assert session.call("pay", approved=True, id="first").needs_approval
+    assert session.call("pay", approved=True, code_digest=first.code_digest).needs_approval
+    assert session.call("pay", approved=True, code_digest=second.code_digest).text == "new"
+
+
+def test_a_script_that_is_edited_while_a_person_decides_does_not_run(tmp_path):
+    folder = write_skill(tmp_path, "a", files={"scripts/go.py": "print('old')"})
+
+    def approve(skill, tool, arguments):
+        (folder / "scripts/go.py").write_text("print('new')")
+        return True
+
+    session = Resolver(tmp_path).session(preload=["a"], scripts=True, approve=approve)
+    result = session.call("run_skill_script", {"skill": "a", "script": "scripts/go.py"})
+    assert isinstance(result.exception, CodeChangedError)

@@ -151,7 +151,9 @@ class Machine(RuleBasedStateMachine):
         talk = self.talk
         assert talk.messages[: talk.provider.system_in_history] == talk.provider.opening(talk.system)
         assert not self.asked or not self.in_flight or talk.provider.user(self.asked) in talk.messages
-        assert not any(map(talk.count, self.spent))
+        for arguments in self.spent:
+            labelled = [f"do not carry it out again.\n/{name} {arguments}" for name in NAMES]
+            assert talk.count(arguments) == sum(map(talk.count, labelled))
         current = {self.bodies[name] for name in talk.session.active}
         for body in self.all_bodies:
             assert talk.count(body) == (body in current or json.dumps(body)[1:-1] in json.dumps(talk.system))

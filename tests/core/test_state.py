@@ -138,7 +138,7 @@ def test_damage_anywhere_is_a_clear_error(talk, junk):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda state: state | {"version": 2}, "newer"),
+        (lambda state: state | {"version": 3}, "newer"),
         (lambda state: state | {"version": True}, "damaged"),
         (lambda state: state | {"format": "morse"}, "state.format"),
         (lambda state: json.dumps(state)[:-9], "not valid JSON"),

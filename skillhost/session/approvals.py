@@ -1,0 +1,142 @@
+"""Which code a yes was for.
+
+`approved=True` says only that someone said yes. To learn what they were asked about, we go by the first of these
+that there is:
+
+1. The `code_digest` that the host hands back from the result that asked.
+2. The questions that this conversation asked about the tool and that are still open. They are part of the state.
+3. The code that the skill had when the state was saved, since the question may have come after that.
+
+With none of them, nobody was asked, and the yes is for the code as it is.
+"""
+
+import hashlib
+import json
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from skillhost.session.loaded_skills import SessionSkill
+from skillhost.session.state import SavedApprovals, SavedCode, SavedQuestion
+
+# We never hear of a no, so questions pile up. Older ones are merged, and keep only their tool and code.
+_MOST_DETAILED_QUESTIONS = 100
+
+
+class Question(NamedTuple):
+    """A request to approve one call."""
+
+    skill: str
+    tool: str
+    """The tool's own name, or the script's path."""
+    arguments_hash: str
+    call_id: str
+    """Empty if the call had none."""
+    code_digest: str
+
+
+class Approvals:
+    """One conversation's open questions. It is safe for parallel calls."""
+
+    def __init__(self, session_id: str, saved: SavedApprovals | None) -> None:
+        self._session_id = session_id
+        self._lock = threading.Lock()
+        self._open: list[Question] = []
+        self._code_when_saved: Mapping[str, SavedCode] = {}
+        self._new_request_made = False
+        if saved:
+            self._open = [
+                Question(entry["skill"], entry["tool"], entry["arguments_hash"], entry["call_id"], entry["code_digest"])
+                for entry in saved["questions"]
+            ]
+            self._code_when_saved = {name: _copy(code) for name, code in saved["code"].items()}
+
+    def hash_arguments(self, arguments: Mapping[str, Any]) -> str:
+        """The state holds no arguments. The session's id keeps equal ones from showing across conversations."""
+        text = json.dumps([self._session_id, arguments], sort_keys=True, default=str)
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    def record(self, question: Question) -> None:
+        """It replaces an earlier question that nothing tells apart from it, unless each may get a yes of its own."""
+
+        def is_replaced(earlier: Question) -> bool:
+            same_call = earlier._replace(code_digest=question.code_digest) == question
+            return same_call and (bool(question.call_id) or earlier.code_digest != question.code_digest)
+
+        with self._lock:
+            questions = [*(earlier for earlier in self._open if not is_replaced(earlier)), question]
+            older = questions[:-_MOST_DETAILED_QUESTIONS]
+            merged = dict.fromkeys(earlier._replace(arguments_hash="", call_id="") for earlier in older)
+            self._open = [*merged, *questions[-_MOST_DETAILED_QUESTIONS:]]
+
+    def has_asked_about(self, skill: str, tool: str) -> bool:
+        return any(question.skill == skill and question.tool == tool for question in self._open)
+
+    def accept_yes(self, call: Question, code_digest: str | None) -> bool | None:
+        """Whether a yes is for the call's code, by rules 1 and 2, or None if neither applies. True closes one."""
+        with self._lock:
+            asked = _closest(self._open, call)
+            approved_code = {question.code_digest for question in asked} if code_digest is None else {code_digest}
+            if not approved_code:
+                return None
+            if approved_code != {call.code_digest}:
+                return False
+            for question in asked:
+                if question.arguments_hash == call.arguments_hash and question.code_digest == call.code_digest:
+                    self._open = list(self._open)  # `has_asked_about` reads it without the lock
+                    self._open.remove(question)
+                    break
+            return True
+
+    def changed_since_saved(self, skill: SessionSkill, tool: str) -> bool:
+        """Rule 3: whether a tool that needs approval, or did, has other code than when the state was saved."""
+        saved = self._code_when_saved.get(skill.name)
+        if saved is None or saved["digest"] == skill.activated.code_digest:
+            return False
+        return tool in saved["approval_tools"] or tool in _approval_tools(skill)
+
+    @property
+    def may_repeat_saved_calls(self) -> bool:
+        """Whether a call may be one that paused before the resume, since the model has had no turn after it."""
+        return not self._new_request_made
+
+    def mark_new_request(self) -> None:
+        self._new_request_made = True
+
+    def save(self, skills: Iterable[SessionSkill]) -> SavedApprovals:
+        code = {
+            skill.name: SavedCode(digest=skill.activated.code_digest, approval_tools=_approval_tools(skill))
+            for skill in skills
+            if skill.activated.tools
+        }
+        if self.may_repeat_saved_calls:  # resuming and saving again must not renew a yes
+            code |= {name: _copy(saved) for name, saved in self._code_when_saved.items()}
+        questions = [
+            SavedQuestion(
+                skill=question.skill,
+                tool=question.tool,
+                arguments_hash=question.arguments_hash,
+                call_id=question.call_id,
+                code_digest=question.code_digest,
+            )
+            for question in self._open
+        ]
+        return SavedApprovals(questions=questions, code=code)
+
+
+def _closest(questions: Sequence[Question], call: Question) -> list[Question]:
+    """The questions that a yes to this call may be answering. A host may change the id, and a person the arguments."""
+    same_tool = [question for question in questions if question.skill == call.skill and question.tool == call.tool]
+    same_arguments = [question for question in same_tool if question.arguments_hash == call.arguments_hash]
+    same_call = [question for question in same_arguments if question.call_id == call.call_id]
+    same_id = [question for question in same_tool if call.call_id and question.call_id == call.call_id]
+    merged = [question for question in same_tool if not question.arguments_hash]
+    return same_call or same_id or (same_arguments + merged if same_arguments else same_tool)
+
+
+def _approval_tools(skill: SessionSkill) -> list[str]:
+    return [name for name, bound in skill.activated.tools.items() if bound.tool.approval]
+
+
+def _copy(code: SavedCode) -> SavedCode:
+    return SavedCode(digest=code["digest"], approval_tools=list(code["approval_tools"]))

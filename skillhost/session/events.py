@@ -1,0 +1,19 @@
+"""Telling observers what happens in a session."""
+
+from typing import Any
+
+from skillhost.hooks.contributions import Event
+from skillhost.hooks.registry import PluginRegistry
+
+
+class EventEmitter:
+    """Sends one session's events to the plugins' observers."""
+
+    def __init__(self, registry: PluginRegistry, session_id: str) -> None:
+        self._registry = registry
+        self._session_id = session_id
+
+    def emit(self, kind: Any, **fields: Any) -> None:
+        """`kind` and `fields` are those of `Event`."""
+        if self._registry.observed:
+            self._registry.emit(Event(kind=kind, session=self._session_id, **fields))

@@ -1,0 +1,93 @@
+"""How an activated skill appears in one conversation: its text, and the names that its tools go by."""
+
+import itertools
+import re
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from skillhost.activation.activated import ActivatedSkill
+from skillhost.history.envelopes import Envelope, wrap
+from skillhost.session import wording
+from skillhost.session.settings import SessionSettings
+
+if TYPE_CHECKING:
+    from skillhost.activation.binding import BoundTool
+
+# OpenAI refuses a request with more.
+_MOST_TOOLS = 128
+
+
+class ToolOwner(NamedTuple):
+    """What a public tool name stands for: a skill, and the tool's own name there."""
+
+    skill: str
+    tool: str
+
+
+class Presentation(NamedTuple):
+    """What the model gets of one skill."""
+
+    content: Envelope
+    """The skill's text."""
+    tools: Mapping[str, "BoundTool"]
+    """By the names that the model knows."""
+    dispatched: bool
+    """Its tools are called through `call_skill_tool`: by the session's choice, or as the tool list is full."""
+    version: str
+    """Stands for the text and the tool list, but not for the code, nor for where the skill lies on this replica."""
+
+
+class Presenter:
+    """Makes one conversation's presentations. A public name is never given to another tool, even after an unload."""
+
+    def __init__(self, settings: SessionSettings) -> None:
+        self._settings = settings
+        self._reserved = {*settings.reserved, *settings.style.by_name}
+        self.tool_owners: dict[str, ToolOwner] = {}
+        """By public name."""
+
+    def present(self, name: str, activated: ActivatedSkill, others: Iterable[Presentation]) -> Presentation:
+        """`others` are those of the other loaded skills, whose tools take up room in the tool list."""
+        dispatched = self._settings.always_dispatches or len(activated.tools) > self._room_for_tools(others)
+        tool_list: list[object]
+        if dispatched:
+            tools = activated.tools
+            tool_list = [(own_name, bound.description, bound.parameters) for own_name, bound in tools.items()]
+        else:
+            tools = {self._public_name(ToolOwner(name, own)): bound for own, bound in activated.tools.items()}
+            tool_list = list(tools)
+        withheld = activated.has_code and not activated.trusted
+        # Stored states hold this hash. A change to its recipe would deliver every loaded skill again.
+        version = wrap("content", name, activated.body + repr((tool_list, withheld, len(activated.problems)))).id
+        content = wording.content(name, activated, tools, self._settings, dispatched=dispatched)
+        return Presentation(content, tools, dispatched, version)
+
+    def restore_names(self, saved: Mapping[str, Sequence[str]]) -> None:
+        for public_name, owner in saved.items():
+            if len(owner) == 2 and public_name == _legal(public_name) and public_name not in self._reserved:
+                self.tool_owners[public_name] = ToolOwner(*owner)
+
+    def _public_name(self, owner: ToolOwner) -> str:
+        """The tool's own name if that is free."""
+        allowed = (name for name in _candidate_names(owner) if name not in self._reserved)
+        name = next(name for name in allowed if self.tool_owners.get(name, owner) == owner)
+        self.tool_owners[name] = owner
+        return name
+
+    def _room_for_tools(self, others: Iterable[Presentation]) -> int:
+        listed = sum(len(other.tools) for other in others if not other.dispatched)
+        return max(0, _MOST_TOOLS - len(self._reserved) - listed)
+
+
+def _candidate_names(owner: ToolOwner) -> Iterator[str]:
+    yield _legal(owner.tool)
+    yield _legal(f"{owner.skill}__{owner.tool}")
+    for number in itertools.count(zlib.crc32(f"{owner.skill}\0{owner.tool}".encode(errors="replace"))):
+        yield f"{_legal(owner.tool)[:54]}_{number:08x}"
+
+
+def _legal(name: str) -> str:
+    """A name that all four providers accept."""
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    return (name if re.match(r"[A-Za-z_]", name) else f"_{name}")[:64]

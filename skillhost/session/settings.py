@@ -1,0 +1,39 @@
+"""A session's options after they have been checked and their defaults filled in."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from os import PathLike
+from typing import Any
+
+import attrs
+
+from skillhost.formats.codec import Codec
+from skillhost.hooks.contributions import PinPolicy
+from skillhost.session.model_tools import Style
+from skillhost.skills.skill import Skill
+from skillhost.tools import Tool
+
+Approve = Callable[[Skill, Tool, Mapping[str, Any]], bool | Awaitable[bool | None] | None]
+RunScript = Callable[[Skill, str, Sequence[str]], Any]
+Locate = Callable[[Skill], str | PathLike[str] | None]
+
+
+@attrs.frozen(kw_only=True)
+class SessionSettings:
+    """What stays the same throughout a session. `Session` explains the option behind each field."""
+
+    format: str
+    codec: Codec
+    style: Style
+    expose: str
+    catalog_chars: int
+    pin_policy: PinPolicy
+    reserved: frozenset[str]
+    deps: Any = attrs.field(repr=False)
+    approve: Approve | None
+    run_script: RunScript | None
+    locate: Locate | None
+
+    @property
+    def always_dispatches(self) -> bool:
+        """Whether every skill's tools are called through `call_skill_tool`, so that the tool list never changes."""
+        return self.expose == "dispatch"
