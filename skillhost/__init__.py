@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from skillhost.session.catalog import Catalog as Catalog
     from skillhost.session.session import Session as Session
     from skillhost.skills.discovery import FolderScanner as FolderScanner
+    from skillhost.skills.entries import Collection as Collection
     from skillhost.skills.entries import FolderEntry as FolderEntry
     from skillhost.skills.entries import MemoryEntry as MemoryEntry
     from skillhost.skills.entries import SkillEntry as SkillEntry
@@ -62,7 +63,7 @@ _EXPORTS = {
     "session.session": "Session",
     "diagnostics.diagnostic": "Diagnostic",
     "skills.discovery": "FolderScanner",
-    "skills.entries": "FolderEntry MemoryEntry SkillEntry",
+    "skills.entries": "Collection FolderEntry MemoryEntry SkillEntry",
     "errors": (
         "ConfigError MissingSourceError ResourceError SkillError SkillhostError SourceError StateError ToolError "
         "UnknownSkillError InvalidArgumentsError UnknownToolError UntrustedCodeError CodeChangedError"

@@ -125,6 +125,12 @@ class Resolver:
         """Whether the code of one of this resolver's skills may run."""
         return self._view.visible().is_trusted(skill)
 
+    def shared_files(self, skill: Skill) -> list[str]:
+        """`skill.shared_files()`, less those that lie in a skill which is hidden from this resolver or the model."""
+        from skillhost.library.reading import Reader
+
+        return Reader(self._view.visible(), lambda other: other.model_invocable).shared_files(skill)
+
     @property
     def diagnostics(self) -> list[Diagnostic]:
         """All there is to say about the config, the plugins and the skills."""

@@ -1,6 +1,7 @@
 """Reading a skill and checking its trust, which runs none of its code, and then activating what was read."""
 
 import contextlib
+import posixpath
 from collections.abc import Callable
 
 import attrs
@@ -10,7 +11,8 @@ from skillhost.activation.tool_loading import ToolLoading
 from skillhost.activation.trust import Grant, Trust
 from skillhost.errors import SkillError
 from skillhost.hooks.registry import PluginRegistry
-from skillhost.scripts.detection import scripts_of
+from skillhost.scripts.detection import is_script_path, scripts_of
+from skillhost.skills.entries import FolderEntry
 from skillhost.skills.skill import Skill
 
 
@@ -25,11 +27,15 @@ class SkillContents:
         self._body = skill.body
         self._files = skill.files()
         self._loading = ToolLoading(registry, skill)
-        self._scripts = _scripts(skill, self._files)
+        self._scripts = [*_scripts(skill, self._files), *shared_scripts(skill)]
         self._has_code = bool(self._loading.loaders or self._scripts)
 
         self._copied = skill.contents() if self._needs_copy() else None
         self._digest = digest(self._copied) if self._copied else None
+        if self._copied and self._grant.digests and self._digest not in self._grant.digests:
+            # A digest of its own files alone lets those run, and leaves the shared ones out of the copy.
+            self._copied = skill.contents(shared=False)
+            self._digest = digest(self._copied)
         self._trusted = self._is_trusted(grant_of)
         self._code_digest = digest(self._tool_files() if self._trusted else {})
 
@@ -85,7 +91,8 @@ class SkillContents:
             from skillhost.activation.private_copy import private_copy
 
             activated.loaded_from = private_copy(self._skill, self._copied)
-            activated.scripts = _scripts(activated.loaded_from, [path for path in self._files if path in self._copied])
+            own = _scripts(activated.loaded_from, [path for path in self._files if path in self._copied])
+            activated.scripts = [*own, *filter(is_shared_script, self._copied)]
         activated.runnable = attrs.evolve(activated.loaded_from)
         activated.trusted_digest = self._digest if self._grant.digests else None
         self._loading.load(activated.loaded_from)
@@ -93,7 +100,7 @@ class SkillContents:
 
 
 def has_code(skill: Skill, registry: PluginRegistry) -> bool:
-    return bool(ToolLoading(registry, skill).loaders or _scripts(skill, skill.files()))
+    return bool(ToolLoading(registry, skill).loaders or _scripts(skill, skill.files()) or shared_scripts(skill))
 
 
 def _scripts(skill: Skill, files: list[str]) -> list[str]:
@@ -101,3 +108,28 @@ def _scripts(skill: Skill, files: list[str]) -> list[str]:
         return scripts_of(skill, files)
     except (OSError, OverflowError):
         return []
+
+
+def shared_scripts(skill: Skill) -> list[str]:
+    """Those that SKILL.md itself names. Following every shared file would slow each load."""
+    entry = skill.entry
+    if not (isinstance(entry, FolderEntry) and entry.collection) or entry.collection.folder == entry.folder:
+        return []
+    from skillhost.skills import shared_files
+
+    return sorted(filter(is_shared_script, shared_files.named_in(entry, skill.body, _may_be_a_script)))
+
+
+def is_shared_script(path: str) -> bool:
+    """A file in a `tools` folder may define tools, and running it would be a way round their approval."""
+    if not path.startswith("../"):
+        return False
+    folders = posixpath.dirname(path).split("/")
+    if path.endswith(".py") and "tools" in folders:
+        return False
+    name = posixpath.basename(path)
+    return is_script_path(f"scripts/{name}" if {"scripts", "bin"}.intersection(folders) else name)
+
+
+def _may_be_a_script(written: str) -> bool:
+    return is_shared_script(f"../{written}")

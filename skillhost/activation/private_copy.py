@@ -12,20 +12,27 @@ import attrs
 from skillhost.diagnostics.diagnostic import describe, report
 from skillhost.errors import SkillError
 from skillhost.skills.digest import canonical
+from skillhost.skills.entries import Collection, FolderEntry
 from skillhost.skills.skill import Skill
 
 
 def private_copy(skill: Skill, contents: Mapping[str, bytes]) -> Skill:
     """The skill in a temporary folder, which is removed when the returned object is dropped."""
     root = tempfile.mkdtemp(prefix="skillhost-")
-    folder = Path(root, "skill")
+    collection = skill.entry.collection
+    copied_collection = Path(os.path.realpath(root), "skill")
+    folder = copied_collection
+    if collection and skill.path:  # its shared files keep their places around it
+        folder = copied_collection / skill.path.relative_to(collection.folder)
     try:
         for path, data in contents.items():
-            file = folder / path
+            file = Path(os.path.normpath(folder / path))
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(canonical(data))
             file.chmod(0o700)
-        copy = attrs.evolve(Skill.from_path(folder), name=skill.name, origin=skill.origin)
+        around = Collection(str(copied_collection), is_plugin=skill.plugin_root is not None)
+        entry = FolderEntry(folder.name, str(folder), skill.entry.manifest, collection=around)
+        copy = Skill(skill.name, skill.frontmatter, entry, skill.origin).reread()
     except (OSError, SkillError) as error:
         shutil.rmtree(root, ignore_errors=True)
         message = f"Cannot copy the skill in order to run its code: {describe(error)}."

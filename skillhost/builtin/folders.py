@@ -21,7 +21,7 @@ def skillhost_sources(context: HookContext) -> Iterator[Source | SourceOpener]:
     project = [base / folder for base in context.project_folders for folder in _AGENT_FOLDERS]
     for scope, folders in (("user", user), ("project", project)):
         for priority, folder in enumerate(folders, start=1):
-            scan = FolderScanner(folder, default_source=True)
+            scan = FolderScanner(folder, default_source=True, users_own=scope == "user")
             yield Source(name=f"{scope}:{folder}", label=scope, scope=scope, priority=priority, scan=scan)  # type: ignore[arg-type]
 
 

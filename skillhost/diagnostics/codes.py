@@ -150,6 +150,21 @@ CODES: dict[str, Code] = {
         "A marketplace's plugin lives elsewhere, or no plugin lists a skill.",
         "Name the plugin or the folder as a source to load it.",
     ),
+    "bad-plugin": Code(
+        "warning",
+        "An Agent Plugins manifest is invalid, so its skills load as those of a plain folder.",
+        "Mend plugin.json.",
+    ),
+    "outside-collection": Code(
+        "warning",
+        "A skill names a file above the folder that was given as its source.",
+        "Name the plugin's or the repository's root as the source.",
+    ),
+    "no-effect": Code(
+        "info",
+        "A skill has a key, variable or command that another host acts on and skillhost does not.",
+        "See the table of vendors' keys in the manual.",
+    ),
     "source-failed": Code(
         "error", "A source cannot be opened or listed.", "Check the source, then refresh.", strict=True
     ),

@@ -7,13 +7,13 @@ once more at the next look, as git does for a "racily clean" file.
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from skillhost._util import limits
 from skillhost.errors import SkillError
 from skillhost.skills import manifest
-from skillhost.skills.entries import FolderEntry, SkillEntry, file_revision
+from skillhost.skills.entries import FolderEntry, SkillEntry, file_revision, stamp_of_files
 from skillhost.skills.frontmatter import Refusal
 from skillhost.skills.skill import Skill
 
@@ -44,15 +44,19 @@ def current_manifest_version(entry: SkillEntry, earlier: Version | None) -> Vers
     return _look(stamp, earlier, _manifest_digest, entry)
 
 
-def files_version(entry: SkillEntry, earlier: Version | None) -> Version:
-    """All of a skill's files as they are now."""
-    return _look(files_stamp(entry), earlier, _files_digest, entry)
+def files_version(entry: SkillEntry, earlier: Version | None, outside: Sequence[str] = ()) -> Version:
+    """All of a skill's files as they are now, and those with the paths in `outside`."""
+    return _look(files_stamp(entry, outside), earlier, lambda entry: _files_digest(entry, outside), entry)
 
 
-def files_stamp(entry: SkillEntry) -> object:
+def files_stamp(entry: SkillEntry, outside: Sequence[str] = ()) -> object:
     """For a caller that would rather repeat its work than hash the files. None means that they may have changed."""
     try:
-        return entry.stamp()
+        own = entry.stamp()
+        if not outside or own is None:
+            return own
+        others = stamp_of_files({path: os.path.normpath(f"{entry.folder}/{path}") for path in outside})
+        return None if others is None else (own, others)
     except Exception:
         return None
 
@@ -78,8 +82,13 @@ def _manifest_digest(entry: SkillEntry) -> bytes:
         return b"unreadable"
 
 
-def _files_digest(entry: SkillEntry) -> bytes:
+def _files_digest(entry: SkillEntry, outside: Sequence[str]) -> bytes:
+    from skillhost.skills.digest import digest
+
+    skill = Skill(entry.id, {}, entry)
     try:
-        return Skill(entry.id, {}, entry).digest().encode()
+        contents = skill.contents(shared=False)
+        others = [*outside, *(path for path in skill.files() if path not in contents)]
+        return digest(contents | {path: skill.read_listed(path) for path in others}).encode()
     except SkillError:
         return os.urandom(16)  # what cannot be compared counts as changed

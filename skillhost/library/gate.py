@@ -79,7 +79,7 @@ class Gate:
             if earlier and _is_current(earlier, skill, grant, manifest):
                 earlier.manifest = manifest
                 return earlier.activated
-            files = freshness.files_version(skill.entry, earlier.files if earlier else None)
+            files = _files_version(skill, grant, earlier.files if earlier else None)
             try:
                 activation = self._admit(skill, grant, earlier)
             except SkillError as error:
@@ -104,7 +104,7 @@ class Gate:
             return earlier  # an empty body is most likely the middle of a save, and waits for a refresh
         _refuse(self.validation.run(self.validation.blocking, skill))
         contents = SkillContents(skill, self._registry, self._grant)
-        _refuse(self.validation.current_findings(skill))  # a file may have changed while we read
+        _refuse(self.validation.current_findings(skill, with_shared=True))  # a file may have changed while we read
 
         if earlier is None or earlier.fingerprint != contents.fingerprint:
             return _Activation(contents.activate(self._trust), contents.fingerprint, grant)
@@ -126,9 +126,9 @@ class Gate:
     @contextlib.contextmanager
     def validated(self, skill: Skill) -> Iterator[None]:
         """Raises `SkillError` if a validator refuses the skill's files as they are before or after the block."""
-        _refuse(self.validation.current_findings(skill))
+        _refuse(self.validation.current_findings(skill, with_shared=True))
         yield
-        _refuse(self.validation.current_findings(skill))
+        _refuse(self.validation.current_findings(skill, with_shared=True))
 
     def last_good(self, key: SkillKey) -> Skill | None:
         """The skill as it was last activated, with its text in memory."""
@@ -159,7 +159,7 @@ class Gate:
             return True
         if activation.activated.all_tools_failed:
             activation.retry_tools = time.monotonic() >= activation.no_retry_before
-        files = freshness.files_version(skill.entry, activation.files)
+        files = _files_version(skill, activation.grant, activation.files)
         edited = activation.files is None or files.id != activation.files.id
         if edited:
             try:
@@ -188,7 +188,7 @@ class Gate:
         if grant.any_content or grant.current_content:
             return True
         try:
-            return bool(grant.digests) and skill.digest() in grant.digests
+            return bool(grant.digests) and any(skill.digest(shared=shared) in grant.digests for shared in (False, True))
         except SkillError:
             return False
 
@@ -221,6 +221,15 @@ def _is_current(activation: _Activation, skill: Skill, grant: Grant, manifest: f
     if activation.retry_tools or activation.entry is not skill.entry:
         return False
     return activation.grant == grant and activation.manifest is not None and activation.manifest.id == manifest.id
+
+
+def _files_version(skill: Skill, grant: Grant, earlier: freshness.Version | None) -> freshness.Version:
+    """Shared files are read on demand, so they matter here only where trust is bound to their content."""
+    outside = skill.mcp_config_files()
+    if grant.digests or grant.current_content:
+        with contextlib.suppress(SkillError):  # reading the skill reports it
+            outside = skill.outside_files()
+    return freshness.files_version(skill.entry, earlier, outside)
 
 
 def _refuse(findings: Iterable[Diagnostic]) -> None:

@@ -9,13 +9,15 @@ import attrs
 from skillhost._util.text import name_key, quoted
 from skillhost.diagnostics.diagnostic import Diagnostic, report
 from skillhost.errors import SkillError
+from skillhost.skills.paths import is_sample_folder
 from skillhost.skills.skill import Skill
 
 
 class _Precedence(NamedTuple):
-    """The lowest wins: the highest source, then the skill named like its folder, then the shallowest, then by path."""
+    """The lowest wins: by source, then no sample, then one named like its folder, then by depth and path."""
 
     source: int
+    is_sample: bool
     unlike_folder: bool
     depth: int
     path: str
@@ -24,7 +26,8 @@ class _Precedence(NamedTuple):
 def precedence(skill: Skill) -> _Precedence:
     entry = skill.entry
     unlike_folder = name_key(entry.folder_name) != name_key(skill.name)
-    return _Precedence(-skill.origin.rank, unlike_folder, entry.id.count("/"), entry.id)
+    is_sample = any(map(is_sample_folder, entry.id.split("/")[:-1]))
+    return _Precedence(-skill.origin.rank, is_sample, unlike_folder, entry.id.count("/"), entry.id)
 
 
 def listing_order(skill: Skill) -> tuple[int, str]:
@@ -74,9 +77,10 @@ def distinct(skills: list[Skill]) -> list[Skill]:
     for skill in skills:
         by_place.setdefault(skill.entry.folder or skill, skill)
     alike = possible_copies(list(by_place.values()))
+    all_in_plugins = all(skill.entry.namespace for skill in skills)  # each then has its own shared files
     by_content: dict[object, Skill] = {}
     for skill in by_place.values():
-        digest = _digest(skill) if skill in alike else None
+        digest = _digest(skill, shared=all_in_plugins) if skill in alike else None
         by_content.setdefault(digest or skill, skill)
     return list(by_content.values())
 
@@ -87,9 +91,9 @@ def possible_copies(skills: list[Skill]) -> set[Skill]:
     return {skill for skill in skills if descriptions[skill.description] > 1}
 
 
-def _digest(skill: Skill) -> str | None:
+def _digest(skill: Skill, *, shared: bool) -> str | None:
     try:
-        return None if skill.entry.fetched_on_demand else skill.digest()
+        return None if skill.entry.fetched_on_demand else skill.digest(shared=shared)
     except SkillError:
         return None
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import attrs
 
 from skillhost._util.log import logger
+from skillhost._util.text import quoted
 from skillhost.diagnostics.diagnostic import Diagnostic, describe, report
 from skillhost.errors import SourceError
 from skillhost.library import freshness, scan_cache
@@ -69,7 +70,8 @@ def list_source(opened: OpenSource, previous: SourceScan | None) -> Listing:
         items: list[object] = list(opened.source.scan())
         if previous and items == previous.listing.items:
             return previous.listing
-        return _sorted_out(items)
+        listing = _sorted_out(items)
+        return _without_linked_in(listing) if opened.origin.scope == "private" else listing
     except (Exception, SystemExit) as error:
         message = _why_failed(opened, error)
         if previous is None and opened.must_work:
@@ -94,6 +96,16 @@ def _sorted_out(items: list[object]) -> Listing:
         else:
             raise TypeError(f"its scan gave {type(item).__name__}, not SkillEntry, Skill or Diagnostic")
     return Listing(entries, notes, items)
+
+
+def _without_linked_in(listing: Listing) -> Listing:
+    """A tenant's link must not bring in another tenant's skills."""
+    for location, entry in list(listing.entries.items()):
+        if entry.collection and entry.collection.is_linked_in:
+            del listing.entries[location]
+            message = f"{quoted(entry.id)} is a link that leads out of the folder that the view adds."
+            listing.notes.append(report("link-not-followed", message, skill=entry.folder_name))
+    return listing
 
 
 def _why_failed(opened: OpenSource, error: BaseException) -> str:

@@ -1,12 +1,15 @@
 """Running the validators on a skill, each under a guard."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import attrs
 
 from skillhost._util.log import logger
 from skillhost.diagnostics.diagnostic import Diagnostic, describe, report
+from skillhost.errors import ResourceError
 from skillhost.hooks.contributions import Validator
 from skillhost.hooks.registry import PluginRegistry
 from skillhost.library.freshness import files_stamp
@@ -21,6 +24,29 @@ class _Verdict(NamedTuple):
     findings: Sequence[Diagnostic]
 
 
+class _SkillWithOutsideFiles(Skill):
+    """A skill as validators see it at the gate: with its shared files among `files()`, so that none is overlooked."""
+
+    @cached_property
+    def _outside(self) -> list[str]:
+        return self.outside_files()
+
+    def files(self) -> list[str]:
+        return sorted({*super().files(), *self._outside})
+
+    def find(self, path: str | os.PathLike[str]) -> str:
+        try:
+            return super().find(path)
+        except ResourceError:
+            if os.fspath(path) not in self._outside:
+                raise
+        return os.fspath(path)
+
+
+def _with_outside_files(skill: Skill) -> Skill:
+    return _SkillWithOutsideFiles(**attrs.asdict(skill, recurse=False))
+
+
 class Validation:
     """The installed validators. A *blocking* one can keep a skill out; an *advisory* one only warns."""
 
@@ -30,22 +56,27 @@ class Validation:
         self.blocking = [rule for rule in self.every if not (rule.check_only or rule.advisory)]
         self.advisory = [rule for rule in self.every if rule.advisory and not rule.check_only]
         self._verdicts: dict[SkillKey, _Verdict] = {}
+        self._verdicts_with_shared: dict[SkillKey, _Verdict] = {}
 
-    def current_findings(self, skill: Skill) -> Sequence[Diagnostic]:
+    def current_findings(self, skill: Skill, *, with_shared: bool = False) -> Sequence[Diagnostic]:
         """What the blocking validators say of the skill now. One may read any file, so any change has them run."""
         if not self.blocking:
             return ()
-        stamp = files_stamp(skill.entry)
-        known = self._verdicts.get(skill.key)
+        outside = skill.outside_files() if with_shared else []
+        stamp = files_stamp(skill.entry, outside)
+        verdicts = self._verdicts_with_shared if outside else self._verdicts
+        known = verdicts.get(skill.key)
         if known and stamp is not None and known.stamp == stamp and known.frontmatter == skill.frontmatter:
             return known.findings
-        findings = self.run(self.blocking, skill)
+        findings = self.run(self.blocking, _with_outside_files(skill) if outside else skill)
         if not any(finding.code == "validator-crashed" for finding in findings):  # a crash may not happen again
-            self._verdicts[skill.key] = _Verdict(stamp, skill.frontmatter, findings)
+            verdicts[skill.key] = _Verdict(stamp, skill.frontmatter, findings)
         return findings
 
     def forget_unless(self, is_kept: Callable[[SkillKey], bool]) -> None:
-        self._verdicts = {key: verdict for key, verdict in self._verdicts.copy().items() if is_kept(key)}
+        for verdicts in (self._verdicts, self._verdicts_with_shared):
+            for key in [key for key in verdicts.copy() if not is_kept(key)]:
+                verdicts.pop(key, None)
 
     def run(self, validators: Iterable[Validator], skill: Skill) -> list[Diagnostic]:
         findings: list[Diagnostic] = []

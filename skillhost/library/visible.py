@@ -109,6 +109,28 @@ class VisibleSkills:
         others = self.derived(("others", key), lambda: precedence.others_of_name(holder, rivals, self._is_disabled))
         return [holder, *others]
 
+    def skill_at(self, location: str) -> Skill | None:
+        """The skill that lies there, unless it is filtered out, disabled or refused."""
+        for level in self.levels:
+            for scan in level.snapshot.scans:
+                scanned = scan.skills.get(location)
+                if scanned and scanned.skill and (skill := self._as_offered(scanned.skill)):
+                    return skill
+        return None
+
+    def skill_in_folder(self, folder_name: str) -> Skill | None:
+        found = (skill for level in self.levels for skill in level.snapshot.by_folder.get(name_key(folder_name), ()))
+        return next(filter(None, map(self._as_offered, found)), None)
+
+    def _as_offered(self, scanned: Skill) -> Skill | None:
+        """A scanned skill with its status here. An identical copy stands for the one that it was folded into."""
+        key = name_key(scanned.name)
+        if scanned not in self.rivals(key) or self._is_disabled(scanned):
+            return None
+        skills = self.with_name(key)
+        skill = next((skill for skill in skills if skill.entry is scanned.entry), skills[0])
+        return None if skill.status == "disabled" else skill
+
     # Lists
 
     @cached_property

@@ -2,34 +2,38 @@
 
 import collections
 import contextlib
-import json
 import os
 import posixpath
 import stat
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from skillhost._util import limits
 from skillhost._util.text import quoted
 from skillhost.diagnostics.diagnostic import Diagnostic, report
-from skillhost.skills import manifest
-from skillhost.skills.entries import MANIFESTS, PRUNED, FolderEntry, file_revision, find_manifest, is_link
+from skillhost.skills import manifest, plugin_layouts
+from skillhost.skills.entries import MANIFESTS, PRUNED, Collection, FolderEntry, file_revision, find_manifest, is_link
 from skillhost.skills.frontmatter.keys import PACKAGE_KEYS, standard_form
+from skillhost.skills.paths import is_sample_folder
+from skillhost.skills.plugin_layouts import MarketplaceItem, PluginManifest
 
 # Where letter case tells names apart, one lstat proves that a folder has SKILL.md; elsewhere it must be listed.
 _CASE_SENSITIVE = sys.platform == "linux"
 _SKILL_MD = os.sep + "SKILL.md"
-_PLUGIN = os.sep + ".claude-plugin"
+_MORE_THAN_A_SKILL = [os.sep + name for name in ("skills", ".git", ".claude-plugin")]
+# Its name and its own ".". A file system that does not count subfolders says 1, and gets the longer look.
+_LINKS_OF_A_LEAF_FOLDER = 2
 
 
 class FolderScanner:
     """The `scan` of a `Source` for a folder of skills, or for one skill's folder.
 
     A `default_source`, such as the user's skills folder, may be missing, and is never itself a skill. `nested` also
-    reports each SKILL.md that counts as another skill's file, which takes a walk through every skill.
+    reports each SKILL.md that counts as another skill's file, which takes a walk through every skill. In a folder that
+    is the `users_own`, a SKILL.md may be a link to anywhere.
     """
 
     def __init__(
@@ -39,22 +43,32 @@ class FolderScanner:
         default_source: bool = False,
         nested: bool = False,
         label: str | None = None,
+        users_own: bool = False,
     ) -> None:
         self.folder = os.path.abspath(folder)
         self.default_source = default_source
         self.nested = nested
         self.label = label
+        self.users_own = users_own
         self._last_entries: dict[str, FolderEntry] = {}
-        self._last_listed: set[str] = set()
 
     def __call__(self) -> list[FolderEntry | Diagnostic]:
         if self.default_source and not os.path.isdir(self.folder):
             return [_dangling(self.folder)] if os.path.islink(self.folder) else []
-        walk = _Walk(self, self._last_entries, self._last_listed)
+        walk = _Walk(self, self._last_entries)
         walk.run()
         self._last_entries = walk.entries
-        self._last_listed = walk.listed
         return [*walk.entries.values(), *walk.notes]
+
+
+class _Place(NamedTuple):
+    """What the walk knows of a folder from the way there, and hands down to the folders in it."""
+
+    collection: Collection
+    namespace: str | None = None
+    """The name of the plugin that holds it."""
+    in_skill: bool = False
+    """A skill lies above it, so that a sample is only one of that skill's files."""
 
 
 class _Link(NamedTuple):
@@ -63,40 +77,39 @@ class _Link(NamedTuple):
     path: str
     id: str
     depth: int
-    namespace: str | None
+    place: _Place
 
 
 class _Walk:
     """One search of a scanner's folder.
 
     It takes real folders first and links after them, each in name order, so the result is the same on every disk.
-    A folder's `id` is its path from the root, and its `namespace` is the name of the Claude plugin that holds it.
+    A folder's `id` is its path from the root.
     """
 
-    def __init__(self, scanner: FolderScanner, last_entries: dict[str, FolderEntry], last_listed: set[str]) -> None:
+    def __init__(self, scanner: FolderScanner, last_entries: dict[str, FolderEntry]) -> None:
         self.entries: dict[str, FolderEntry] = {}
         """By real folder."""
-        self.listed: set[str] = set()
-        """The real folders whose children were listed."""
         self.notes: list[Diagnostic] = []
+        self._listed: set[str] = set()
         self._scanner = scanner
         self._last_entries = last_entries
-        self._last_listed = last_listed
         self._now = time.time_ns()
         self._root = os.path.realpath(scanner.folder)
         self._root_name = os.path.basename(scanner.folder)
         self._links: collections.deque[_Link] = collections.deque()
-        self._namespaces: dict[str, str] = {}
+        self._in_marketplace: dict[str, MarketplaceItem] = {}
+        """By the real folder of a plugin, or of a skill that a marketplace lists for it."""
 
     def run(self) -> None:
-        self._enter(self._root, "", 0, None)
+        self._enter(self._root, "", 0, _Place(Collection(self._root, is_users_own=self._scanner.users_own)))
         while self._links:
             self._follow(self._links.popleft())
         if self._scanner.nested or self._root in self.entries:
             self.notes += nested_skills(self.entries.values())
 
-    def _enter(self, folder: str, id: str, depth: int, namespace: str | None) -> None:
-        if folder in self.listed or folder in self.entries:
+    def _enter(self, folder: str, id: str, depth: int, place: _Place) -> None:
+        if folder in self._listed or folder in self.entries:
             return
         try:
             with os.scandir(folder) as listing:
@@ -112,10 +125,10 @@ class _Walk:
         if depth and is_virtualenv and not file_name:
             return
 
-        namespace = self._namespaces.get(folder, namespace)
-        is_plugin = ".claude-plugin" in children
-        if is_plugin:
-            namespace = _plugin_name(_read_json(folder, ".claude-plugin", "plugin.json")) or namespace
+        has_markers = not plugin_layouts.MARKERS.isdisjoint(children)
+        listed_skills = self._read_marketplaces(folder) if has_markers else []
+        plugin = self._read_plugin(folder, children) if has_markers else None
+        place = self._place_in(folder, place, plugin)
         to_search = sorted(children)
         if not file_name:
             for name in sorted(candidates):
@@ -124,12 +137,63 @@ class _Walk:
             message = f"{file_name} lies directly in a folder of skills."
             self._note("misplaced-skill", message, children[file_name].path)
         else:
-            self._add(folder, id or self._root_name, file_name, namespace)
-            if _owns_subfolders(folder, file_name, depth):
-                to_search = ["skills"] if is_plugin and "skills" in children else []
-        self.listed.add(folder)
-        if not (is_plugin and self._enter_marketplace(folder, id, depth)):
-            self._descend([children[name] for name in to_search], id, depth + 1, namespace)
+            self._add(folder, id or self._root_name, file_name, place)
+            if _is_a_skill(folder, file_name, depth):
+                place = place._replace(in_skill=True)
+                is_repository = file_name.lower() == "skill.md" and (not depth or ".git" in children)
+                to_search = to_search if is_repository else [name for name in to_search if name == "skills"]
+        self._listed.add(folder)
+
+        if plugin and plugin.only_skills_folder:
+            listed_skills = _subfolders(os.path.join(folder, "skills"))
+        for path in sorted([*listed_skills, *(plugin.skill_folders if plugin else ())]):
+            relative = Path(path).relative_to(folder).as_posix()
+            self._enter(path, f"{id}/{relative}".lstrip("/"), depth + 1, place._replace(in_skill=False))
+        before = set(self.entries) if listed_skills else None
+        self._descend([children[name] for name in to_search], id, depth + 1, place)
+        if before is not None:
+            self._leave_out(self.entries.keys() - before)
+
+    def _read_marketplaces(self, folder: str) -> list[str]:
+        """Remember each local plugin. Returns the skills listed, if every plugin is a list of skills in the root."""
+        local = []
+        for item in plugin_layouts.read_marketplaces(folder):
+            if item.root is None:
+                self._note(
+                    "marketplace", f"The plugin {quoted(item.name)} is not in this folder.", item.file, item.name
+                )
+                continue
+            local.append(item)
+            is_list_in_root = item.root == folder and item.skill_folders
+            for path in item.skill_folders if is_list_in_root else [item.root, *item.skill_folders]:
+                self._in_marketplace.setdefault(path, item)
+        listed = [path for item in local for path in item.skill_folders]
+        is_complete = all(item.root == folder and item.skill_folders for item in local) and folder not in listed
+        return listed if is_complete else []
+
+    def _read_plugin(self, folder: str, children: Container[str]) -> PluginManifest | None:
+        plugin = plugin_layouts.read_plugin(folder, children)
+        if plugin and plugin.fault:
+            self._note("bad-plugin", plugin.fault, os.path.join(folder, "plugin.json"))
+            return None
+        return plugin
+
+    def _place_in(self, folder: str, place: _Place, plugin: PluginManifest | None) -> _Place:
+        item = self._in_marketplace.get(folder)
+        if item and item.root:
+            collection = place.collection._replace(folder=item.root, is_plugin=True)
+            place = place._replace(collection=collection, namespace=item.name)
+        if plugin:
+            collection = place.collection._replace(folder=folder, is_plugin=True)
+            place = place._replace(collection=collection, namespace=plugin.name or place.namespace)
+        return place
+
+    def _leave_out(self, folders: Iterable[str]) -> None:
+        for folder in sorted(folders):
+            entry = self.entries.pop(folder)
+            self._listed.add(folder)
+            message = "No plugin of the marketplace lists this skill, or its plugin's format leaves it out."
+            self._note("marketplace", message, entry.manifest_location, entry.id)
 
     def _note_folder_as_manifest(self, child: os.DirEntry[str], id: str) -> None:
         with contextlib.suppress(OSError):
@@ -137,42 +201,44 @@ class _Walk:
                 return  # it is an oddly named skill, and is found as one
         self._note("unreadable", f"{child.name} is a folder, not a file.", child.path, id)
 
-    def _descend(self, children: list[os.DirEntry[str]], parent: str, depth: int, namespace: str | None) -> None:
+    def _descend(self, children: list[os.DirEntry[str]], parent: str, depth: int, place: _Place) -> None:
         prefix = f"{parent}/" if parent else ""
         too_deep = depth > limits.FOLDER_DEPTH
-        may_skip_listing = _CASE_SENSITIVE and not self._namespaces
+        skips_samples = place.in_skill and posixpath.basename(parent) != "skills"
         for child in children:
             name = child.name
             path = child.path
             if name in PRUNED and name != "venv":  # a skill may well be called venv
                 continue
+            if skips_samples and is_sample_folder(name):
+                continue
             if is_link(child):
-                self._links.append(_Link(path, prefix + name, depth, namespace))
+                self._links.append(_Link(path, prefix + name, depth, place))
             elif not child.is_dir():
                 continue
-            elif too_deep or len(self.listed) > limits.CATEGORY_FOLDERS + len(self.entries):
+            elif too_deep or len(self._listed) > limits.CATEGORY_FOLDERS + len(self.entries):
                 limit = f"{limits.FOLDER_DEPTH} levels and {limits.CATEGORY_FOLDERS:,} folders"
                 self._note("depth-limit", f"Not searched below here; the limit is {limit}.", os.path.dirname(path))
                 return
-            elif may_skip_listing and (status := self._plain_skill(path)):
-                self._add(path, prefix + name, "SKILL.md", namespace, status)
+            elif _CASE_SENSITIVE and path not in self._in_marketplace and (status := self._plain_skill(path)):
+                self._add(path, prefix + name, "SKILL.md", place, status)
             else:
-                self._enter(path, prefix + name, depth, namespace)
+                self._enter(path, prefix + name, depth, place)
 
     def _plain_skill(self, folder: str) -> os.stat_result | None:
-        """The status of the folder's SKILL.md, if that is a regular file and the folder is not also a plugin."""
+        """The status of the folder's SKILL.md, if that is a regular file and no other skill can lie below."""
         try:
             status = os.lstat(folder + _SKILL_MD)
+            if not stat.S_ISREG(status.st_mode):
+                return None
+            has_no_subfolder = os.lstat(folder).st_nlink == _LINKS_OF_A_LEAF_FOLDER
         except OSError:
             return None
-        if not stat.S_ISREG(status.st_mode):
-            return None
-        was_plain = folder in self._last_entries and folder not in self._last_listed
-        return status if was_plain or not os.access(folder + _PLUGIN, os.F_OK) else None
+        if has_no_subfolder or not any(os.access(folder + marker, os.F_OK) for marker in _MORE_THAN_A_SKILL):
+            return status
+        return None
 
-    def _add(
-        self, folder: str, id: str, file_name: str, namespace: str | None, status: os.stat_result | None = None
-    ) -> None:
+    def _add(self, folder: str, id: str, file_name: str, place: _Place, status: os.stat_result | None = None) -> None:
         if folder in self.entries:
             return
         if status is None:
@@ -185,8 +251,12 @@ class _Walk:
         revision = file_revision(status, self._now)
         # Handing back the same object lets a refresh see at a glance that nothing changed.
         entry = self._last_entries.get(folder)
-        if not (entry and revision and entry.revision == revision and entry.id == id and entry.namespace == namespace):
-            entry = FolderEntry(id, folder, file_name, revision, status.st_size, namespace, self._scanner.label)
+        is_same = entry and revision and entry.revision == revision and entry.id == id
+        if not (entry and is_same and entry.namespace == place.namespace and entry.collection == place.collection):
+            label = self._scanner.label
+            entry = FolderEntry(
+                id, folder, file_name, revision, status.st_size, place.namespace, label, place.collection
+            )
         self.entries[folder] = entry
 
     def _follow(self, link: _Link) -> None:
@@ -197,64 +267,28 @@ class _Walk:
             message = "The link leads to a folder that holds the whole source."
             self._note("link-not-followed", message, link.path, link.id)
         elif os.path.isdir(real):
-            self._enter(real, link.id, link.depth, link.namespace)
-
-    def _enter_marketplace(self, folder: str, id: str, depth: int) -> bool:
-        """True if the folder is a marketplace whose list of skills has replaced the usual search."""
-        listed = self._read_marketplace(folder)
-        if not listed or folder in listed:
-            return False
-        for path in sorted(listed):
-            relative = Path(path).relative_to(folder).as_posix()
-            self._enter(path, f"{id}/{relative}".lstrip("/"), depth + 1, None)
-        # The usual search is made all the same, to report the skills that the list leaves out.
-        before = set(self.entries)
-        with os.scandir(folder) as listing:
-            self._descend(sorted(listing, key=lambda child: child.name), id, depth + 1, None)
-        for path in sorted(self.entries.keys() - before):
-            entry = self.entries.pop(path)
-            message = "No plugin of the marketplace lists this skill."
-            self._note("marketplace", message, entry.manifest_location, entry.id)
-        return True
-
-    def _read_marketplace(self, folder: str) -> list[str]:
-        """Record each local plugin's namespace. Returns the skills listed, if every plugin is a list in the root."""
-        file = os.path.join(folder, ".claude-plugin", "marketplace.json")
-        marketplace = _read_json(file)
-        plugins = marketplace.get("plugins")
-        metadata = marketplace.get("metadata")
-        plugin_root = _inside(folder, folder, metadata.get("pluginRoot") if isinstance(metadata, dict) else None)
-        listed: list[str] = []
-        replaces_search = True
-        for plugin in plugins if isinstance(plugins, list) else ():
-            name = _plugin_name(plugin)
-            if not name:
-                continue
-            source = plugin.get("source")
-            base = _inside(folder, plugin_root or folder, source) or _inside(folder, folder, source)
-            if base is None:
-                self._note("marketplace", f"The plugin {quoted(name)} is not in this folder.", file, name)
-                continue
-            skills = plugin.get("skills")
-            relative_paths = skills if isinstance(skills, list) else [skills]
-            paths = [path for relative in relative_paths if (path := _inside(folder, base, relative))]
-            listed += paths
-            if base != folder or not paths:
-                replaces_search = False
-            for path in paths or [base]:
-                self._namespaces.setdefault(path, name)
-        return listed if replaces_search else []
+            collection = link.place.collection
+            if not Path(real).is_relative_to(collection.folder):
+                is_linked_in = not Path(real).is_relative_to(self._root)
+                collection = collection._replace(folder=real, is_plugin=False, is_linked_in=is_linked_in)
+            self._enter(real, link.id, link.depth, link.place._replace(collection=collection))
 
     def _note(self, code: str, message: str, path: str, id: str | None = None) -> None:
         self.notes.append(report(code, message, path=path, skill=id and posixpath.basename(id)))
 
 
-def _owns_subfolders(folder: str, file_name: str, depth: int) -> bool:
+def _is_a_skill(folder: str, file_name: str, depth: int) -> bool:
     """Another program's skill.json, or an index named SKILL.md atop a source, must not hide the skills below."""
     entry = FolderEntry("", folder, file_name)
     if entry.packaged:
-        return any(standard_form(key, PACKAGE_KEYS) == "main" for key in _read_json(folder, file_name))
+        return any(standard_form(key, PACKAGE_KEYS) == "main" for key in plugin_layouts.read_json(folder, file_name))
     return depth > 0 or manifest.read(entry).fields is not None
+
+
+def _subfolders(folder: str) -> list[str]:
+    """Those that are skills, and no links."""
+    paths = Path(folder).glob("*/SKILL.md") if not os.path.islink(folder) else ()
+    return [str(path.parent) for path in paths if not path.parent.is_symlink()]
 
 
 def nested_skills(parents: Iterable[FolderEntry]) -> list[Diagnostic]:
@@ -275,28 +309,3 @@ def nested_skills(parents: Iterable[FolderEntry]) -> list[Diagnostic]:
 def _dangling(link: str) -> Diagnostic:
     message = f"The link's target, {quoted(os.readlink(link))}, does not exist."
     return report("dangling-link", message, path=link, skill=os.path.basename(link))
-
-
-def _read_json(*parts: str) -> dict[str, Any]:
-    """A manifest that only adds names to skills, so a broken one counts as absent."""
-    path = Path(*parts)
-    try:
-        if not path.is_file() or path.stat().st_size > limits.CONFIG_BYTES:
-            return {}
-        data = json.loads(path.read_bytes())
-    except (OSError, ValueError, RecursionError):
-        return {}
-    return data if isinstance(data, dict) else {}
-
-
-def _plugin_name(plugin: object) -> str | None:
-    name = plugin.get("name") if isinstance(plugin, dict) else None
-    return name if isinstance(name, str) and name.isprintable() and 0 < len(name) <= limits.NAME_CHARS else None
-
-
-def _inside(root: str, base: str, relative: object) -> str | None:
-    """The real folder that `relative` names from `base`, if it lies within `root`."""
-    if not isinstance(relative, str) or "\0" in relative:
-        return None
-    real = os.path.realpath(os.path.join(base, relative))
-    return real if os.path.isdir(real) and Path(real).is_relative_to(root) else None

@@ -8,10 +8,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from skillhost._util import limits
+from skillhost.skills import plugin_layouts
 
 Revision = str | int | tuple[int, ...] | None
 
 MANIFESTS = ("skill.md", "skill.json")
+_MANIFEST_NAMES = ("SKILL.md", "skill.md", "Skill.md", "SKILL.MD", "skill.json")
 NEVER_CONTENT = frozenset({".git", ".hg", ".svn", "__pycache__", ".DS_Store", "Thumbs.db"})
 PRUNED = NEVER_CONTENT | {
     *(".venv", "venv", "site-packages", "__pypackages__", ".tox", ".nox", ".eggs", ".direnv"),
@@ -25,6 +27,18 @@ _CTIME_IS_BIRTH = os.name == "nt"
 _NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
 # O_NONBLOCK: opening a pipe must not hang.
 _READ_FLAGS = os.O_RDONLY | _NO_FOLLOW | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+
+
+class Collection(NamedTuple):
+    """What a skill was published with: its plugin's root, or else its source's folder. Its shared files lie here."""
+
+    folder: str
+    """The real path."""
+    is_plugin: bool = False
+    is_linked_in: bool = False
+    """It lies outside the folder that was searched, and a link there leads to it."""
+    is_users_own: bool = False
+    """A SKILL.md in it may be a link to anywhere, as a dotfile manager makes them."""
 
 
 class SkillEntry(ABC):
@@ -45,6 +59,8 @@ class SkillEntry(ABC):
     """What listings show as the skill's source, when one source gathers several."""
     folder: str | None = None
     """The real path of the skill's folder, if it is on this machine."""
+    collection: Collection | None = None
+    """For a skill on disk, where its shared files may lie."""
     size = 0
     """The size of the manifest, if known without reading it."""
     frontmatter: Mapping[str, Any] | None = None
@@ -121,10 +137,17 @@ class _Subfolder(NamedTuple):
     """The real folders on the way to it. A link back to one of them is not followed."""
 
 
-class FolderEntry(SkillEntry):
-    """A skill on disk. Nothing outside its real folder is listed or read. `revision` covers the manifest alone."""
+class _FoundFile(NamedTuple):
+    """A file that a walk through a skill has met."""
 
-    __slots__ = ("folder", "label", "manifest", "namespace", "size")
+    path: str
+    real: str
+
+
+class FolderEntry(SkillEntry):
+    """A skill on disk. Nothing outside its collection is listed or read. `revision` covers the manifest alone."""
+
+    __slots__ = ("collection", "folder", "label", "manifest", "namespace", "size")
     folder: str
 
     def __init__(
@@ -136,6 +159,7 @@ class FolderEntry(SkillEntry):
         size: int = 0,
         namespace: str | None = None,
         label: str | None = None,
+        collection: Collection | None = None,
     ) -> None:
         self.id = id
         self.location = self.folder = folder
@@ -144,6 +168,7 @@ class FolderEntry(SkillEntry):
         self.size = size
         self.namespace = namespace
         self.label = label
+        self.collection = collection
 
     @classmethod
     def at(cls, manifest: str) -> "FolderEntry":
@@ -152,19 +177,23 @@ class FolderEntry(SkillEntry):
         return cls(os.path.basename(folder), os.path.realpath(folder), name)
 
     def files(self) -> Iterator[str]:
-        return self._walk(dependencies=False)
+        """With those that are links into the collection, unless they lead into another skill."""
+        for found in self._walk(dependencies=False, shared=True):
+            if self._is_own(found) or not self.lies_in_other_skill(found.real):
+                yield found.path
 
     def all_files(self) -> Iterator[str]:
-        return self._walk(dependencies=True)
+        return (found.path for found in self._walk(dependencies=True, shared=False))
+
+    def linked_files(self) -> list[str]:
+        """Those that lie elsewhere in the collection, behind a link. Another skill's manifest is not among them."""
+        linked = [found for found in self._walk(dependencies=False, shared=True) if not self._is_own(found)]
+        return [found.path for found in linked if not self.is_other_skills_manifest(found.real)]
 
     def stamp(self) -> object:
-        now = time.time_ns()
-        revisions = {path: file_revision(os.stat(self.folder + os.sep + path), now) for path in self.all_files()}
-        if None in revisions.values():
-            return None
-        return hash(frozenset(revisions.items()))  # a library may keep one for each of its skills
+        return stamp_of_files({found.path: found.real for found in self._walk(dependencies=True, shared=True)})
 
-    def _walk(self, *, dependencies: bool) -> Iterator[str]:
+    def _walk(self, *, dependencies: bool, shared: bool) -> Iterator[_FoundFile]:
         skipped = NEVER_CONTENT if dependencies else PRUNED
         pending = [_Subfolder(prefix="", real=self.folder, ancestors=())]
         budget = 20 * limits.FILES_PER_SKILL  # bounds empty folders and link mazes, which yield no file to count
@@ -176,29 +205,32 @@ class FolderEntry(SkillEntry):
                     budget -= 1
                     if budget < 0:
                         raise OSError("the skill holds too many folders")
-                    real = None if child.name in skipped else self._real_path(child)
-                    if real is None:
+                    linked = is_link(child)
+                    found = _FoundFile(folder.prefix + child.name, os.path.realpath(child) if linked else child.path)
+                    if child.name in skipped or not self._is_listed(found, linked, dependencies, shared):
                         continue
                     if child.is_file():
-                        yield folder.prefix + child.name
-                    elif child.is_dir() and real not in ancestors and (dependencies or not is_virtualenv(real)):
-                        pending.append(_Subfolder(f"{folder.prefix}{child.name}/", real, ancestors))
+                        yield found
+                        continue
+                    is_new_folder = child.is_dir() and found.real not in ancestors
+                    if is_new_folder and (dependencies or not is_virtualenv(found.real)):
+                        pending.append(_Subfolder(found.path + "/", found.real, ancestors))
 
-    def _real_path(self, child: os.DirEntry[str]) -> str | None:
-        """None for a link that dangles or leads out of the skill."""
-        if not is_link(child):
-            return child.path
-        real = os.path.realpath(child)
-        return real if self._holds(real) and os.path.exists(real) else None
+    def _is_listed(self, found: _FoundFile, linked: bool, dependencies: bool, shared: bool) -> bool:
+        if not self._holds(found.real):
+            return os.path.exists(found.real) and (self._is_own(found) or (shared and self.may_read(found.real)))
+        # A link must not give a hidden file a name that the model may read.
+        return not linked or (os.path.exists(found.real) and (dependencies or self.may_read(found.real)))
 
     def read(self, path: str, limit: int) -> bytes:
+        """`path` may also be that of a shared file, with `..`."""
         full = self.folder + os.sep + path
         if "/" in path or not _NO_FOLLOW:
-            full = self._confined(full)
+            full = self._confined(path)
         try:
             descriptor = os.open(full, _READ_FLAGS)
         except OSError:  # perhaps a link, which the flags refuse
-            descriptor = os.open(self._confined(full), _READ_FLAGS)
+            descriptor = os.open(self._confined(path), _READ_FLAGS)
         try:
             status = os.fstat(descriptor)
             if not stat.S_ISREG(status.st_mode):
@@ -210,13 +242,78 @@ class FolderEntry(SkillEntry):
             os.close(descriptor)
 
     def _confined(self, path: str) -> str:
-        real = os.path.realpath(path)
-        if not self._holds(real):
-            raise PermissionError("it links outside the skill's folder")
-        return real
+        real = os.path.realpath(os.path.normpath(os.path.join(self.folder, path)))
+        if self._is_own(_FoundFile(path, real)):
+            return real
+        if path != self.manifest and (self.may_read(real) or self._is_mcp_config(path, real)):
+            return real
+        raise PermissionError("it links outside the skill's folder")
+
+    def _is_mcp_config(self, path: str, real: str) -> bool:
+        """These are often hidden files, which only a tool loader asks for, and by their own path."""
+        if not (self.collection and self.collection.is_plugin and path.startswith("../")):
+            return False
+        root = self.collection.folder
+        return real in (os.path.join(root, *file.split("/")) for file in plugin_layouts.mcp_config_files(root))
 
     def _holds(self, real: str) -> bool:
-        return real.startswith(os.path.join(self.folder, ""))
+        return real.startswith(self.folder + os.sep)
+
+    def _is_own(self, found: _FoundFile) -> bool:
+        """Whether it lies in the folder, or is a SKILL.md that may be a link, or is linked in beside the user's own."""
+        if self._holds(found.real):
+            return True
+        if self.collection and self.collection.is_users_own:
+            manifest = os.path.realpath(os.path.join(self.folder, self.manifest))
+            beside_manifest = os.path.join(os.path.dirname(manifest), *found.path.split("/"))
+            return found.real == (manifest if found.path == self.manifest else beside_manifest)
+        return found.path == self.manifest and self.may_read(found.real) and not self.lies_in_other_skill(found.real)
+
+    def may_read(self, path: str) -> bool:
+        """Whether an absolute path is in the collection, and is neither hidden nor a folder around the skill."""
+        root = self.collection.folder if self.collection else self.folder
+        if not path.startswith(os.path.join(root, "")) or (self.folder + os.sep).startswith(path + os.sep):
+            return False
+        common = os.path.commonpath([self.folder, path])
+        names = os.path.relpath(path, common).split(os.sep)
+        # The skill itself may lie in a hidden folder such as .claude, whose other contents are not for it.
+        if common not in (root, self.folder, os.path.dirname(self.folder)):
+            names.append(os.path.basename(common))
+        return not any(name.startswith(".") or name in PRUNED for name in names)
+
+    def lies_in_other_skill(self, path: str) -> bool:
+        """Whether a file outside the folder has another skill's folder around it, the collection's root included."""
+        return self._outermost_other_skill(os.path.realpath(path), include_root=True) is not None
+
+    def is_other_skills_manifest(self, real: str) -> bool:
+        """A SKILL.md deep inside another skill is only one of that skill's files."""
+        folder, name = os.path.split(real)
+        if name.lower() not in MANIFESTS or self._holds(real):
+            return False
+        return self._outermost_other_skill(real, include_root=False) in (folder, None)
+
+    def _outermost_other_skill(self, real: str, *, include_root: bool) -> str | None:
+        if self._holds(real) or self.collection is None:
+            return None
+        outermost = None
+        folder = os.path.dirname(real)
+        while folder.startswith(self.collection.folder):
+            is_around_us = self.folder.startswith(folder + os.sep)
+            if (include_root or not is_around_us) and any(
+                os.path.isfile(os.path.join(folder, n)) for n in _MANIFEST_NAMES
+            ):
+                outermost = folder
+            if folder == self.collection.folder:
+                break
+            folder = os.path.dirname(folder)
+        return outermost
+
+
+def stamp_of_files(files: Mapping[str, str]) -> int | None:
+    """One number for the times and sizes of these files, given by name and real path. None if any is too new."""
+    now = time.time_ns()
+    revisions = {path: file_revision(os.stat(real), now) for path, real in files.items()}
+    return None if None in revisions.values() else hash(frozenset(revisions.items()))
 
 
 def file_revision(status: os.stat_result, now: int) -> Revision:

@@ -6,6 +6,9 @@ from collections.abc import Container
 
 from skillhost.skills.entries import MANIFESTS, SkillEntry
 
+_SUPPORT_FOLDERS = frozenset({"test", "tests", "__tests__", "testdata", "evals", "assets", "references", "scripts"})
+_SAMPLE_WORDS = frozenset({"fixture", "fixtures", "example", "examples", "template", "templates", "sample", "samples"})
+
 
 def plain_path(path: str) -> str | None:
     """The path with single forward slashes, or None if it could leave the skill's folder on any system."""
@@ -15,6 +18,12 @@ def plain_path(path: str) -> str | None:
     if path.startswith("/") or ".." in parts or "\0" in path or has_drive:
         return None
     return "/".join(parts)
+
+
+def is_sample_folder(name: str) -> bool:
+    """Whether a SKILL.md in a folder of this name is likely a fixture, an example or a template."""
+    name = name.lower()
+    return name in _SUPPORT_FOLDERS or not _SAMPLE_WORDS.isdisjoint(name.replace("_", "-").split("-"))
 
 
 def is_hidden(path: str) -> bool:
@@ -32,21 +41,31 @@ def without_inner_skills(entry: SkillEntry, paths: list[str], skill_locations: C
     }
     if not nested:
         return paths
-    # A fetched plugin may come without its other skills, which are then in no source.
-    is_plugin = any(path.startswith(".claude-plugin/") for path in paths)
-    inner = [
-        _location_of(entry, folder)
-        for folder in nested
-        if (is_plugin and folder.startswith("skills/")) or _is_found(entry, folder, skill_locations)
-    ]
-    prefixes = tuple(folder + (os.sep if entry.folder else "/") for folder in inner)
-    return [path for path in paths if not _location_of(entry, path).startswith(prefixes)] if inner else paths
+    # A fetched skill may come without the skills in its `skills/` folder, which are then in no source.
+    locations = {folder: location_of(entry, folder) for folder in nested}
+    inner = {
+        location
+        for folder, location in locations.items()
+        if folder.startswith("skills/") or location in skill_locations
+    }
+    prefixes = tuple(location + separator for location in inner for separator in ("/", os.sep))
+    return [path for path in paths if not location_of(entry, path).startswith(prefixes)] if inner else paths
 
 
-def _is_found(entry: SkillEntry, folder: str, skill_locations: Container[str]) -> bool:
-    return _location_of(entry, folder) in skill_locations or f"{entry.location}/{folder}" in skill_locations
+def location_of(entry: SkillEntry, path: str) -> str:
+    """Where a path from the skill's folder leads, in the form of `entry.location`. Links are followed."""
+    if entry.folder:
+        real = os.path.realpath(os.path.normpath(os.path.join(entry.folder, path)))
+        if entry.location == entry.folder:
+            return real
+        path = os.path.relpath(real, entry.folder).replace(os.sep, "/")
+    location = entry.location
+    for name in posixpath.normpath(path).split("/"):
+        if name != ".":
+            location = parent_location(location) if name == ".." else f"{location}/{name}"
+    return location
 
 
-def _location_of(entry: SkillEntry, path: str) -> str:
-    """On disk it is the real path, so that a link gives a file no second identity."""
-    return os.path.realpath(os.path.join(entry.folder, path)) if entry.folder else f"{entry.location}/{path}"
+def parent_location(location: str) -> str:
+    """Not `dirname`, which would spoil the two slashes of an address."""
+    return location[: max(location.rfind("/"), location.rfind(os.sep), 0)]

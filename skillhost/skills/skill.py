@@ -1,9 +1,10 @@
 """What a skill is: frozen fields, and its files on demand."""
 
+import contextlib
 import itertools
 import os
 import re
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -20,6 +21,7 @@ from skillhost.skills.paths import is_hidden, plain_path, without_inner_skills
 
 if TYPE_CHECKING:
     from skillhost.skills.links import Link
+    from skillhost.skills.shared_files import Mention
 
 Scope = Literal["builtin", "installed", "user", "project", "explicit", "private"]
 Status = Literal["enabled", "disabled", "shadowed"]
@@ -96,7 +98,7 @@ class Skill:
         entry.location = f"<{entry.id}>"
         skill = cls._from_entry(entry, parsed)
         if outside := [path for path in files if plain_path(path) != path]:
-            raise skill._no_file(f"{quoted(outside[0])} is not a plain relative path with forward slashes.")
+            raise skill.no_file(f"{quoted(outside[0])} is not a plain relative path with forward slashes.")
         return skill
 
     @classmethod
@@ -169,6 +171,12 @@ class Skill:
         return Path(self.entry.folder) if self.entry.folder else None
 
     @property
+    def plugin_root(self) -> Path | None:
+        """The root of the Claude, Codex, Cursor or portable plugin that it came with, if its source holds that."""
+        collection = self.entry.collection
+        return Path(collection.folder) if collection and collection.is_plugin else None
+
+    @property
     def location(self) -> str:
         """The SKILL.md's path or address, for messages."""
         return self.entry.manifest_location
@@ -225,7 +233,7 @@ class Skill:
         """The listed path that `path` means: itself, or the only one that differs in letter case."""
         wanted = plain_path(os.fspath(path))
         if wanted is None:
-            raise self._no_file(f"{quoted(os.fspath(path))} is outside the skill; give a path within it, with no '..'.")
+            raise self.no_file(f"{quoted(os.fspath(path))} is outside the skill; give a path within it, with no '..'.")
         listed = self._readable_paths()
         if wanted in listed:
             return wanted
@@ -234,25 +242,81 @@ class Skill:
         if len(matches) == 1:
             return matches[0]
         hint = f" Choose one of {', '.join(map(quoted, matches[:5]))}." if matches else suggestion(wanted, listed)
-        raise self._no_file(f"The skill {quoted(self.name)} has no file {quoted(wanted)}.{hint}")
+        raise self.no_file(f"The skill {quoted(self.name)} has no file {quoted(wanted)}.{hint}")
 
-    def contents(self) -> dict[str, bytes]:
-        """Every file that the skill's code could use, hidden ones too: what a digest covers."""
+    def shared_files(self) -> list[str]:
+        """The files elsewhere in its collection that it names or links to, by their paths from its folder."""
+        return self._shared(with_mcp=False)
+
+    def mentions(self) -> "Iterator[Mention]":
+        """Where its files name one another or a shared file, from SKILL.md outward."""
+        from skillhost.skills import shared_files
+
+        if isinstance(self.entry, FolderEntry):
+            with self._refusals_as_errors():
+                yield from shared_files.mentions(self.entry, self.files())
+
+    def mcp_config_files(self) -> list[str]:
+        """The files that declare its plugin's MCP servers, by their paths from its folder. `read_listed` reads one."""
+        if not (isinstance(self.entry, FolderEntry) and self.plugin_root):
+            return []
+        from skillhost.skills import shared_files
+
+        return shared_files.mcp_config_files(self.entry)
+
+    def contents(self, *, shared: bool = True) -> dict[str, bytes]:
+        """Every file that the skill's code could use, hidden ones too: what a digest covers.
+
+        With `shared`, that includes its shared files and its plugin's MCP config, whose paths may begin with `../`.
+        """
+        # Dependency folders are often larger than any skill.
+        own = self._list(self.entry.all_files, 10 * limits.FILES_PER_SKILL)
+        return self._read_all([*own, *self.outside_files()] if shared else own)
+
+    def outside_files(self) -> list[str]:
+        """The paths in `contents()` of the files that are not its own."""
+        return self._shared(with_mcp=True)
+
+    def standalone_contents(self, shared: Iterable[str] | None = None) -> dict[str, bytes]:
+        """`contents()` as one folder that needs no collection, with these shared files, or else all, in `_shared/`."""
+        from skillhost.skills import shared_files
+
+        contents = self.contents(shared=False) | self._read_all(self.shared_files() if shared is None else shared)
+        with self._refusals_as_errors():
+            return shared_files.standalone(self.entry, contents) if isinstance(self.entry, FolderEntry) else contents
+
+    def digest(self, *, shared: bool = True) -> str:
+        """`sha256:...` over `contents()`, the same on every operating system."""
+        from skillhost.skills.digest import digest
+
+        return digest(self.contents(shared=shared))
+
+    def _shared(self, *, with_mcp: bool) -> list[str]:
+        if not (isinstance(self.entry, FolderEntry) and self.entry.collection):
+            return []
+        from skillhost.skills import shared_files
+
+        with self._refusals_as_errors():
+            return shared_files.find(self.entry, Skill.files(self), with_mcp=with_mcp)
+
+    def _read_all(self, paths: Iterable[str]) -> dict[str, bytes]:
         contents = {}
         total = 0
-        # Dependency folders are often larger than any skill.
-        for path in self._list(self.entry.all_files, 10 * limits.FILES_PER_SKILL):
+        for path in paths:
             contents[path] = self.read_listed(path)
             total += len(contents[path])
             if total > limits.SKILL_BYTES:
                 raise self._refused("too-large", None, f"The skill is over the limit of {limits.SKILL_BYTES:,} bytes.")
         return contents
 
-    def digest(self) -> str:
-        """`sha256:...` over `contents()`, the same on every operating system."""
-        from skillhost.skills.digest import digest
-
-        return digest(self.contents())
+    @contextlib.contextmanager
+    def _refusals_as_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Refusal as refusal:
+            raise self._refused(*refusal.problem) from refusal.__cause__
+        except OSError as error:
+            raise self._refused("unreadable", None, f"Cannot list its files: {manifest.cause(error)}.") from error
 
     def _readable_paths(self) -> list[str]:
         paths = self._list(self.entry.files, limits.FILES_PER_SKILL)
@@ -269,7 +333,7 @@ class Skill:
         return sorted(path for path in paths if plain_path(path) == path)
 
     def read_listed(self, path: str) -> bytes:
-        """As `read_bytes`, for a path that `files()` has just given."""
+        """As `read_bytes`, for a path that `files()`, `shared_files()` or `mcp_config_files()` has just given."""
         try:
             return manifest.read_bytes(self.entry, path, limits.RESOURCE_BYTES + 1)
         except Refusal as refusal:
@@ -303,7 +367,7 @@ class Skill:
     def _refused(self, code: str, line: int | None, message: str) -> SkillError:
         return SkillError(report(code, message, path=self.location, line=line, skill=self.name))
 
-    def _no_file(self, message: str) -> ResourceError:
+    def no_file(self, message: str) -> ResourceError:
         return ResourceError(attrs.evolve(report("unreadable", message, skill=self.name), remedy=""))
 
 
