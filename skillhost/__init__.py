@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from skillhost.hooks.contributions import SourceOpener as SourceOpener
     from skillhost.hooks.contributions import ToolLoader as ToolLoader
     from skillhost.hooks.contributions import Validator as Validator
+    from skillhost.hooks.contributions import Verifier as Verifier
     from skillhost.hooks.entry_points import Pack as Pack
     from skillhost.hooks.registry import Plugin as Plugin
     from skillhost.hooks.specs import HookContext as HookContext
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     from skillhost.skills.entries import FolderEntry as FolderEntry
     from skillhost.skills.entries import MemoryEntry as MemoryEntry
     from skillhost.skills.entries import SkillEntry as SkillEntry
+    from skillhost.skills.requirements import Requirements as Requirements
     from skillhost.skills.skill import Skill as Skill
     from skillhost.tools import Media as Media
     from skillhost.tools import Result as Result
@@ -58,7 +60,7 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "scripts.runner": "ScriptRunner",
     "config.editing": "edit_config",
-    "hooks.contributions": "Event Observer Pin PinPolicy Source SourceOpener ToolLoader Validator",
+    "hooks.contributions": "Event Observer Pin PinPolicy Source SourceOpener ToolLoader Validator Verifier",
     "session.catalog": "Catalog",
     "session.session": "Session",
     "diagnostics.diagnostic": "Diagnostic",
@@ -73,6 +75,7 @@ _EXPORTS = {
     "library.view": "Changes",
     "hooks.entry_points": "Pack",
     "resolver": "Resolver",
+    "skills.requirements": "Requirements",
     "skills.skill": "Skill",
     "_util.storage": "cache_folder project_folders write_atomically",
     "_util.text": "estimate_tokens",

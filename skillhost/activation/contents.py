@@ -9,6 +9,7 @@ import attrs
 from skillhost.activation.activated import ActivatedSkill
 from skillhost.activation.tool_loading import ToolLoading
 from skillhost.activation.trust import Grant, Trust
+from skillhost.activation.verification import verify
 from skillhost.errors import SkillError
 from skillhost.hooks.registry import PluginRegistry
 from skillhost.scripts.detection import is_script_path, scripts_of
@@ -37,13 +38,19 @@ class SkillContents:
             self._copied = skill.contents(shared=False)
             self._digest = digest(self._copied)
         self._trusted = self._is_trusted(grant_of)
+        self._verified = None if self._trusted else verify(skill, registry).files
+        if self._verified:
+            self._copied = self._verified
+            self._digest = digest(self._verified)
+            self._trusted = True
         self._code_digest = digest(self._tool_files() if self._trusted else {})
 
     @property
     def fingerprint(self) -> object:
         """Equal for two readings that would activate to the same thing."""
         text = (self._skill.name, self._skill.frontmatter, self._body, self._files, self._has_code)
-        code = (self._digest, self._code_digest, self._grant.any_content, self._grant.current_content)
+        basis = (self._grant.any_content, self._grant.current_content, bool(self._verified))
+        code = (self._digest, self._code_digest, basis)
         return text, code if self._trusted else None
 
     def _needs_copy(self) -> bool:
@@ -90,11 +97,11 @@ class SkillContents:
         else:
             from skillhost.activation.private_copy import private_copy
 
-            activated.loaded_from = private_copy(self._skill, self._copied)
+            activated.loaded_from = private_copy(self._skill, self._copied, exact=bool(self._verified))
             own = _scripts(activated.loaded_from, [path for path in self._files if path in self._copied])
             activated.scripts = [*own, *filter(is_shared_script, self._copied)]
         activated.runnable = attrs.evolve(activated.loaded_from)
-        activated.trusted_digest = self._digest if self._grant.digests else None
+        activated.trusted_digest = self._digest if self._grant.digests and not self._verified else None
         self._loading.load(activated.loaded_from)
         return activated
 

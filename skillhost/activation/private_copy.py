@@ -7,8 +7,6 @@ import weakref
 from collections.abc import Mapping
 from pathlib import Path
 
-import attrs
-
 from skillhost.diagnostics.diagnostic import describe, report
 from skillhost.errors import SkillError
 from skillhost.skills.digest import canonical
@@ -16,8 +14,11 @@ from skillhost.skills.entries import Collection, FolderEntry
 from skillhost.skills.skill import Skill
 
 
-def private_copy(skill: Skill, contents: Mapping[str, bytes]) -> Skill:
-    """The skill in a temporary folder, which is removed when the returned object is dropped."""
+def private_copy(skill: Skill, contents: Mapping[str, bytes], *, exact: bool = False) -> Skill:
+    """The skill in a temporary folder, which is removed when the returned object is dropped.
+
+    Line ends are made those that a digest stands for, unless the bytes were checked `exact`ly as they are.
+    """
     root = tempfile.mkdtemp(prefix="skillhost-")
     collection = skill.entry.collection
     copied_collection = Path(os.path.realpath(root), "skill")
@@ -28,7 +29,7 @@ def private_copy(skill: Skill, contents: Mapping[str, bytes]) -> Skill:
         for path, data in contents.items():
             file = Path(os.path.normpath(folder / path))
             file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(canonical(data))
+            file.write_bytes(data if exact else canonical(data))
             file.chmod(0o700)
         around = Collection(str(copied_collection), is_plugin=skill.plugin_root is not None)
         entry = FolderEntry(folder.name, str(folder), skill.entry.manifest, collection=around)

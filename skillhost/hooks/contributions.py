@@ -61,6 +61,16 @@ class Validator(Contribution):
 
 
 @attrs.frozen(kw_only=True)
+class Verifier(Contribution):
+    """Vouches for a skill's exact content, as `skillhost trust` does. It is asked about skills that lack trust."""
+
+    verify: Callable[[Skill, Mapping[str, bytes]], Iterable[str] | None] = attrs.field(validator=_CALLABLE)
+    """Gets the skill and its own files, and gives the paths that it vouches for, SKILL.md among them, or None."""
+    applies: Callable[[Skill], bool] = attrs.field(validator=_CALLABLE)
+    """A cheap test that spares reading all the files of a skill that it cannot vouch for."""
+
+
+@attrs.frozen(kw_only=True)
 class ToolLoader(Contribution):
     """Gives a trusted skill its tools when it is first activated."""
 

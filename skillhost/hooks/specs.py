@@ -7,7 +7,16 @@ from typing import Any
 import attrs
 import pluggy
 
-from skillhost.hooks.contributions import Contribution, Observer, PinPolicy, Source, SourceOpener, ToolLoader, Validator
+from skillhost.hooks.contributions import (
+    Contribution,
+    Observer,
+    PinPolicy,
+    Source,
+    SourceOpener,
+    ToolLoader,
+    Validator,
+    Verifier,
+)
 from skillhost.hooks.entry_points import Pack
 
 hookspec = pluggy.HookspecMarker("skillhost")
@@ -45,6 +54,12 @@ def skillhost_validators(context: HookContext) -> Iterable[Validator]:
 
 
 @hookspec
+def skillhost_verifiers(context: HookContext) -> Iterable[Verifier]:
+    """Ways to trust a skill's exact content, such as by its signature."""
+    raise NotImplementedError
+
+
+@hookspec
 def skillhost_tool_loaders(context: HookContext) -> Iterable[ToolLoader]:
     """Ways to get tools from a skill that is being activated."""
     raise NotImplementedError
@@ -65,6 +80,7 @@ def skillhost_observers(context: HookContext) -> Iterable[Observer]:
 YIELDS: dict[str, tuple[type[Contribution], ...]] = {
     "skillhost_sources": (Source, SourceOpener),
     "skillhost_validators": (Validator,),
+    "skillhost_verifiers": (Verifier,),
     "skillhost_tool_loaders": (ToolLoader,),
     "skillhost_pin_policies": (PinPolicy,),
     "skillhost_observers": (Observer,),

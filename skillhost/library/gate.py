@@ -24,6 +24,7 @@ from skillhost.activation.activated import ActivatedSkill
 from skillhost.activation.contents import SkillContents, has_code
 from skillhost.activation.tool_loading import ToolLoading, missing_modules
 from skillhost.activation.trust import Grant, Trust
+from skillhost.activation.verification import verify
 from skillhost.diagnostics.diagnostic import Diagnostic, report
 from skillhost.errors import SkillError
 from skillhost.hooks.registry import PluginRegistry
@@ -184,6 +185,9 @@ class Gate:
         return found
 
     def is_trusted(self, skill: Skill) -> bool:
+        return self._is_granted(skill) or verify(skill, self._registry).files is not None
+
+    def _is_granted(self, skill: Skill) -> bool:
         grant = self._grant(skill)
         if grant.any_content or grant.current_content:
             return True
@@ -202,7 +206,8 @@ class Gate:
         except Exception:
             return None  # loading the skill reports it
         message = f"The code of {quoted(skill.name)}, from {skill.source}, is withheld until it is trusted."
-        problem = report("code-withheld", message + self._trust.why_not(skill), path=skill.location, skill=skill.name)
+        message += self._trust.why_not(skill) + verify(skill, self._registry).failure
+        problem = report("code-withheld", message, path=skill.location, skill=skill.name)
         can_be_pasted = re.fullmatch(r"\w[\w.-]*", skill.name)
         return attrs.evolve(problem, remedy=problem.remedy.replace("NAME", skill.name)) if can_be_pasted else problem
 

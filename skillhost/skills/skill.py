@@ -21,6 +21,7 @@ from skillhost.skills.paths import is_hidden, plain_path, without_inner_skills
 
 if TYPE_CHECKING:
     from skillhost.skills.links import Link
+    from skillhost.skills.requirements import Requirements
     from skillhost.skills.shared_files import Mention
 
 Scope = Literal["builtin", "installed", "user", "project", "explicit", "private"]
@@ -142,6 +143,13 @@ class Skill:
     def metadata(self) -> Mapping[str, Any]:
         metadata = self.frontmatter.get("metadata")
         return metadata if isinstance(metadata, dict) else {}
+
+    @property
+    def requires(self) -> "Requirements":
+        """The programs, variables, systems, skills and host tools that it declares, in any vendor's spelling."""
+        from skillhost.skills.requirements import read_requirements
+
+        return read_requirements(self.frontmatter)
 
     @property
     def model_invocable(self) -> bool:
