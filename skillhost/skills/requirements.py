@@ -22,7 +22,7 @@ _REQUIRED_VARIABLES = (
     *("required_environment_variables", "requiredEnv", "requiredEnvVars", "requires_env", "config.requiredEnv"),
 )
 _OTHER_VARIABLES = (
-    *("primaryEnv", "env", "envVars", "config.env", "credentials", "requires.credentials"),
+    *("primaryEnv", "env", "envVars", "config.env", "credentials", "requires.credentials", "optional.env"),
     *("optionalEnv", "optionalEnvVars", "requires.optionalEnv", "config.optionalEnv", "requirements.env_optional"),
 )
 _SYSTEMS = ("os", "platforms")
@@ -46,11 +46,14 @@ _INSTALLERS = {
     "pip": "pip install",
     "python": "pip install",
 }
+_PACKAGE_KEYS = ("formula", "cask", "package", "packages", "module")
 _HINT_CHARS = 300
+_MOST_HINTS = 5
 
 _PROGRAM = re.compile(r"(\w[\w.+-]{0,99})(?: ?[<>=~@].*)?", re.ASCII)
 _VARIABLE = re.compile(r"[A-Za-z_]\w{0,199}", re.ASCII)
 _NAME = re.compile(r"(\w[\w.:/-]{0,199})")
+_EITHER_OR = re.compile(r"\b\w++(?: or \w++)+")
 _JSON5_TOKEN = re.compile(
     r"""(?P<text>"(?:[^"\\]|\\.)*+"?)
     | '(?P<single_quoted>(?:[^'\\]|\\.)*+)'?
@@ -84,11 +87,12 @@ class Unmet(NamedTuple):
     def message(self) -> str:
         """One sentence, which is safe in a prompt or a terminal. It leaves out the hints."""
         names = " or ".join(self.names)
+        # "Asks for", since a frontmatter may list what the instructions go on to call optional.
         if self.kind == "system":
-            return f"It needs another operating system: {names}."
+            return f"It asks for another operating system: {names}."
         if self.kind == "variable":
-            return f"It needs the environment variable {names}, which is not set."
-        return f"It needs the program {names}, which is not on PATH."
+            return f"It asks for the environment variable {names}, which is not set."
+        return f"It asks for the program {names}, which is not on PATH."
 
 
 class Requirements(NamedTuple):
@@ -106,6 +110,8 @@ class Requirements(NamedTuple):
     host_tools: tuple[str, ...] = ()
     optional_variables: tuple[str, ...] = ()
     """Environment variables that it uses if they are set."""
+    variable_choices: tuple[tuple[str, ...], ...] = ()
+    """Groups among `variables` of which one is enough, because `compatibility` says "A or B"."""
     install_hints: tuple[Hint, ...] = ()
     variable_hints: tuple[Hint, ...] = ()
     unreadable: bool = False
@@ -123,9 +129,10 @@ class Requirements(NamedTuple):
         for names in choices:
             if not any(shutil.which(name, path=path) for name in names):
                 found.append(Unmet("program", names, _hints_for(names, self.install_hints, system)))
-        for name in self.variables:
-            if name not in variables:
-                found.append(Unmet("variable", (name,), _hints_for((name,), self.variable_hints, system)))
+        group_of = {name: group for group in self.variable_choices for name in group}
+        for names in dict.fromkeys(group_of.get(name, (name,)) for name in self.variables):
+            if not any(name in variables for name in names):
+                found.append(Unmet("variable", names, _hints_for(names, self.variable_hints, system)))
         return found
 
 
@@ -165,6 +172,7 @@ def read_requirements(frontmatter: Mapping[str, Any]) -> Requirements:
         skills=_names(skills, _NAME),
         host_tools=_names(values(_HOST_TOOLS), _NAME),
         optional_variables=_unique(variable.name for variable in mentioned if variable.name not in required),
+        variable_choices=tuple(_choices(frontmatter.get("compatibility"), required)),
         install_hints=tuple(_install_hints(values(["install"]))),
         variable_hints=tuple(Hint(variable.help, (variable.name,)) for variable in mentioned if variable.help),
         unreadable=any(map(_is_unreadable, written)),
@@ -260,6 +268,15 @@ def _variable(name: str, details: Mapping[str, Any]) -> _Variable:
     return _Variable(name, required, _line(details.get("help")) or description)
 
 
+def _choices(compatibility: Any, required: Container[str]) -> Iterator[tuple[str, ...]]:
+    """OpenClaw has no key for "one of these variables", so authors list them all and explain in prose."""
+    if required and isinstance(compatibility, str):
+        for phrase in _EITHER_OR.findall(one_line(compatibility).replace("`", "")):
+            names = tuple(phrase.split(" or "))
+            if all(name in required for name in names):
+                yield names
+
+
 def _install_hints(values: Iterable[Any]) -> Iterator[Hint]:
     for value in values:
         for step in value if isinstance(value, list) else [value]:
@@ -271,7 +288,7 @@ def _install_hints(values: Iterable[Any]) -> Iterator[Hint]:
 def _install_text(step: Mapping[str, Any]) -> Any:
     """The command that OpenClaw would run for the step, or else what its author wrote."""
     installer = _INSTALLERS.get(str(step.get("kind") or step.get("type")))
-    packages = _items(step.get("formula") or step.get("package") or step.get("packages") or step.get("module"))
+    packages = [package for key in _PACKAGE_KEYS for package in _items(step.get(key))]
     if installer and packages:
         return f"{installer} {shlex.join(map(str, packages))}"
     return step.get("command") or ": ".join(filter(None, [_line(step.get("label")), _line(step.get("url"))]))
@@ -285,4 +302,4 @@ def _hints_for(names: tuple[str, ...], hints: Iterable[Hint], system: str) -> tu
     """Those that are about one of `names`, or else those that do not say what they are about."""
     here = [hint for hint in hints if not hint.systems or system in hint.systems]
     specific = [hint for hint in here if any(name in hint.names for name in names)]
-    return _unique(hint.text for hint in specific or [hint for hint in here if not hint.names])
+    return _unique(hint.text for hint in specific or [hint for hint in here if not hint.names])[:_MOST_HINTS]
