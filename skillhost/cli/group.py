@@ -20,6 +20,7 @@ COMMANDS = {
     "catalog": "browse:catalog",
     "call": "call:call",
     "check": "check:check",
+    "doctor": "doctor:doctor",
     "why": "explain:why",
     "plugins": "explain:plugins",
     "enable": "switch:enable",
