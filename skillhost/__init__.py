@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from skillhost._util.storage import cache_folder as cache_folder
+    from skillhost._util.storage import config_folder as config_folder
     from skillhost._util.storage import project_folders as project_folders
     from skillhost._util.storage import write_atomically as write_atomically
     from skillhost._util.text import estimate_tokens as estimate_tokens
@@ -41,6 +42,9 @@ if TYPE_CHECKING:
     from skillhost.scripts.runner import ScriptRunner as ScriptRunner
     from skillhost.session.catalog import Catalog as Catalog
     from skillhost.session.session import Session as Session
+    from skillhost.skills.archives import ArchiveMember as ArchiveMember
+    from skillhost.skills.archives import is_archive as is_archive
+    from skillhost.skills.archives import read_archive as read_archive
     from skillhost.skills.discovery import FolderScanner as FolderScanner
     from skillhost.skills.entries import Collection as Collection
     from skillhost.skills.entries import FolderEntry as FolderEntry
@@ -64,6 +68,7 @@ _EXPORTS = {
     "session.catalog": "Catalog",
     "session.session": "Session",
     "diagnostics.diagnostic": "Diagnostic",
+    "skills.archives": "ArchiveMember is_archive read_archive",
     "skills.discovery": "FolderScanner",
     "skills.entries": "Collection FolderEntry MemoryEntry SkillEntry",
     "errors": (
@@ -77,7 +82,7 @@ _EXPORTS = {
     "resolver": "Resolver",
     "skills.requirements": "Requirements",
     "skills.skill": "Skill",
-    "_util.storage": "cache_folder project_folders write_atomically",
+    "_util.storage": "cache_folder config_folder project_folders write_atomically",
     "_util.text": "estimate_tokens",
     "tools": "Media Result Tool ToolCall ToolContext ToolSpec tool",
 }

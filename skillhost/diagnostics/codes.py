@@ -23,6 +23,11 @@ CODES: dict[str, Code] = {
         "Make it a regular, readable file inside the skill's folder.",
         strict=True,
     ),
+    "bad-archive": Code(
+        "error",
+        "An uploaded archive is damaged, unsafe or too large, or does not hold exactly one skill.",
+        "Zip the skill's folder again, with nothing else beside it.",
+    ),
     "not-utf8": Code("error", "The file is in another encoding.", "Save the file as UTF-8.", strict=True),
     "too-large": Code(
         "error",

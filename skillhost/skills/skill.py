@@ -90,17 +90,27 @@ class Skill:
     def from_text(cls, text: str, files: Mapping[Any, str | bytes] | None = None) -> "Skill":
         """A skill from the text of a SKILL.md and its other files by relative path. Raises `SkillError`."""
         files = {p.as_posix() if isinstance(p, PurePath) else p: data for p, data in (files or {}).items()}
-        entry = MemoryEntry("", {**files, "SKILL.md": text}, location="<text>")
-        parsed = manifest.read(entry, whole=True)
-        for problem in manifest.diagnostics(entry, parsed):
-            if problem.code in ("no-name", "unsafe-name"):
-                raise SkillError(attrs.evolve(problem, severity="error", message="The skill has no usable name."))
-        entry.id = parsed.name
-        entry.location = f"<{entry.id}>"
-        skill = cls._from_entry(entry, parsed)
+        skill = cls._from_memory(MemoryEntry("", {**files, "SKILL.md": text}, location="<text>"))
         if outside := [path for path in files if plain_path(path) != path]:
             raise skill.no_file(f"{quoted(outside[0])} is not a plain relative path with forward slashes.")
         return skill
+
+    @classmethod
+    def from_archive(cls, data: bytes, *, max_bytes: int = limits.UPLOAD_BYTES) -> "Skill":
+        """The one skill in a .zip, .skill or .tar.gz file, unpacked in memory to `max_bytes`. Raises `SkillError`."""
+        from skillhost.skills.uploads import entry_from_archive
+
+        return cls._from_memory(entry_from_archive(data, max_bytes))
+
+    @classmethod
+    def _from_memory(cls, entry: MemoryEntry) -> "Skill":
+        parsed = manifest.read(entry, whole=True)
+        for problem in manifest.diagnostics(entry, parsed):
+            if problem.code in ("no-name", "unsafe-name") and not entry.id:
+                raise SkillError(attrs.evolve(problem, severity="error", message="The skill has no usable name."))
+        entry.id = parsed.name
+        entry.location = f"<{entry.id}>"
+        return cls._from_entry(entry, parsed)
 
     @classmethod
     def _from_entry(cls, entry: SkillEntry, parsed: manifest.ParsedManifest) -> "Skill":
