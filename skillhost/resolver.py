@@ -24,6 +24,7 @@ from skillhost.startup import Startup
 if TYPE_CHECKING:
     from skillhost.formats import Format
     from skillhost.hooks.contributions import PinPolicy
+    from skillhost.library.inspection import Inspection
     from skillhost.session.model_tools import StyleName
     from skillhost.session.options import Approve, Locate, RunScript, SessionOptions
     from skillhost.session.session import Session
@@ -130,6 +131,12 @@ class Resolver:
         from skillhost.library.reading import Reader
 
         return Reader(self._view.visible(), lambda other: other.model_invocable).shared_files(skill)
+
+    def inspect(self, skill: Skill) -> "Inspection":
+        """Any skill's `scripts`, `tools`, `tool_loaders` and validators' `findings`. None of its code runs."""
+        from skillhost.library.inspection import inspect_skill
+
+        return inspect_skill(self._startup.registry, skill)
 
     @property
     def diagnostics(self) -> list[Diagnostic]:

@@ -18,7 +18,7 @@ FILE_NAME = "skillhost.toml"
 VERSION = 1
 
 ConfigInput = Mapping[str, Any] | str | os.PathLike[str]
-_LISTS = {"skills": ("disabled", "sources"), "plugins": ("blocked", "required")}
+_LISTS = {"skills": ("disabled", "sources", "targets"), "plugins": ("blocked", "required")}
 
 
 @attrs.frozen

@@ -37,6 +37,8 @@ class Source(Contribution):
     """What listings show in place of `name`. The model sees it too when the source is remote."""
     close: Callable[[], object] | None = None
     """Called when the resolver closes."""
+    copies: Callable[[], Iterable[str]] | None = None
+    """The locations of copies that were made for other agents. Only a source that the host named offers those."""
 
 
 @attrs.frozen(kw_only=True)
@@ -47,6 +49,8 @@ class SourceOpener(Contribution):
     """Returns None for a source string that is not its own, and raises `SourceError` for a wrong one."""
     open_offline: Callable[[str], Source | None] | None = None
     """Used in place of `open` for a project's config, which must never cause a download or run a command."""
+    open_for_user: Callable[[str], Source | None] | None = None
+    """If given, used in place of `open` for the user's config."""
 
 
 @attrs.frozen(kw_only=True)

@@ -8,7 +8,7 @@ from skillhost.activation.trust import Trust
 from skillhost.config.loading import Config
 from skillhost.hooks.registry import PluginRegistry
 from skillhost.library.gate import Gate
-from skillhost.library.scan import SourceScan, list_source, scan
+from skillhost.library.scan import SourceScan, copies_of, list_source, scan
 from skillhost.library.search import SearchIndex
 from skillhost.library.snapshot import Snapshot
 from skillhost.library.sources import Sources, close_source
@@ -46,7 +46,8 @@ class Library:
     def _scan_sources(self, before: _Scans) -> _Scans:
         """All are listed before any is read, since a skill's files depend on which other skills there are."""
         ranked = {opened.origin.key: opened for opened in self.sources.ranked()}
-        listings = {key: list_source(opened, before.get(key)) for key, opened in ranked.items()}
+        copies = copies_of(ranked.values())
+        listings = {key: list_source(opened, before.get(key), copies) for key, opened in ranked.items()}
         self.sources.locations.by_source = [listing.entries for listing in listings.values()]
         return {key: scan(opened, listings[key], before.get(key), self.gate) for key, opened in ranked.items()}
 

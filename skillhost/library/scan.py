@@ -1,6 +1,6 @@
 """Scanning one source: list its skills, then read and validate those that changed since the last scan."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence, Set
 from typing import NamedTuple
 
 import attrs
@@ -64,10 +64,23 @@ class SourceScan(NamedTuple):
     """Whether the same listing is sure to give the same skills, with no further look."""
 
 
-def list_source(opened: OpenSource, previous: SourceScan | None) -> Listing:
+def copies_of(sources: Iterable[OpenSource]) -> set[str]:
+    """Where the sources say that there are copies, which would otherwise shadow their originals."""
+    locations: set[str] = set()
+    for opened in sources:
+        try:
+            locations.update(opened.source.copies() if opened.source.copies else ())
+        except Exception as error:
+            logger.bind(plugin=opened.provider).warning("listing copies failed", exc_info=error)
+    return locations
+
+
+def list_source(opened: OpenSource, previous: SourceScan | None, copies: Set[str] = frozenset()) -> Listing:
     """Raises `SourceError` only for the first scan of a source that the host named."""
     try:
         items: list[object] = list(opened.source.scan())
+        if copies and not opened.must_work:
+            items = [item for item in items if not (isinstance(item, SkillEntry) and item.location in copies)]
         if previous and items == previous.listing.items:
             return previous.listing
         listing = _sorted_out(items)

@@ -108,7 +108,7 @@ class Sources:
     def _open_entry(self, layer: Layer, text: str) -> Source:
         if layer.path and not _SCHEME.match(text):
             text = os.path.join(layer.path.parent, os.path.expanduser(text))
-        return open_source(self._registry, text, offline=layer.scope == "project")
+        return open_source(self._registry, text, named_by=layer.scope)
 
     def _opened(self, source: Source, scope: Scope, must_work: bool = False, provider: str | None = None) -> OpenSource:
         label = "builtin" if scope == "builtin" else redact(source.label or source.name)
@@ -144,7 +144,7 @@ class _WouldFetch(SourceError):
     """A project's config names a source that needs a download or a command."""
 
 
-def open_source(registry: PluginRegistry, given: SourceInput, *, offline: bool = False) -> Source:
+def open_source(registry: PluginRegistry, given: SourceInput, *, named_by: Scope = "explicit") -> Source:
     if isinstance(given, Source):
         return given
     if isinstance(given, Skill):
@@ -154,8 +154,11 @@ def open_source(registry: PluginRegistry, given: SourceInput, *, offline: bool =
     text = os.fspath(given)
     if not text:
         raise SourceError('A source is empty. Write "." for the working folder.')
+    offline = named_by == "project"
     for opener in registry.contributions(SourceOpener):
         try_open = opener.open_offline if offline else opener.open
+        if named_by == "user" and opener.open_for_user:
+            try_open = opener.open_for_user
         try:
             if try_open and (source := try_open(text)):
                 return source
