@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from skillhost.formats.codec import Codec, Message, ResultBlock, as_list, changed, encoded, get
+from skillhost.formats.media_limits import MediaLimits
 from skillhost.tools import Media, Result, ToolCall, ToolSpec
 
 _THINKING = ("thinking", "redacted_thinking")
@@ -13,6 +14,7 @@ class Anthropic(Codec):
     """The codec for Anthropic's messages, whose calls and results are blocks of content."""
 
     text_keys = ("content", "text")
+    media_limits = MediaLimits(by_default=True, side_pixels=8000, total_bytes=21_000_000, many_images=20)
     fixed_tools = True
     user_first = True
 
@@ -38,6 +40,11 @@ class Anthropic(Codec):
 
     def results(self, message: Message) -> list[ResultBlock]:
         return [ResultBlock(block, get(block, "tool_use_id")) for block in _blocks(message, "tool_result")]
+
+    def attached_data(self, block: Any) -> Any:
+        if get(block, "type") not in ("image", "document"):
+            return None
+        return get(get(block, "source"), "data") or b""
 
     def join(self, blocks: list[Any]) -> list[Message]:
         return [{"role": "user", "content": blocks}] if blocks else []

@@ -3,14 +3,18 @@
 import base64
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
+from skillhost.formats.media_limits import MediaLimits
 from skillhost.tools import Media, Result, ToolCall, ToolSpec
 
 Message = Any
 Role = Literal["system", "user", "assistant", "tool"]
 Answer = tuple[ToolCall, Result]
+
+NO_REPLY = "[No reply was given here.]"
+"""The model's message between two of the user's. Stored histories are read by this text, so it can never change."""
 
 _ROLES: dict[str | None, Role] = {
     "system": "system",
@@ -70,11 +74,24 @@ def data_url(media: Media) -> str:
     return f"data:{media.media_type};base64,{encoded(media)}"
 
 
+def decoded(data: Any) -> bytes:
+    """The bytes of an attachment that is raw, base64 or a data URL. One that is only referred to has none."""
+    if isinstance(data, bytes):
+        return data
+    if not isinstance(data, str) or data.startswith(("http:", "https:")):
+        return b""
+    try:
+        return base64.urlsafe_b64decode(data.rpartition(",")[2])  # it reads the standard alphabet too
+    except ValueError:
+        return b""
+
+
 class Codec(ABC):
     """One provider's wire format: how to read its messages, write tools and results in it, and meet its rules."""
 
     text_keys: tuple[str, ...]
     """The fields that hold text, or hold something that does."""
+    media_limits: MediaLimits
     fixed_tools = False
     """Whether the provider rejects a conversation whose tool list changes."""
     user_first = False
@@ -99,6 +116,10 @@ class Codec(ABC):
     @abstractmethod
     def results(self, message: Message) -> list[ResultBlock]:
         """The results that one message carries."""
+
+    @abstractmethod
+    def attached_data(self, block: Any) -> Any:
+        """What an image or a document holds, as `decoded` takes it. None for any other block."""
 
     @abstractmethod
     def mend(self, before: Sequence[Message], after: list[Message]) -> list[Message]:
@@ -146,6 +167,14 @@ class Codec(ABC):
         found: list[str] = []
         _collect(messages, self.text_keys, found)
         return found
+
+    def attachments(self, nodes: Iterable[Any]) -> Iterator[bytes]:
+        """The bytes of each image and document in these messages."""
+        for node in nodes:
+            if (data := self.attached_data(node)) is not None:
+                yield decoded(data)
+            elif node is not None and not isinstance(node, str):
+                yield from self.attachments(as_list(node) or [get(node, key) for key in self.text_keys])
 
     def plain(self, node: Any) -> Any:
         """JSON-ready values that the SDK takes back. An SDK's nulls are left out, as the APIs refuse some."""

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from skillhost.formats.codec import Codec, Message, ResultBlock, Role, as_list, changed, encoded, get
+from skillhost.formats.media_limits import IMAGES, PDF, MediaLimits
 from skillhost.tools import Result, ToolCall, ToolSpec
 
 _UNSIGNED = "skip_thought_signature_validator"
@@ -15,6 +16,7 @@ class Gemini(Codec):
     """The codec for Gemini's contents, whose calls and results are parts, with or without ids."""
 
     text_keys = ("parts", "text", "function_response", "functionResponse", "response", "output", "result")
+    media_limits = MediaLimits(by_default=True, types=IMAGES - {"image/gif"} | {PDF}, images=3000, pages=1000)
     user_first = True
     dumps_by_alias = False
     split_replies = True  # a streamed reply is recorded chunk by chunk
@@ -46,6 +48,9 @@ class Gemini(Codec):
     def results(self, message: Message) -> list[ResultBlock]:
         responses = ((part, _response(part)) for part in self.blocks(message))
         return [ResultBlock(part, get(found, "id"), get(found, "name")) for part, found in responses if found]
+
+    def attached_data(self, block: Any) -> Any:
+        return get(get(block, "inline_data") or get(block, "inlineData"), "data")
 
     def join(self, blocks: list[Any]) -> list[Message]:
         return [{"role": "user", "parts": blocks}] if blocks else []

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from skillhost.formats.codec import Answer, Codec, FreeText, Message, ResultBlock, Role, as_list, data_url, get, without
+from skillhost.formats.media_limits import MediaLimits
 from skillhost.tools import Media, Result, ToolCall, ToolSpec
 
 ATTACHED = "Attached from the tool results above:"
+AWAITING_MEDIA = "[Waiting for the attachments.]"
+"""The model's message between its results and the user's message with their media."""
 _CONTENT_KEYS = ("content", "tool_calls", "tool_call_id", "refusal", "audio", "function_call")
 
 
@@ -14,6 +17,7 @@ class OpenAIChat(Codec):
     """The codec for chat messages, where each result is a message in the role `tool`."""
 
     text_keys = ("content", "text")
+    media_limits = MediaLimits(by_default=False, total_bytes=33_000_000, images=500)
 
     def tools(self, specs: Sequence[ToolSpec]) -> list[Any]:
         return [
@@ -35,6 +39,11 @@ class OpenAIChat(Codec):
 
     def results(self, message: Message) -> list[ResultBlock]:
         return [ResultBlock(message, get(message, "tool_call_id"))] if get(message, "role") == "tool" else []
+
+    def attached_data(self, block: Any) -> Any:
+        if get(block, "type") not in ("image_url", "file"):
+            return None
+        return get(get(block, "image_url"), "url") or get(get(block, "file"), "file_data") or b""
 
     def answer(self, answers: Sequence[Answer]) -> list[Message]:
         # A tool message takes only text, so media follows in a user message.

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from skillhost.formats.codec import Codec, FreeText, Message, ResultBlock, Role, data_url, get, without
+from skillhost.formats.openai_chat import OpenAIChat
 from skillhost.tools import Media, Result, ToolCall, ToolSpec
 
 _CALLS = ("function_call", "custom_tool_call")
@@ -21,6 +22,7 @@ class OpenAIResponses(Codec):
     """The codec for Responses items, where each call, result and piece of reasoning is an item of its own."""
 
     text_keys = ("content", "output", "text")
+    media_limits = OpenAIChat.media_limits
     split_replies = True
 
     def tools(self, specs: Sequence[ToolSpec]) -> list[Any]:
@@ -55,6 +57,11 @@ class OpenAIResponses(Codec):
     def results(self, message: Message) -> list[ResultBlock]:
         answers = get(message, "type") in ("function_call_output", "custom_tool_call_output")
         return [ResultBlock(message, get(message, "call_id"))] if answers else []
+
+    def attached_data(self, block: Any) -> Any:
+        if get(block, "type") not in ("input_image", "input_file"):
+            return None
+        return get(block, "image_url") or get(block, "file_data") or b""
 
     def role(self, message: Message) -> Role:
         if get(message, "role"):

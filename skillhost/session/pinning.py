@@ -42,6 +42,8 @@ class Pinning:
         self._plugin_of = plugin_of
         self._invocations = Invocations(loaded, settings)
         self._lock = threading.RLock()  # one request is put together at a time
+        self.last_request: Sequence[Message] = ()
+        """The history that `prepare` last saw."""
         loaded.record_context(self._latest_texts([]))
 
     def invoke(self, skill: SessionSkill, arguments: str) -> Note:
@@ -63,6 +65,7 @@ class Pinning:
         codec = self._codec
         messages = as_messages(messages, "The history")
         context = messages[codec.last_compaction(messages) :]
+        self.last_request = context
         if steps.open_from(codec, context) is not None:  # nothing may come between a call and its result
             self.observe(codec.texts(context))
             return messages
