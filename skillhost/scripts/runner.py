@@ -13,6 +13,7 @@ import attrs
 
 from skillhost._util.text import quoted
 from skillhost.errors import ToolError
+from skillhost.hooks.runners import Runner, ScriptRun
 from skillhost.scripts.detection import INTERPRETERS
 from skillhost.skills.skill import Skill
 from skillhost.tools import Result
@@ -50,6 +51,16 @@ class ScriptRunner:
     timeout: float = 120.0
     max_output: int = 30_000
     """The bytes kept of stdout and of stderr, half from the start and half from the end."""
+
+    approval: bool = False
+
+    def named(self, name: str) -> Runner:
+        """This runner as the record that a plugin yields."""
+        return Runner(name=name, run=self.run, approval=self.approval)
+
+    async def run(self, run: ScriptRun) -> Result:
+        assert run.script
+        return await attrs.evolve(self, cwd=run.workspace)(run.skill, run.script, run.args)
 
     async def __call__(self, skill: Skill, script: str, args: Sequence[str]) -> Result:
         import asyncio
