@@ -25,7 +25,7 @@ class Tenant(NamedTuple):
     """What such a view was made from. A state brings its data folders only to a view that was made alike."""
 
     def of_view(self, name: str | None, made_from: Iterable[str]) -> "Tenant":
-        """The tenant of a view below this one. Without a name of its own, the view of a named tenant is that tenant's."""
+        """The tenant of a view below this one. Without a name of its own, it keeps a named tenant."""
         if name is not None:
             if not isinstance(name, str) or not name:
                 raise ConfigError(f"tenant must be a text that is not empty, not {name!r}.")
