@@ -30,16 +30,16 @@ class ScriptRun:
     deps: Any = None
     """The session's `deps`."""
     _workspace: Path
+    """The conversation's folder, in which to run. Asking for it makes it."""
     _data_folder: Path
+    """Where the skill keeps what must last, apart for each tenant. Asking for it makes it."""
 
     @property
     def workspace(self) -> Path:
-        """The conversation's folder, in which to run. Asking for it makes it."""
         return make_private_folder(self._workspace)
 
     @property
     def data_folder(self) -> Path:
-        """Where the skill keeps what must last, apart for each tenant. Asking for it makes it."""
         return make_private_folder(self._data_folder)
 
 
