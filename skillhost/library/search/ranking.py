@@ -1,70 +1,160 @@
-"""BM25 over several shards, with each word's rarity counted across all of them."""
+"""BM25 over several shards, with each word's rarity counted across the visible skills of all of them."""
 
 import collections
 import heapq
 import math
-from collections.abc import Iterator, Sequence
+import sqlite3
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from skillhost.library.search import terms
-from skillhost.library.search.shard import Shard
+from skillhost.library.search.index import Group
+from skillhost.library.search.tables import Rows, Selection
+from skillhost.skills.entries import SkillEntry
+from skillhost.skills.match import Match
 from skillhost.skills.skill import Skill
 
+_MOST_PHRASES_COUNTED = 96
 _MOST_TERMS = 24
 _FEWEST_TERMS = 2
 _MOST_MATCHES = 12_000
 """Rare terms are scored first, and common ones only until this many matches have been read."""
+_IMAGINED_SKILLS = 10
+"""Rarity is counted as if this many more skills lacked each word, or no word of a tiny library would be rare."""
+_FAIR_SCORE = 3.2
+_FAIR_SHARE_IN_HEAD = 0.4
 
 
 class _Signal(NamedTuple):
     """One kind of match that adds to a skill's score."""
 
     table: str
-    phrases: collections.Counter[str]
     weight: float
     saturation: float
     """How much a repeat within a skill counts."""
 
 
-_Scores = collections.defaultdict[int, float]
-"""By row of a shard."""
+_HEAD_WORD = _Signal("head", weight=1, saturation=1)
+_ANY_WORD = _Signal("whole", weight=2.2, saturation=0.6)
+_PAIR = _Signal("whole", weight=1.1, saturation=0.6)
 
 
-def ranked(shards: Sequence[Shard], query: str) -> Iterator[Skill]:
-    """Every skill that matches, best first."""
-    request = terms.request(query)
-    totals: list[_Scores] = [collections.defaultdict(float) for _ in shards]
-    for signal in (
-        _Signal("head", request.words, weight=1, saturation=1),
-        _Signal("whole", request.words, weight=2.2, saturation=0.6),
-        _Signal("whole", request.pairs, weight=1.1, saturation=0.6),
-    ):
-        _add_scores(signal, shards, totals)
+class _Term(NamedTuple):
+    """A word or a pair of the request, to be looked for in one way."""
+
+    signal: _Signal
+    phrase: str
+    repeats: int
+
+
+_Hits = dict[_Term, dict[Skill, float]]
+"""For each term, how strongly each skill has it."""
+
+
+class _Searcher:
+    """One search's access to one shard. No other shard is locked while it reads."""
+
+    def __init__(self, group: Group, visible: Mapping[SkillEntry, Skill]) -> None:
+        self._group = group
+        self._visible = visible
+        self._selection: Selection | None = None
+
+    def counts(self, wanted: Sequence[_Term]) -> dict[_Term, int]:
+        def query(db: sqlite3.Connection, rows: Rows) -> dict[_Term, int]:
+            selection = self._select(rows)
+            return {term: selection.count(db, term.signal.table, term.phrase) for term in wanted}
+
+        return self._group.shard.read(self._group.skills, query)
+
+    def hits(self, wanted: Sequence[_Term]) -> _Hits:
+        def query(db: sqlite3.Connection, rows: Rows) -> _Hits:
+            selection = self._select(rows)
+            return {
+                term: selection.scores(db, term.signal.table, term.phrase, term.signal.saturation) for term in wanted
+            }
+
+        return self._group.shard.read(self._group.skills, query)
+
+    def _select(self, rows: Rows) -> Selection:
+        if self._selection is None or self._selection.rows is not rows:
+            self._selection = Selection(rows, self._visible)
+        return self._selection
+
+
+def keyword_matches(groups: Sequence[Group], query: str, skills: Sequence[Skill], limit: int) -> list[Match]:
+    """The best of `skills`, in order. The groups' other skills take no part."""
+    visible = {skill.entry: skill for skill in skills}
+    searchers = [_Searcher(group, visible) for group in groups]
+    request_terms = _terms_of(terms.request(query))
+    counts: collections.Counter[_Term] = collections.Counter()
+    for searcher in searchers:
+        counts.update(searcher.counts(request_terms))
+    hits: _Hits = {term: {} for term in _worth_scoring(counts)}
+    if not hits:
+        return []
+    for searcher in searchers:
+        for term, found in searcher.hits(list(hits)).items():
+            hits[term] |= found
+
+    scoring = _Scoring(counts, len(skills))
+    scores = scoring.scores(hits)
     # Rounded, so that the order of ties owes nothing to how the index came to be.
-    found = [
-        (-round(score, 6), shard.skills[row].name, index, row)
-        for index, (shard, total) in enumerate(zip(shards, totals, strict=True))
-        for row, score in total.items()
+    best = heapq.nsmallest(limit, scores, key=lambda skill: (-round(scores[skill], 6), skill.lookup_name))
+    return [
+        Match(skill, round(scores[skill], 6), scores[skill] >= _FAIR_SCORE or scoring.describes(skill, hits))
+        for skill in best
     ]
-    heapq.heapify(found)
-    while found:
-        _, _, index, row = heapq.heappop(found)
-        yield shards[index].skills[row]
 
 
-def _add_scores(signal: _Signal, shards: Sequence[Shard], totals: list[_Scores]) -> None:
-    size = sum(len(shard.skills) for shard in shards)
-    phrases = list(signal.phrases)[: 4 * _MOST_TERMS]
-    counts = {phrase: [shard.count(signal.table, phrase) for shard in shards] for phrase in phrases}
-    rarest = sorted((sum(by_shard), phrase) for phrase, by_shard in counts.items() if any(by_shard))
-    read = 0
-    for position, (matches, phrase) in enumerate(rarest[:_MOST_TERMS]):
-        read += matches
-        if read > _MOST_MATCHES and position >= _FEWEST_TERMS:
-            break
-        rarity = math.log(1 + (size - matches + 0.5) / (matches + 0.5))
-        factor = signal.weight * rarity * (1 + math.log(signal.phrases[phrase]) / 2)
-        for shard, total, count in zip(shards, totals, counts[phrase], strict=True):
-            if count:
-                for row, score in shard.scores(signal.table, phrase, count, signal.saturation):
-                    total[row] += factor * score
+class _Scoring:
+    """Scores for one request, on a scale that depends little on its length or on the size of the library.
+
+    The sum over a skill's terms is divided by the request's length, as in a cosine. Words that no skill has count
+    towards that length, which is what keeps a request on another subject from scoring well.
+    """
+
+    def __init__(self, counts: Mapping[_Term, int], library_size: int) -> None:
+        self._counts = counts
+        self._size = library_size + _IMAGINED_SKILLS
+        total = sum(self._rarity(count) for term, count in counts.items() if term.signal == _ANY_WORD)
+        self._request_length = math.sqrt(total * self._rarity(0))
+
+    def scores(self, hits: _Hits) -> dict[Skill, float]:
+        totals: dict[Skill, float] = collections.defaultdict(float)
+        for term, strengths in hits.items():
+            emphasis = 1 + math.log(term.repeats) / 2
+            factor = term.signal.weight * self._rarity(self._counts[term]) * emphasis / self._request_length
+            for skill, strength in strengths.items():
+                totals[skill] += factor * strength
+        return totals
+
+    def describes(self, skill: Skill, hits: _Hits) -> bool:
+        """Whether the name and description alone have much of the request. A skill with a short body scores low."""
+        shared = [term for term, strengths in hits.items() if term.signal == _HEAD_WORD and skill in strengths]
+        rarity = sum(self._rarity(self._counts[term._replace(signal=_ANY_WORD)]) for term in shared)
+        return rarity / self._request_length >= _FAIR_SHARE_IN_HEAD
+
+    def _rarity(self, count: int) -> float:
+        return math.log(1 + (max(self._size - count, 0) + 0.5) / (count + 0.5))
+
+
+def _terms_of(request: terms.Request) -> list[_Term]:
+    return [
+        _Term(signal, phrase, repeats)
+        for signal, phrases in ((_HEAD_WORD, request.words), (_ANY_WORD, request.words), (_PAIR, request.pairs))
+        for phrase, repeats in list(phrases.items())[:_MOST_PHRASES_COUNTED]
+    ]
+
+
+def _worth_scoring(counts: Mapping[_Term, int]) -> list[_Term]:
+    chosen = []
+    for signal in (_HEAD_WORD, _ANY_WORD, _PAIR):
+        found = [term for term, count in counts.items() if count and term.signal == signal]
+        rarest = sorted(found, key=lambda term: (counts[term], term.phrase))
+        read = 0
+        for position, term in enumerate(rarest[:_MOST_TERMS]):
+            read += counts[term]
+            if read > _MOST_MATCHES and position >= _FEWEST_TERMS:
+                break
+            chosen.append(term)
+    return chosen

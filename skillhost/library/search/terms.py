@@ -7,10 +7,11 @@ import unicodedata
 from typing import NamedTuple
 
 from skillhost.errors import SkillError
+from skillhost.library.search.bodies import searchable_body
 from skillhost.skills.skill import Skill
 
 _BODY_CHARS = 24_000
-_QUERY_CHARS = 4_000
+_HEAD_CHARS = 8_000
 _HINT_KEYS = ("when_to_use", "tags", "keywords", "triggers")
 
 _SYMBOLS = {"C++": "cpp", "c++": "cpp", "C#": "csharp", "c#": "csharp", "F#": "fsharp"}
@@ -18,6 +19,7 @@ _SYMBOLS = {"C++": "cpp", "c++": "cpp", "C#": "csharp", "c#": "csharp", "F#": "f
 _WORD = re.compile(r"[^\W_]+")
 _HUMP = re.compile(r"[A-Z](?<=[a-z0-9][A-Z])[A-Za-z0-9]*")
 _PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z0-9]+")
+_STACKED_MARKS = re.compile(r"([^\w\x00-\x7f]{30})[^\w\x00-\x7f]+")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _UNSPACED = re.compile("[\u0e01-\u0e4e\u3041-\u3096\u30a1-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af]+")
 _STOP_WORDS = frozenset(
@@ -47,16 +49,15 @@ class Request(NamedTuple):
 
 def document(skill: Skill) -> Document:
     hints = [str(fields[key]) for fields in (skill.frontmatter, skill.metadata) for key in _HINT_KEYS if key in fields]
-    head = _prepared(" ".join([skill.name, skill.description, *hints]))
+    head = _prepared(" ".join([skill.name, skill.description, *hints])[:_HEAD_CHARS])
     try:
-        # A skill that is fetched on demand is not fetched for the index.
-        return Document(head, "" if skill.entry.fetched_on_demand else _prepared(skill.body[:_BODY_CHARS]))
+        return Document(head, _prepared((searchable_body(skill) or "")[:_BODY_CHARS]))
     except SkillError:
         return Document(head, None)
 
 
 def request(query: str) -> Request:
-    words = _WORD.findall(_prepared(query[:_QUERY_CHARS]).lower())
+    words = _WORD.findall(_prepared(query).lower())
     telling = [word for word in words if word not in _STOP_WORDS] or words
     pairs = (pair for pair in itertools.pairwise(words) if _STOP_WORDS.isdisjoint(pair))
     # A lone Chinese or Japanese character is in the index as the start of a pair.
@@ -67,6 +68,7 @@ def request(query: str) -> Request:
 
 def _prepared(text: str) -> str:
     if not text.isascii():
+        text = _STACKED_MARKS.sub(r"\1", text)  # normalising sorts a run of accents, in quadratic time
         text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
         text = _UNSPACED.sub(_character_pairs, text.encode(errors="replace").decode())
     for symbol, word in _SYMBOLS.items():
