@@ -1,4 +1,4 @@
-"""Reviewing a skill's code, and trusting it."""
+"""Reviewing skills, and trusting their code."""
 
 import contextlib
 import importlib.util
@@ -9,9 +9,10 @@ import click
 
 from skillhost._util.text import one_line
 from skillhost.cli.options import json_option, pass_resolver, skill_argument
-from skillhost.cli.output import count, echo, echo_json, echo_line, note, say, table, wrapped
+from skillhost.cli.output import count, echo, echo_json, echo_line, first_few, note, say, table, wrapped
 
 if TYPE_CHECKING:
+    from skillhost.activation.trust import TrustStore
     from skillhost.resolver import Resolver
     from skillhost.skills.skill import Skill
 
@@ -21,49 +22,76 @@ _DIGEST_SHOWN = len("sha256:") + 12
 
 
 @click.command()
-@skill_argument(required=False)
-@click.option("-y", "--yes", is_flag=True, help="Do not show the code or ask; for scripts and CI.")
+@skill_argument("names", nargs=-1, metavar="[NAME]...")
+@click.option("-y", "--yes", is_flag=True, help="Do not show the skills or ask; for scripts and CI.")
 @click.option("--revoke", is_flag=True, help="Take the trust back.")
 @click.option("--list", "listing", is_flag=True, help="List what is trusted. The same as giving no name.")
 @json_option
 @pass_resolver
-def trust(resolver: "Resolver", name: str | None, yes: bool, revoke: bool, listing: bool, as_json: bool) -> None:
-    """Review a skill's code and let it run, until it changes."""
+def trust(resolver: "Resolver", names: tuple[str, ...], yes: bool, revoke: bool, listing: bool, as_json: bool) -> None:
+    """Review skills and let their code run, until they change."""
     from skillhost.activation.trust import TrustStore
-    from skillhost.skills.digest import digest
 
     store = TrustStore()
-    if name is None and revoke:
+    if revoke and not names:
         raise click.UsageError("Name the skill whose trust to revoke.")
-    if name is None or listing:
-        return _list(resolver, store.entries(), as_json)
-    if revoke:
-        if not store.revoke(name):
-            raise click.ClickException(one_line(f"{name} is not among the trusted skills."))
-        return say(f"Revoked the trust in {name}")
-    skill = resolver.get(name)
+    if listing or not names:
+        _list(resolver, store.entries(), as_json)
+    elif revoke:
+        _revoke(store, names)
+    else:
+        # Every name is looked up first, so that a mistyped one does not come to light after a long review.
+        skills = {skill.key: skill for skill in map(resolver.get, names)}
+        declined = [skill.name for skill in skills.values() if not _review(store, skill, ask=not yes)]
+        if declined:
+            raise click.ClickException(f"{first_few(declined)} {'was' if len(declined) == 1 else 'were'} not trusted.")
+
+
+def _revoke(store: "TrustStore", names: tuple[str, ...]) -> None:
+    unknown = []
+    for name in dict.fromkeys(names):
+        if store.revoke(name):
+            say(f"Revoked the trust in {name}")
+        else:
+            unknown.append(name)
+    if unknown:
+        verb = "is" if len(unknown) == 1 else "are"
+        raise click.ClickException(f"{first_few(unknown)} {verb} not among the trusted skills.")
+
+
+def _review(store: "TrustStore", skill: "Skill", *, ask: bool) -> bool:
+    """Whether the user has now trusted it."""
+    from skillhost.skills.digest import digest
+
     contents = skill.contents()  # what is shown is what is hashed
-    if not yes:
+    if ask:
         _show(skill, contents)
         question = wrapped(f"Let this code run with your permissions whenever {skill.name} is used?", err=True)
         if not click.confirm(f"\n{question}", err=True):
-            raise click.ClickException(f"{skill.name} was not trusted.")
+            return False
     trusted = digest(contents)
     store.add(skill, trusted)
-    return say(f"Trusted {skill.name} at {trusted}")
+    say(f"Trusted {skill.name} at {trusted}")
+    return True
 
 
 def _show(skill: "Skill", contents: dict[str, bytes]) -> None:
     say(f"{skill.name} from {skill.source}: {count(len(contents), 'file')} in {skill.entry.location}", bold=True)
     if skill.allowed_tools:
         say(one_line(f"It asks the host to pre-approve: {', '.join(skill.allowed_tools)}"))
+    manifest = skill.entry.manifest
+    shared = set(skill.outside_files())
     unseen = 0
-    for path, data in contents.items():
-        text = _text(path, data)
-        if text is None and not path.lower().endswith(_PROSE):
-            unseen += 1
+    for path in sorted(contents, key=lambda path: (path != manifest, path in shared, path)):
+        # A reviewer who opens the skill's folder would not come upon a shared file.
+        is_passed_over = path.lower().endswith(_PROSE) and path != manifest and path not in shared
+        text = None if is_passed_over else _text(path, contents[path])
+        remarks = [count(len(contents[path]), "byte"), *(["shared"] if path in shared else [])]
+        if text is None:
+            remarks.append("not shown")
+            unseen += not is_passed_over
         echo()
-        echo_line(f"{path} ({count(len(data), 'byte')}{', not shown' if text is None else ''})", bold=True)
+        echo_line(f"{path} ({', '.join(remarks)})", bold=True)
         if text:
             echo("\n".join(f"  | {line}" for line in re.split(r"\r\n?|\n", text.rstrip())))
     if unseen:
@@ -71,13 +99,13 @@ def _show(skill: "Skill", contents: dict[str, bytes]) -> None:
 
 
 def _text(path: str, data: bytes) -> str | None:
-    """A file as its interpreter would read it, or None for prose and binary files."""
+    """A file as its interpreter would read it, or None for a binary one."""
     from skillhost.scripts.detection import is_script_path
 
     if path.endswith(".py"):
         with contextlib.suppress(SyntaxError, ValueError, LookupError):
             return importlib.util.decode_source(data)  # a coding line can turn a comment into code
-    if path.lower().endswith(_PROSE) or (b"\0" in data and not is_script_path(path)):
+    if b"\0" in data and not (is_script_path(path) or path.lower().endswith(_PROSE)):
         return None
     return data.decode(errors="backslashreplace")
 
@@ -89,7 +117,7 @@ def _list(resolver: "Resolver", entries: list[dict[str, str]], as_json: bool) ->
         if skill is None:
             entry["status"] = "not seen"
         else:
-            entry["status"] = "trusted" if skill.digest() == entry["digest"] else "changed"
+            entry["status"] = _status(skill, entry["digest"])
     if as_json:
         echo_json(entries)
         return
@@ -97,3 +125,9 @@ def _list(resolver: "Resolver", entries: list[dict[str, str]], as_json: bool) ->
     table(("NAME", "STATUS", "DIGEST", "LOCATION"), rows)
     if not entries:
         note("No skill is trusted yet.")
+
+
+def _status(skill: "Skill", trusted_digest: str) -> str:
+    if skill.digest() == trusted_digest:
+        return "trusted"
+    return "own files only" if skill.digest(shared=False) == trusted_digest else "changed"

@@ -88,6 +88,35 @@ def test_the_review_hides_no_code(folder):
     assert "\x1b" not in shown
 
 
+def test_the_review_shows_the_instructions_and_the_shared_files(project):
+    plugin = project / ".agents/skills/ops"
+    shared = {"bin/go.sh": "echo shared code", "RULES.md": "Shared rule.", "unused.sh": "echo unused"}
+    write_files(plugin, {".claude-plugin/plugin.json": '{"name": "ops"}', **shared})
+    body = "Obey ../../RULES.md and run ../../bin/go.sh now."
+    write_skill(plugin / "skills", "deploy", body=body, files={"notes.md": "Long notes."})
+    shown = cli("trust", "deploy", input="n\n").stdout
+    assert shown.index(f"| {body}") < shown.index("../../bin/go.sh (16 bytes, shared)\n  | echo shared code")
+    assert "| Shared rule." in shown
+    assert "notes.md (11 bytes, not shown)" in shown
+    assert "unused" not in shown
+
+
+def test_several_skills_are_each_asked_about(project):
+    def trusted():
+        return [entry["name"] for entry in json.loads(cli("trust", "--json").stdout)]
+
+    for name in ("one", "two", "three"):
+        write_skill(project / ".agents/skills", name)
+    assert cli("trust", "one", "tow", "--yes").exit_code == 1
+    assert trusted() == []
+    answered = cli("trust", "one", "two", "one", "three", input="y\nn\ny\n")
+    assert answered.exit_code == 1
+    assert "two was not trusted" in answered.stderr
+    assert trusted() == ["one", "three"]
+    assert "two is not among" in cli("trust", "--revoke", "one", "two", "three").stderr
+    assert trusted() == []
+
+
 def test_listing_and_revoking(folder):
     def statuses():
         return [entry["status"] for entry in json.loads(cli("trust", "--list", "--json").stdout)]
