@@ -16,15 +16,18 @@ def skillhost_validators(context: HookContext) -> Iterator[Validator]:
 
 
 def _check(ignored: list[str], skill: Skill) -> list[Diagnostic]:
-    from skillhost_lint import characters, files, prose, secrets
+    from skillhost_lint import characters, files, prose, risks, secrets
 
-    texts = files.texts(skill)
+    texts = files.texts(skill, skill.entry.files())
+    shared = skill.shared_files()
     found = [
-        *files.faulty_links(skill),
+        *files.faulty_links(skill, shared),
         *files.unmentioned(skill, texts),
         *prose.long_body(skill),
         *prose.no_trigger(skill),
         *characters.invisible(skill, texts),
         *secrets.credentials(skill, texts),
+        *risks.risky_lines(skill, texts | files.texts(skill, skill.outside_files())),
+        *risks.every_command_approved(skill),
     ]
     return [problem for problem in found if problem.code not in ignored]

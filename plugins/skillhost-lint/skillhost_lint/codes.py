@@ -22,7 +22,9 @@ CODES = {
         "error", "A link differs from its file in letter case, and fails on Linux.", "Spell it as the file is named."
     ),
     "link-outside": Code(
-        "warning", "A link leaves the skill's folder, where a model cannot read.", "Copy the file in, or give its URL."
+        "warning",
+        "A link leaves the skill for a file that is missing, or outside its collection.",
+        "Check the plugin's or repository's root instead, copy the file in, or give its URL.",
     ),
     "unmentioned-file": Code(
         "warning", "No other file names this one or its folder.", "Say in SKILL.md when to use it, or remove it."
@@ -41,10 +43,26 @@ CODES = {
         "A private key, or a token in a known service's format.",
         'Revoke and remove it. If it is a dummy, put "pragma: allowlist secret" on its line.',
     ),
+    "runs-download": Code(
+        "warning",
+        "A download is piped to a shell or an interpreter.",
+        "Ship the script with the skill, or install a pinned version with a package manager.",
+    ),
+    "runs-encoded": Code("warning", "Base64 text is decoded and run.", "Write the command out."),
+    "reads-credentials": Code(
+        "warning",
+        "A well-known file of keys or passwords is read.",
+        "Let the program that owns the file read it, or ask for a variable.",
+    ),
+    "approves-every-command": Code(
+        "warning",
+        "`allowed-tools` pre-approves a whole shell or interpreter.",
+        "Name the commands, as in Bash(git status:*).",
+    ),
 }
 
 
 def finding(code: str, skill: Skill, message: str, *, file: str | None = None, line: int | None = None) -> Diagnostic:
-    path = file and (os.path.join(skill.path, *file.split("/")) if skill.path else f"{skill.entry.location}/{file}")
+    path = file and (os.path.normpath(skill.path / file) if skill.path else f"{skill.entry.location}/{file}")
     severity, _, remedy = CODES[code]
     return Diagnostic(code=code, severity=severity, message=message, remedy=remedy, path=path, line=line)

@@ -1,9 +1,10 @@
 """Whether a skill's text and its files agree."""
 
+import posixpath
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
@@ -21,10 +22,10 @@ _CONVENTIONAL = re.compile(
 )
 
 
-def texts(skill: Skill) -> dict[str, str]:
-    """The start of each text file, hidden ones too, with plain line ends."""
+def texts(skill: Skill, paths: Iterable[str]) -> dict[str, str]:
+    """The start of each of these files that is text, with plain line ends."""
     found = {}
-    for path in sorted(skill.entry.files()):
+    for path in sorted(paths):
         try:
             data = skill.entry.read(path, _TEXT_BYTES)[:_TEXT_BYTES]
         except (OSError, OverflowError):
@@ -34,9 +35,12 @@ def texts(skill: Skill) -> dict[str, str]:
     return found
 
 
-def faulty_links(skill: Skill) -> Iterator[Diagnostic]:
-    files = [PurePosixPath(_composed(path)) for path in (skill.entry.manifest, *skill.files())]
+def faulty_links(skill: Skill, shared: Sequence[str]) -> Iterator[Diagnostic]:
+    files = [PurePosixPath(_composed(path)) for path in (skill.entry.manifest, *skill.files(), *shared)]
     present = {str(path) for file in files for path in (file, *file.parents)}
+    if shared:  # such a file may also be named from the plugin's root, or by a variable
+        named = (mention.written for mention in skill.mentions() if mention.source == skill.entry.manifest)
+        present |= {posixpath.normpath(_composed(unquote(written.partition("#")[0]))) for written in named}
     by_folded = {path.casefold(): path for path in sorted(present)}
     for target, line in skill.links():
         place = None if skill.packaged else line

@@ -1,0 +1,80 @@
+"""The few patterns that a reviewer must not miss. This is no scanner: whoever wants to hide one, can."""
+
+import itertools
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from skillhost import Diagnostic, Skill
+from skillhost_lint.codes import finding
+
+# Every repetition is bounded, and stops where another match could begin, so that no text makes a search slow.
+_DOWNLOADER = r"\b(?:curl|wget|iwr|irm|Invoke-WebRequest|Invoke-RestMethod)\b"
+_ARGUMENTS = rf"(?:(?!{_DOWNLOADER} )[^\n|`;\\]|\\\n?){{1,400}}"
+_SHELL = r"(?:ba|z|da|k|fi)?sh"
+_INTERPRETER = r"(?:python[\d.]{0,5}|node|perl|ruby|php)"
+_INTO_SHELL = (
+    r"\|\s{0,20}(?:sudo(?: -\w{1,9}){0,3} )?(?:env )?(?:\w{1,40}=\S{0,80} ){0,5}(?:/[\w/]{1,20}/)?"
+    # An interpreter that is given a program, as in `python -m json.tool`, reads the download as mere data.
+    rf"(?:(?:{_SHELL}|iex|Invoke-Expression|pwsh)(?![\w.-])|{_INTERPRETER}(?= -(?![\w-])| {{0,9}}(?:$|[`\"');&#])))"
+)
+_SHELL_RUNS_OUTPUT = rf"(?:\b(?:{_SHELL}(?: -\w{{1,9}})?|source|eval)|(?<!\S)\.) {{1,9}}[\"']?[$<]\( {{0,9}}"
+_CREDENTIAL_FILE = (
+    r"\.ssh[/\\](?:id_\w{1,20}\b(?!\.pub)|\*)|\.aws[/\\]credentials|\.git-credentials|(?<!\w)\.netrc\b"
+    r"|\.kube[/\\]config\b|\.docker[/\\]config\.json|gh[/\\]hosts\.yml|application_default_credentials\.json"
+    r"|\.claude[/\\]\.credentials\.json|\.codex[/\\]auth\.json|/etc/shadow\b"
+)
+_READER = (
+    r"\b(?:cat|type|head|tail|less|grep|jq|cp|scp|rsync|tar|zip|base64|curl|Get-Content|open|readFile\w{0,4}"
+    r"|read(?:s|ing|_text)?|send|upload|print|copy|contents?)\b"
+)
+
+
+class _Pattern(NamedTuple):
+    """A risk that can be told from a line of text."""
+
+    code: str
+    message: str
+    expression: str
+
+
+_PATTERNS = (
+    _Pattern(
+        "runs-download",
+        "The line runs whatever a server sends.",
+        rf"{_DOWNLOADER} {_ARGUMENTS}{_INTO_SHELL}|{_SHELL_RUNS_OUTPUT}{_DOWNLOADER}"
+        rf"|\b(?:iex|Invoke-Expression) ?[(\"][^\n]{{0,60}}(?:{_DOWNLOADER}|DownloadString)",
+    ),
+    _Pattern(
+        "runs-encoded",
+        "The line runs a command that a reader cannot see.",
+        rf"\bbase64 (?:-d|--decode)\b[^\n|`;]{{0,80}}{_INTO_SHELL}|\b(?:exec|eval)\((?:base64\.|atob\()"
+        rf"|{_SHELL_RUNS_OUTPUT}echo [^\n|]{{1,4000}}\| ?base64 (?:-d|--decode)\b",
+    ),
+    _Pattern(
+        "reads-credentials",
+        "The line reads a file of credentials.",
+        rf"{_READER}(?:(?!{_READER})[^\n>]){{0,80}}?(?:{_CREDENTIAL_FILE})"
+        rf"|(?:{_CREDENTIAL_FILE})[\"')]{{1,3}}[\w.()]{{0,20}}\.read",
+    ),
+)
+_EVERY_COMMAND = re.compile(
+    rf"\*|(?:Bash|Shell|PowerShell)(?:\( *(?:(?:{_SHELL}|{_INTERPRETER}|sudo|env|eval)(?: -[ce])?)?[: ]*\*+ *\))?",
+    re.IGNORECASE,
+)
+_MOST_PER_FILE = 3
+
+
+def risky_lines(skill: Skill, texts: Mapping[str, str]) -> Iterator[Diagnostic]:
+    for path, text in texts.items():
+        for pattern in _PATTERNS:
+            matches = re.finditer(pattern.expression, text, re.IGNORECASE | re.MULTILINE)
+            lines = {text.count("\n", 0, match.start()) + 1 for match in itertools.islice(matches, _MOST_PER_FILE)}
+            for line in sorted(lines):
+                yield finding(pattern.code, skill, pattern.message, file=path, line=line)
+
+
+def every_command_approved(skill: Skill) -> Iterator[Diagnostic]:
+    if rules := [rule for rule in skill.allowed_tools if _EVERY_COMMAND.fullmatch(rule)]:
+        message = f"With {rules[0]!r} in allowed-tools, any command runs unasked."
+        yield finding("approves-every-command", skill, message, line=skill.line_of("allowed-tools"))
