@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from skillhost import CodeChangedError, Resolver, Tool
-from support.skills import tool_file, write_skill
+from skillhost import Resolver, Tool
+from support.skills import write_files, write_skill
 from support.tools import resolver_with
 
 
@@ -97,49 +97,139 @@ def test_a_check_runs_nothing(resolver, paid):
     assert not paid
 
 
-def guarded_skill(root, word, approval=True):
-    code = tool_file("pay", repr(word)).replace("@tool", f"@tool(approval={approval})")
-    write_skill(root, "bank", files={"tools/pay.py": code})
+class Shop:
+    """A skill on disk, whose code can be edited while its text stays the same."""
+
+    def __init__(self, root):
+        self.root = root
+        write_skill(root, "shop")
+        self.write("old")
+        self.resolver = Resolver(root, scopes=())
+
+    def write(self, answer, approval=True):
+        code = (
+            f"from skillhost import tool\n@tool(approval={approval})\ndef refund(amount: int):\n    return {answer!r}"
+        )
+        write_files(self.root / "shop", {"tools/pay.py": code})
+
+    def edit(self, answer="the new code", approval=True):
+        self.write(answer, approval)
+        self.resolver.refresh()
+
+    def session(self, **options):
+        return self.resolver.session(preload=["shop"], **options)
+
+    def resume(self, state):
+        return Resolver(self.root, scopes=()).session(state=json.dumps(state))
 
 
-@pytest.mark.parametrize("state_taken", ["never", "before the question", "after the question"])
-@pytest.mark.parametrize("new_code_asks", [True, False])
-def test_a_yes_is_for_the_code_that_was_asked_about(tmp_path, state_taken, new_code_asks):
-    guarded_skill(tmp_path, "old")
-    resolver = Resolver(tmp_path)
-    session = resolver.session(preload=["bank"])
-    states = {"before the question": session.state()}
-    assert session.call("pay").needs_approval
-    states["after the question"] = session.state()
-    guarded_skill(tmp_path, "new", new_code_asks)
-    resolver.refresh()
-    if state_taken != "never":
-        session = Resolver(tmp_path).session(state=states[state_taken])
-    refused = session.call("pay", approved=True)
-    assert refused.needs_approval and isinstance(refused.exception, CodeChangedError)
-    assert session.call("pay", approved=True).text == "new"
+FIVE = {"amount": 5}
 
 
-def test_a_newer_question_does_not_renew_an_older_yes(tmp_path):
-    guarded_skill(tmp_path, "old")
-    resolver = Resolver(tmp_path)
-    session = resolver.session(preload=["bank"])
-    first = session.call("pay", id="first")
-    guarded_skill(tmp_path, "new")
-    resolver.refresh()
-    second = session.call("pay", id="second")
-    assert session.call("pay", approved=True, id="first").needs_approval
-    assert session.call("pay", approved=True, code_digest=first.code_digest).needs_approval
-    assert session.call("pay", approved=True, code_digest=second.code_digest).text == "new"
+@pytest.fixture
+def shop(tmp_path):
+    return Shop(tmp_path)
 
 
-def test_a_script_that_is_edited_while_a_person_decides_does_not_run(tmp_path):
-    folder = write_skill(tmp_path, "a", files={"scripts/go.py": "print('old')"})
+@pytest.mark.parametrize("expose", ["native", "dispatch"])
+@pytest.mark.parametrize("still_asks", [True, False])
+@pytest.mark.parametrize("resumed", [None, "before the pause", "after the pause", "before, then saved again"])
+def test_a_yes_does_not_cover_code_that_was_edited_since_the_question(shop, expose, still_asks, resumed):
+    session = shop.session(expose=expose)
+    state = session.state()
+    assert session.call(*request(expose)).needs_approval
+    if resumed == "after the pause":
+        state = session.state()
+    shop.edit(approval=still_asks)
+    if resumed == "before, then saved again":
+        state = shop.resume(state).state()
+    if resumed:
+        session = shop.resume(state)
+    session.prepare([{"role": "user", "content": "Go on"}])
 
-    def approve(skill, tool, arguments):
-        (folder / "scripts/go.py").write_text("print('new')")
+    refused = session.call(*request(expose), approved=True)
+    assert refused.needs_approval and "has changed" in refused.text
+    assert shop.resume(session.state()).call(*request(expose), approved=True).text == "the new code"
+    assert session.call(*request(expose), approved=True).text == "the new code"
+
+
+def test_a_yes_without_a_question_is_for_the_code_as_it_is(shop):
+    session = shop.session()
+    assert session.call("refund", FIVE).needs_approval
+    assert session.call("refund", FIVE, approved=True).text == "old"
+    shop.edit()
+    assert session.call("refund", FIVE, approved=True).text == "the new code"
+
+
+def test_a_yes_outlasts_an_edit_of_the_text(shop):
+    session = shop.session()
+    session.call("refund", FIVE)
+    write_skill(shop.root, "shop", body="Refund with a smile.")
+    session = shop.resume(session.state())
+    session.prepare([{"role": "user", "content": "Go on"}])
+    assert session.call("refund", FIVE, approved=True).text == "old"
+
+
+@pytest.mark.parametrize(("second", "first_id", "second_id"), [(FIVE, "a", "b"), ({"amount": 6}, None, None)])
+def test_a_newer_question_does_not_renew_an_older_one(shop, second, first_id, second_id):
+    session = shop.session()
+    session.call("refund", FIVE, id=first_id)
+    shop.edit()
+    session.call("refund", second, id=second_id)
+    session = shop.resume(session.state())
+    assert session.call("refund", second, approved=True, id=second_id).text == "the new code"
+    assert session.call("refund", FIVE, approved=True, id=first_id).needs_approval
+
+
+@pytest.mark.parametrize(("arguments", "id"), [(FIVE, "chat/a"), ({"amount": 4}, "a"), ({"amount": 4}, None)])
+def test_changing_the_id_or_the_arguments_does_not_lose_the_question(shop, arguments, id):
+    session = shop.session()
+    session.call("refund", FIVE, id="a")
+    shop.edit()
+    assert session.call("refund", arguments, approved=True, id=id).needs_approval
+
+
+def test_unanswered_questions_neither_fill_the_state_nor_lapse(shop):
+    session = shop.session()
+    session.call("refund", {"amount": 987654321}, id="first")
+    assert "987654321" not in json.dumps(session.state())
+    shop.edit()
+    for amount in range(300):
+        session.call("refund", {"amount": amount}, id=str(amount))
+    assert len(session.state()["approvals"]["questions"]) < 110
+    assert session.call("refund", {"amount": 299}, approved=True, id="299").text == "the new code"
+    assert session.call("refund", {"amount": 987654321}, approved=True, id="first").needs_approval
+
+
+def test_the_digest_of_the_question_needs_no_state(shop):
+    state = shop.session().state()
+    old = shop.resume(state).call("refund", FIVE).code_digest
+    shop.edit()
+    refused = shop.session().call("refund", FIVE, approved=True, code_digest=old)
+    assert refused.needs_approval
+    assert shop.resume(state).call("refund", FIVE, True, code_digest=refused.code_digest).text == "the new code"
+
+
+@pytest.mark.parametrize("edited", ["scripts/run.py", "scripts/helper.py"])
+@pytest.mark.parametrize("when", ["while the callback waits", "after a check"])
+def test_a_yes_does_not_cover_a_script_that_was_edited_on_disk(shop, edited, when):
+    write_files(shop.root / "shop", {"scripts/run.py": "import helper", "scripts/helper.py": "print('old')"})
+    shop.resolver.refresh()
+    ran = []
+
+    def edit():
+        write_files(shop.root / "shop", {edited: "print('the new code')"})
+
+    def approve(*asked):
+        if when == "while the callback waits":
+            edit()
         return True
 
-    session = Resolver(tmp_path).session(preload=["a"], scripts=True, approve=approve)
-    result = session.call("run_skill_script", {"skill": "a", "script": "scripts/go.py"})
-    assert isinstance(result.exception, CodeChangedError)
+    session = shop.session(approve=approve, scripts=lambda *run: ran.append(run))
+    script = ("run_skill_script", {"skill": "shop", "script": "scripts/run.py"})
+    if when == "after a check":
+        assert asyncio.run(session.acheck(*script)) is None
+        edit()
+    assert "changed" in session.call(*script, approved=when == "after a check").text
+    assert not ran
+    assert not session.call(*script, approved=True).is_error and len(ran) == 1
