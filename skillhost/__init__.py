@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from skillhost.hooks.contributions import Observer as Observer
     from skillhost.hooks.contributions import Pin as Pin
     from skillhost.hooks.contributions import PinPolicy as PinPolicy
+    from skillhost.hooks.contributions import RenderContext as RenderContext
+    from skillhost.hooks.contributions import Renderer as Renderer
     from skillhost.hooks.contributions import Source as Source
     from skillhost.hooks.contributions import SourceOpener as SourceOpener
     from skillhost.hooks.contributions import ToolLoader as ToolLoader
@@ -64,7 +66,9 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "scripts.runner": "ScriptRunner",
     "config.editing": "edit_config",
-    "hooks.contributions": "Event Observer Pin PinPolicy Source SourceOpener ToolLoader Validator Verifier",
+    "hooks.contributions": (
+        "Event Observer Pin PinPolicy RenderContext Renderer Source SourceOpener ToolLoader Validator Verifier"
+    ),
     "session.catalog": "Catalog",
     "session.session": "Session",
     "diagnostics.diagnostic": "Diagnostic",

@@ -113,3 +113,5 @@ class Result:
     """The text is a skill's instructions, which must stay in context."""
     problems: tuple[str, ...] = ()
     """For a skill's instructions, the passages of `text` that quote why a tool failed to load."""
+    rendered: Mapping[str, str] = attrs.field(factory=dict, repr=False)
+    """For a load, what the host's renderers made of each skill's text. `Session.recall` takes it back."""

@@ -1,6 +1,13 @@
 """Our own plugins. They use the same hooks as anyone's, and config can block each by its name."""
 
-from skillhost.builtin import folders, packs, pin_all, spec
+from skillhost.builtin import folders, packs, pin_all, placeholders, spec
 from skillhost.builtin.python_tools import loader
 
-PLUGINS = {"folders": folders, "packs": packs, "spec": spec, "python-tools": loader, "pin-all": pin_all}
+PLUGINS = {
+    "folders": folders,
+    "packs": packs,
+    "spec": spec,
+    "python-tools": loader,
+    "pin-all": pin_all,
+    "placeholders": placeholders,
+}

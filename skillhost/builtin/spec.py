@@ -7,7 +7,7 @@ from skillhost._util.text import quoted
 from skillhost.diagnostics.diagnostic import Diagnostic, report
 from skillhost.hooks.contributions import Validator
 from skillhost.hooks.specs import HookContext, hookimpl
-from skillhost.skills import frontmatter, manifest
+from skillhost.skills import frontmatter, manifest, vendors
 from skillhost.skills.frontmatter.keys import SPECIFICATION_KEYS, KeyProblem
 from skillhost.skills.frontmatter.yaml_text import first_rich_syntax
 from skillhost.skills.skill import Skill
@@ -24,6 +24,7 @@ def is_valid_name(name: str) -> bool:
 @hookimpl
 def skillhost_validators(context: HookContext) -> Iterator[Validator]:
     yield Validator(name="spec", check=_for_skill_md(_name, _fields), advisory=True)
+    yield Validator(name="no-effect", check=vendors.without_effect, check_only=True)
     if context.strict:
         # Half of all public skills have other keys, so only strict mode speaks of them.
         yield Validator(name="spec-keys", check=_for_skill_md(_unknown_keys), advisory=True)

@@ -165,6 +165,14 @@ CODES: dict[str, Code] = {
         "A skill names a file above the folder that was given as its source.",
         "Name the plugin's or the repository's root as the source.",
     ),
+    "missing-requirement": Code(
+        "warning",
+        "A skill requires another that is absent, hidden or for the user alone.",
+        "Add the required skill, or take it out of the list.",
+    ),
+    "renderer-failed": Code(
+        "error", "A renderer raised an error, so the skill was not loaded.", "Tell the host's operator."
+    ),
     "no-effect": Code(
         "info",
         "A skill has a key, variable or command that another host acts on and skillhost does not.",

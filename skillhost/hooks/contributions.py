@@ -1,7 +1,7 @@
 """The records that plugins yield from hooks, and those that we hand back to them."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import attrs
 
@@ -90,6 +90,28 @@ class ToolLoader(Contribution):
     """Called after a refresh, and when a view or resolver closes, to free what skills that are gone have left."""
     close: Callable[[], object] | None = None
     """Called when the resolver closes."""
+
+
+class RenderContext(NamedTuple):
+    """What a renderer may know of the load."""
+
+    skill: Skill
+    deps: Any
+    """The session's."""
+    arguments: str | None
+    """As the user or the model gave them, if they did. They are someone's text, so never evaluate them."""
+    variables: Mapping[str, str]
+    """The values of `CLAUDE_SKILL_DIR` and the other vendors' variables."""
+
+
+@attrs.frozen(kw_only=True)
+class Renderer(Contribution):
+    """Turns a skill's text into what is pinned. Each gets what the one before it returned."""
+
+    render: Callable[[str, RenderContext], str] = attrs.field(validator=_CALLABLE)
+    """Runs once for a load, and also for a skill that is not trusted. If it raises, the load fails."""
+    repeatable: bool = False
+    """It is quick and always gives the same text for the same input, so it is run again in place of storing that."""
 
 
 @attrs.frozen(kw_only=True)

@@ -11,6 +11,7 @@ from skillhost.hooks.contributions import (
     Contribution,
     Observer,
     PinPolicy,
+    Renderer,
     Source,
     SourceOpener,
     ToolLoader,
@@ -66,6 +67,12 @@ def skillhost_tool_loaders(context: HookContext) -> Iterable[ToolLoader]:
 
 
 @hookspec
+def skillhost_renderers(context: HookContext) -> Iterable[Renderer]:
+    """Steps that turn a skill's text into what is pinned, such as expanding a template."""
+    raise NotImplementedError
+
+
+@hookspec
 def skillhost_pin_policies(context: HookContext) -> Iterable[PinPolicy]:
     """Named policies for what survives compaction. Installing one offers it; the host picks it."""
     raise NotImplementedError
@@ -82,6 +89,7 @@ YIELDS: dict[str, tuple[type[Contribution], ...]] = {
     "skillhost_validators": (Validator,),
     "skillhost_verifiers": (Verifier,),
     "skillhost_tool_loaders": (ToolLoader,),
+    "skillhost_renderers": (Renderer,),
     "skillhost_pin_policies": (PinPolicy,),
     "skillhost_observers": (Observer,),
 }

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 
 from skillhost._util.text import name_key, quoted, suggestion
 from skillhost.diagnostics.diagnostic import Diagnostic, report
+from skillhost.errors import SkillError
 from skillhost.library.precedence import shadow_notice
 from skillhost.library.visible import VisibleSkills
-from skillhost.skills import manifest
+from skillhost.skills import manifest, vendors
 from skillhost.skills.discovery import nested_skills
 from skillhost.skills.entries import MANIFESTS, FolderEntry
 from skillhost.skills.skill import Skill
@@ -31,7 +32,32 @@ def diagnostics(visible: VisibleSkills) -> list[Diagnostic]:
     for skill in visible.enabled:
         if not skill.origin.vouched_for and (withheld := visible.gate_of(skill).withheld(skill)):
             found.append(withheld)
+    return found + visible.derived("missing requirements", lambda: _missing_requirements(visible)) + _cut_off(visible)
+
+
+def _missing_requirements(visible: VisibleSkills) -> list[Diagnostic]:
+    found = []
+    for skill in visible.enabled:
+        # Reading every skill's requirements would take a second in a large library.
+        if "skills" in repr((skill.frontmatter.get("metadata"), skill.frontmatter.get("requires"))):
+            for name in visible.requirements(skill).missing:
+                message = f"{quoted(skill.name)} requires {quoted(name)}, which is no skill that the model may load."
+                found.append(report("missing-requirement", message, path=skill.location, skill=skill.name))
     return found
+
+
+def _cut_off(visible: VisibleSkills) -> list[Diagnostic]:
+    """It takes reading each body, so it is done for the skills in use, and for a source that is part of a plugin."""
+    from skillhost.library.reading import outside_collection
+    from skillhost.skills.written_paths import plugin_above
+
+    collections = {skill.entry.collection for skill in visible.enabled}
+    in_plugin = {each for each in collections if each and not each.is_plugin and plugin_above(each.folder)}
+    in_use = {key.location for level in visible.levels for key in level.library.gate.activated_keys()}
+    skills = [
+        skill for skill in visible.enabled if skill.entry.collection in in_plugin or skill.entry.location in in_use
+    ]
+    return list(filter(None, map(outside_collection, skills)))
 
 
 def _recorded(visible: VisibleSkills) -> list[Diagnostic]:
@@ -47,7 +73,7 @@ def _through_filter(visible: VisibleSkills, problems: list[Diagnostic]) -> Itera
     """A problem may be about a skill that is refused or is no skill at all, so names and paths have to tell."""
     names = visible.filter.names
     named_skills = [skill for skills in visible.filter_matches.values() for skill in skills]
-    named_skills += [skill for skill in _refused(visible) if name_key(skill.qualified_name) in names]
+    named_skills += [skill for skill in _refused(visible) if not names.isdisjoint(_qualified_keys(skill))]
     places: dict[str, list[str]] = {}
     for skill in named_skills:
         places.setdefault(skill.name, []).append(skill.entry.location)
@@ -62,6 +88,11 @@ def _through_filter(visible: VisibleSkills, problems: list[Diagnostic]) -> Itera
     for problem in problems:
         if problem.skill is None or visible.filter.lets_through(is_named(problem, problem.skill)):
             yield problem
+
+
+def _qualified_keys(skill: Skill) -> tuple[str, str]:
+    qualified = name_key(skill.qualified_name)
+    return qualified, qualified.removesuffix(name_key(skill.name)) + "*"
 
 
 def _refused(visible: VisibleSkills) -> Iterator[Skill]:
@@ -115,10 +146,11 @@ def explain(visible: VisibleSkills, unfiltered: VisibleSkills, name: str, setup:
     key = name_key(name)
     named = unfiltered.matching(key, unfiltered.rivals, to_hide=True)
     if unfiltered.has_name(key):
-        named = named[:1] if not visible.holder(key) else visible.with_name(key)[:1]
+        named = visible.enabled_with_name(key) or visible.with_name(key)[:1] or named[:1]
     lines = Explanation(line for skill in named for line in _status_lines(visible, skill))
     for problem in _problems_of(unfiltered, [name, *(skill.name for skill in named)]):
         lines.append(f"Refused: {problem}" if problem.severity == "error" else str(problem))
+    lines += [line for skill in named for line in _limits(skill) if line not in lines]
     if not lines:
         lines += map(str, _nested(unfiltered, key))
     if not lines:
@@ -132,19 +164,28 @@ def explain(visible: VisibleSkills, unfiltered: VisibleSkills, name: str, setup:
 def _status_lines(visible: VisibleSkills, skill: Skill) -> Iterator[str]:
     key = name_key(skill.name)
     place = f"{skill.location} ({skill.source})"
-    holder = visible.holder(key)
     if not any(rival.entry is skill.entry for rival in visible.rivals(key)):
         yield f"{skill.name} is filtered out by include or exclude: {place}"
     elif disabled_as := visible.disabled_by(skill.entry):
         yield f"{skill.name} is disabled in {visible.disabled[disabled_as]}: {place}"
-    elif holder and holder.entry is not skill.entry:
+    elif not any(other.entry is skill.entry and other.status == "enabled" for other in visible.with_name(key)):
         yield f"{skill.name} is shadowed: {place}"
     else:
         yield f"{skill.name} is enabled: {place}"
     if not skill.model_invocable:
-        yield "The model does not see it (disable-model-invocation); only the user can invoke it."
+        yield "The model does not see it (disable-model-invocation or agents/openai.yaml); only a user invokes it."
     if not skill.user_invocable:
         yield "The user cannot invoke it (user-invocable: false); only the model can load it."
+
+
+def _limits(skill: Skill) -> list[str]:
+    """What the skill asks for and does not get here."""
+    from skillhost.library.reading import outside_collection
+
+    try:
+        return [str(note) for note in (*vendors.without_effect(skill), outside_collection(skill)) if note]
+    except SkillError:
+        return []  # its diagnostics say why it cannot be read
 
 
 def _problems_of(visible: VisibleSkills, names: Iterable[str]) -> list[Diagnostic]:

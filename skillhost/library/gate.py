@@ -131,6 +131,9 @@ class Gate:
         yield
         _refuse(self.validation.current_findings(skill, with_shared=True))
 
+    def activated_keys(self) -> list[SkillKey]:
+        return list(self._activations)
+
     def last_good(self, key: SkillKey) -> Skill | None:
         """The skill as it was last activated, with its text in memory."""
         activation = self._activations.get(key)

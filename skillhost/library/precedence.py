@@ -32,7 +32,7 @@ def precedence(skill: Skill) -> _Precedence:
 
 def listing_order(skill: Skill) -> tuple[int, str]:
     """From the highest precedence down, and by name within a source."""
-    return -skill.origin.rank, skill.name
+    return -skill.origin.rank, skill.lookup_name
 
 
 def holder_of_name(rivals: list[Skill], is_disabled: Callable[[Skill], bool]) -> Skill:
@@ -48,14 +48,32 @@ def holder_of_name(rivals: list[Skill], is_disabled: Callable[[Skill], bool]) ->
     return attrs.evolve(first, status="disabled")
 
 
-def others_of_name(holder: Skill, rivals: list[Skill], is_disabled: Callable[[Skill], bool]) -> list[Skill]:
-    """The rivals that do not hold the name, each with a qualified name of its own. Identical copies are folded away."""
+def with_statuses(rivals: list[Skill], is_disabled: Callable[[Skill], bool]) -> list[Skill]:
+    """The holder of the name, and then the others under qualified names. Identical copies are folded away.
+
+    Skills of different plugins do not compete: the first of each plugin is enabled, and goes by its qualified name.
+    """
+    holder = holder_of_name(rivals, is_disabled)
+    skills = distinct([holder, *(skill for skill in rivals if skill.entry is not holder.entry)])
+    first_of_plugin: dict[str, Skill] = {}
+    for skill in skills:
+        if skill.entry.namespace and not is_disabled(skill):
+            first_of_plugin.setdefault(skill.entry.namespace, skill)
+    peers = list(first_of_plugin.values()) if len(first_of_plugin) > 1 and holder.status == "enabled" else []
     aliases = qualified_names(rivals)
-    others = distinct([holder, *(skill for skill in rivals if skill.entry is not holder.entry)])[1:]
-    return [
-        attrs.evolve(skill, status="disabled" if is_disabled(skill) else "shadowed", alias=aliases[skill])
-        for skill in others
-    ]
+
+    def placed(skill: Skill) -> Skill:
+        if skill in peers:
+            return attrs.evolve(skill, alias=aliases[skill])
+        if skill is holder:
+            return skill
+        return attrs.evolve(skill, status="disabled" if is_disabled(skill) else "shadowed", alias=aliases[skill])
+
+    return list(map(placed, skills))
+
+
+def are_from_several_plugins(rivals: list[Skill]) -> bool:
+    return len({skill.entry.namespace for skill in rivals} - {None}) > 1
 
 
 def qualified_names(rivals: list[Skill]) -> dict[Skill, str]:
@@ -112,6 +130,5 @@ def clashes(skills: Iterable[Skill]) -> Iterator[Diagnostic]:
     for skill in sorted(skills, key=precedence):
         by_name.setdefault(name_key(skill.name), []).append(skill)
     for rivals in by_name.values():
-        holder = rivals[0]
-        for loser in others_of_name(holder, rivals, lambda skill: False) if len(rivals) > 1 else ():
-            yield shadow_notice(loser, holder)
+        holder, *others = with_statuses(rivals, lambda skill: False) if len(rivals) > 1 else rivals
+        yield from (shadow_notice(other, holder) for other in others if other.status == "shadowed")

@@ -7,18 +7,21 @@ link, a file that lies in another skill is given only if the asker may load that
 import os
 import posixpath
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
+import attrs
+
+from skillhost._util import limits
 from skillhost._util.text import quoted
-from skillhost.errors import ResourceError
+from skillhost.diagnostics.diagnostic import Diagnostic, report
+from skillhost.errors import ResourceError, SkillError
 from skillhost.library.visible import VisibleSkills
 from skillhost.skills import shared_files, written_paths
 from skillhost.skills.entries import MANIFESTS, FolderEntry
 from skillhost.skills.paths import location_of, parent_location, plain_path
 from skillhost.skills.skill import Skill
 from skillhost.skills.written_paths import Bases, goes_up
-
-_LONGEST_PATH = 4096
 
 
 class Target(NamedTuple):
@@ -40,10 +43,14 @@ class Reader:
 
     def resolve(self, skill: Skill, written: str, shown_folder: str | None = None) -> Target:
         """`shown_folder` is where the model was told that the skill lies. Raises `ResourceError`."""
-        written = _from_folder(written[:_LONGEST_PATH], [shown_folder, skill.entry.folder])
-        candidates = list(dict.fromkeys(written_paths.meanings(written, Bases.of(skill.entry))))
-        if target := next(filter(None, (self._direct(skill, path) for path in candidates)), None):
-            return target
+        written = _from_folder(written[: limits.PATH_CHARS], [shown_folder, skill.entry.folder])
+        meanings = written_paths.meanings(written, Bases.of(skill.entry))
+        candidates = list(dict.fromkeys(_shortest(skill.entry.folder, path) for path in meanings))
+        # No author writes "references/../x", so such a path is taken only if the skill does name it.
+        is_roundabout = ".." in written.replace("\\", "/").split("/") and not written_paths.is_anchored(written)
+        for path in () if is_roundabout else candidates:
+            if target := self._direct(skill, path):
+                return target
         if target := self._named(skill, written, candidates) or self._in_named_skill(skill, written, candidates):
             return target
         raise _not_found(skill, written, candidates)
@@ -53,16 +60,12 @@ class Reader:
 
     def _direct(self, skill: Skill, path: str) -> Target | None:
         """One of the skill's own files or folders, or another skill."""
-        if (
-            path.lower() in MANIFESTS
-            and path.lower() in (skill.entry.manifest.lower(), "skill.md")
-            and not skill.packaged
-        ):
+        if path.lower() == "skill.md":
             return Target(skill)
         if posixpath.basename(path).lower() in MANIFESTS and (other := self._skill_defined_by(skill, path)):
             return Target(other)
         if plain_path(path) is None:
-            return None
+            return _moved_inside(skill, path)
         try:
             found = skill.find(path)
         except ResourceError:
@@ -84,7 +87,7 @@ class Reader:
         entry = skill.entry
         if not isinstance(entry, FolderEntry):
             return None
-        wanted = {_shortest(entry.folder, path) for path in candidates}
+        wanted = set(candidates)
         spellings = set(written_paths.meanings(written, Bases("")))
         as_written: dict[str, None] = {}
         reached: dict[str, None] = {}
@@ -130,6 +133,15 @@ class Reader:
         return location in self._visible.levels[0].library.sources.locations
 
 
+def _moved_inside(skill: Skill, path: str) -> Target | None:
+    """A copy that `standalone_contents` made has its shared files within it. They still answer to their old paths."""
+    ending = "/" + path.rpartition("../")[-1]
+    moved = [
+        file for file in skill.files() if file.startswith(shared_files.SHARED_FOLDER + "/") and file.endswith(ending)
+    ]
+    return Target(skill, min(moved, key=len)) if moved and goes_up(path) and not skill.shared_files() else None
+
+
 def _ancestors(location: str) -> Iterator[str]:
     while (parent := parent_location(location)) not in (location, ""):
         yield parent
@@ -149,17 +161,52 @@ def _from_folder(written: str, folders: Iterable[str | None]) -> str:
     return written
 
 
-def _shortest(folder: str, path: str) -> str:
-    return written_paths.relative_to(folder, os.path.join(folder, path))
+def _shortest(folder: str | None, path: str) -> str:
+    return written_paths.relative_to(folder, os.path.join(folder, path)) if folder and goes_up(path) else path
 
 
 def _not_found(skill: Skill, written: str, candidates: list[str]) -> ResourceError:
-    """It says the same whether or not something is there."""
-    if candidates and plain_path(candidates[0]) is not None:
+    """It says the same of a file that is absent as of one that is hidden."""
+    if candidates and plain_path(written) is not None:
         try:
             skill.find(candidates[0])
         except ResourceError as error:
             return error
-    return skill.no_file(
-        f"{quoted(written)} is outside the skill {quoted(skill.name)}, and is no shared file that it names and may read."
-    )
+    message = f"{quoted(written)} is outside the skill, and is no shared file that it names and may read."
+    if written in _named_above_collection(skill):
+        message += " It lies above the folder that the host gave as the source, which could be the plugin's root."
+    return skill.no_file(message)
+
+
+def outside_collection(skill: Skill) -> Diagnostic | None:
+    """A diagnostic if the skill could read more of what it names, were a folder further up its source."""
+    above = _named_above_collection(skill)
+    if not above:
+        return None
+    written = min(above)
+    root = os.path.commonpath([skill.entry.folder or "", *above.values()])
+    message = f"It names {quoted(written)}, which lies above its source's folder, so the model cannot read it."
+    problem = report("outside-collection", message, path=skill.location, skill=skill.name)
+    return attrs.evolve(problem, remedy=f"Name the plugin's or repository's root, {root}, as the source.")
+
+
+def _named_above_collection(skill: Skill) -> dict[str, str]:
+    """The existing files there that the body names, by how it writes them. A tenant is not told what exists."""
+    folder = skill.entry.folder
+    collection = skill.entry.collection
+    if not (folder and collection) or collection.is_plugin or skill.scope == "private" or skill.remote:
+        return {}
+    try:
+        anchored = filter(written_paths.is_anchored, shared_files.written_in(skill.body))
+    except SkillError:
+        return {}
+    bases = Bases.of(skill.entry)
+    root = os.path.normpath(os.path.join(folder, bases.plugin_root))
+    found = {}
+    for written in anchored:
+        for path in written_paths.meanings(written, bases):
+            full = Path(os.path.normpath(os.path.join(folder, path)))
+            is_near = full.is_relative_to(root) or full.is_relative_to(os.path.dirname(collection.folder))
+            if is_near and not full.is_relative_to(collection.folder) and os.path.isfile(full):
+                found[written] = str(full)
+    return found

@@ -9,7 +9,7 @@ from typing import Any
 from skillhost._util.text import name_key, quoted
 from skillhost.diagnostics.diagnostic import Diagnostic, report
 from skillhost.library import freshness
-from skillhost.library.precedence import distinct, precedence
+from skillhost.library.precedence import are_from_several_plugins, distinct, precedence
 from skillhost.library.scan import ScannedSkill, SourceScan
 from skillhost.library.validation import Validation
 from skillhost.skills import manifest
@@ -73,6 +73,9 @@ class Snapshot:
             return self._shared_names[key]
         return [self.first_by_key[key]] if key in self.first_by_key else []
 
+    def keys_in_several_plugins(self) -> list[str]:
+        return [key for key, rivals in self._shared_names.items() if are_from_several_plugins(rivals)]
+
     def is_contested(self, key: str) -> bool:
         """Whether skills that differ have this name."""
         return key in self._shared_names and len(distinct(self._shared_names[key])) > 1
@@ -94,6 +97,14 @@ class Snapshot:
         index: dict[str, list[Skill]] = {}
         for skill in self._skills():
             index.setdefault(name_key(skill.entry.folder_name), []).append(skill)
+        return index
+
+    @cached_property
+    def by_prefix(self) -> dict[str, list[Skill]]:
+        """From the prefix of a qualified name, such as a plugin's name, to the skills that have it."""
+        index: dict[str, list[Skill]] = {}
+        for skill in self._skills():
+            index.setdefault(name_key(skill.qualified_name.removesuffix(f":{skill.name}")), []).append(skill)
         return index
 
     @cached_property

@@ -31,6 +31,13 @@ class Level(NamedTuple):
     snapshot: Snapshot
 
 
+class RequiredSkills(NamedTuple):
+    """The skills that one requires."""
+
+    found: list[Skill]
+    missing: list[str]
+
+
 class VisibleSkills:
     """The parent's skills through a filter, together with a library's own, less the disabled.
 
@@ -89,25 +96,41 @@ class VisibleSkills:
 
     def holder(self, key: str) -> Skill | None:
         """The skill that a plain name stands for. It may be disabled."""
+        return next(iter(self._first_with_name(key)), None)
+
+    def enabled_with_name(self, key: str) -> list[Skill]:
+        """The holder, unless it is disabled, and the skills of other plugins that are offered beside it."""
+        return [skill for skill in self._first_with_name(key) if skill.status == "enabled"]
+
+    def _first_with_name(self, key: str) -> list[Skill]:
+        """As `with_name`, but without the shadowed where telling them from copies would read files for nothing."""
         rivals = self.rivals(key)
-        if not rivals:
-            return None
-        if not self._is_disabled(rivals[0]):
-            return rivals[0]
-        return self.derived(("holder", key), lambda: precedence.holder_of_name(rivals, self._is_disabled))
+        if rivals and (self._is_disabled(rivals[0]) or precedence.are_from_several_plugins(rivals)):
+            return self.with_name(key)
+        return rivals[:1]
 
     def with_name(self, key: str) -> list[Skill]:
         """The holder of a name and then the others that have it, each with its status."""
-        holder = self.holder(key)
-        if holder is None:
-            return []
         rivals = self.rivals(key)
-        if len(rivals) == 1:
-            return [holder]
+        if not rivals or (len(rivals) == 1 and not self._is_disabled(rivals[0])):
+            return rivals
+        if self.parent and rivals == self.parent.rivals(key):
+            return self.parent.with_name(key)
         for rival in precedence.possible_copies(rivals):
             self._level_of(rival).snapshot.watch(rival)
-        others = self.derived(("others", key), lambda: precedence.others_of_name(holder, rivals, self._is_disabled))
-        return [holder, *others]
+        return self.derived(("with name", key), lambda: precedence.with_statuses(rivals, self._is_disabled))
+
+    def requirements(self, skill: Skill) -> RequiredSkills:
+        """What a skill requires directly. Its own plugin's skill goes first, and a user-only one never counts."""
+        required = RequiredSkills([], [])
+        namespace = skill.entry.namespace
+        for name in skill.requires.skills:
+            found = (self.find(f"{namespace}:{name}") if namespace else None) or self.find(name)
+            if found and found.model_invocable:
+                required.found.append(found)
+            elif name != skill.name:
+                required.missing.append(name)
+        return required
 
     def skill_at(self, location: str) -> Skill | None:
         """The skill that lies there, unless it is filtered out, disabled or refused."""
@@ -137,38 +160,41 @@ class VisibleSkills:
     def enabled(self) -> list[Skill]:
         """In `listing_order`."""
         if self.parent:
-            return self._adjusted(self.parent.enabled, self.parent.holder, lambda skill: True)
+            return self._adjusted(self.parent.enabled, self.parent.enabled_with_name, lambda skill: True)
         assert self.own
         snapshot = self.own.snapshot
-        return self._adjusted(snapshot.in_listing_order, snapshot.first_by_key.get, lambda skill: True)
+        return self._adjusted(snapshot.in_listing_order, lambda key: snapshot.rivals(key)[:1], lambda skill: True)
 
     @cached_property
     def offered(self) -> list[Skill]:
         """The enabled skills that a model may choose."""
         if self.parent:
-            return self._adjusted(self.parent.offered, self.parent.holder, lambda skill: skill.model_invocable)
+            return self._adjusted(
+                self.parent.offered, self.parent.enabled_with_name, lambda skill: skill.model_invocable
+            )
         return [skill for skill in self.enabled if skill.model_invocable]
 
     def _adjusted(
-        self, inherited: list[Skill], earlier_holder: Callable[[str], Skill | None], among: Callable[[Skill], bool]
+        self, inherited: list[Skill], earlier_with_name: Callable[[str], list[Skill]], among: Callable[[Skill], bool]
     ) -> list[Skill]:
         """A list that was made without this level, in which only the names that it affects are looked at again."""
         skills = list(inherited) if self.filter.include is None else []
         order = precedence.listing_order
         for key in self._affected_keys():
-            if earlier := earlier_holder(key):
+            for earlier in earlier_with_name(key):
                 index = bisect.bisect_left(skills, order(earlier), key=order)
                 if skills[index : index + 1] == [earlier]:
                     del skills[index]
-            holder = self.holder(key)
-            if holder and holder.status == "enabled" and among(holder):
-                bisect.insort(skills, holder, key=order)
+            for skill in filter(among, self.enabled_with_name(key)):
+                bisect.insort(skills, skill, key=order)
         return skills
 
     def _affected_keys(self) -> set[str]:
         matches = [*self.filter_matches.values(), *self.disabled_matches.values()]
         keys = {name_key(skill.name) for skills in matches for skill in skills}
-        return keys.union(self.own.snapshot.first_by_key) if self.own and self.parent else keys
+        if self.own:
+            keys.update(self.own.snapshot.first_by_key if self.parent else self.own.snapshot.keys_in_several_plugins())
+        return keys
 
     def everything(self) -> list[Skill]:
         """The enabled, the disabled and the shadowed."""
@@ -178,20 +204,25 @@ class VisibleSkills:
     def packaged(self) -> list[Skill]:
         """The enabled skills that a skill.json defines."""
         found = (skill for level in self.levels for skill in level.snapshot.packaged)
-        return sorted(filter(self._holds_its_name, found), key=precedence.listing_order)
+        return sorted(filter(None, map(self.as_enabled, found)), key=precedence.listing_order)
 
     def search(self, query: str, limit: int, among: Callable[[Skill], bool] = lambda skill: True) -> list[Skill]:
         """The skills that fit a request, best first. One whose name is the request comes before all."""
         limit = max(limit, 0)
         indexes = [(level.library.index, level.snapshot.scans) for level in self.levels]
-        ranked = search(indexes, query, lambda skill: self._holds_its_name(skill) and among(skill), limit)
+        found = search(indexes, query, lambda skill: bool(self.as_enabled(skill)) and among(skill), limit)
+        ranked = list(filter(None, map(self.as_enabled, found)))
         named = self.find(query.strip()) or self.find("-".join(query[:_LONGEST_NAME_QUERY].lower().split()))
         if named and among(named):
             ranked = list(dict.fromkeys([named, *ranked]))
         return ranked[:limit]
 
-    def _holds_its_name(self, skill: Skill) -> bool:
-        return self.holder(name_key(skill.name)) is skill
+    def as_enabled(self, scanned: Skill) -> Skill | None:
+        """A snapshot's skill as it is offered here, perhaps under a qualified name. None if it is not enabled."""
+        for skill in self.enabled_with_name(name_key(scanned.name)):
+            if skill.entry is scanned.entry and skill.origin is scanned.origin:
+                return skill
+        return None
 
     # Using a skill: each of these goes through the gate of the library that has it
 
@@ -254,12 +285,17 @@ class VisibleSkills:
         return [rival for skill in matches for rival in rivals(name_key(skill.name))]  # a folder stands for its name
 
     def matching(self, name: str, rivals: Callable[[str], list[Skill]], *, to_hide: bool) -> list[Skill]:
-        """The skills with this name, or else with this qualified name, or else in a folder of this name.
+        """The skills with this name, or else with this qualified name or prefix, or else in such a folder.
 
         In doubt, a name that hides skills stands for more of them, and one that admits skills for fewer.
         """
         if self.has_name(name, count_refused=not to_hide):
             return rivals(name)
+        if name.endswith(":*"):
+            prefixed = (
+                skill for level in self.levels for skill in level.snapshot.by_prefix.get(name.removesuffix(":*"), ())
+            )
+            return [skill for skill in prefixed if skill in rivals(name_key(skill.name))]
         for key in _possible_names(name):
             qualified = precedence.qualified_names(rivals(key))
             named = [

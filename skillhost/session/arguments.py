@@ -1,9 +1,10 @@
 """Reading the arguments of a model's call."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from skillhost._util.text import quoted
 from skillhost.errors import InvalidArgumentsError
 
 Arguments = Mapping[str, Any] | str | None
@@ -21,6 +22,18 @@ def parse_arguments(arguments: Any) -> dict[str, Any]:
     if arguments is None or isinstance(arguments, Mapping):
         return dict(arguments or {})
     raise InvalidArgumentsError("The arguments must be a JSON object.")
+
+
+def refuse_unknown(arguments: Mapping[str, Any], parameters: Sequence[Sequence[str]]) -> None:
+    """Each of `parameters` has the names that one goes by. A value is never dropped without a word."""
+    given = {key: value for key, value in arguments.items() if value is not None and value != ""}
+    if unknown := given.keys() - {name for names in parameters for name in names}:
+        listed = ", ".join(quoted(str(key)) for key in sorted(unknown, key=str)[:5])
+        raise InvalidArgumentsError(f"Invalid arguments. This tool has no parameter {listed}.")
+    for names in parameters:
+        used = [name for name in names if name in given]
+        if any(given[name] != given[used[0]] for name in used):
+            raise InvalidArgumentsError(f"Invalid arguments. {' and '.join(used)} mean the same, so give only one.")
 
 
 def text_argument(arguments: Mapping[str, Any], name: str, *other_names: str, required: bool = True) -> str:

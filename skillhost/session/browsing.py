@@ -1,74 +1,116 @@
 """The model's tools for finding, loading and reading skills."""
 
+import json
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from skillhost.errors import InvalidArgumentsError
+from skillhost._util import limits
+from skillhost.errors import InvalidArgumentsError, SkillError
 from skillhost.session import catalog, resources, wording
-from skillhost.session.arguments import text_argument
+from skillhost.session.arguments import refuse_unknown, text_argument
 from skillhost.session.events import EventEmitter
 from skillhost.session.loaded_skills import LoadedSkills
-from skillhost.session.model_tools import Style
+from skillhost.session.settings import SessionSettings
+from skillhost.skills.frontmatter import split_tools
 from skillhost.skills.skill import Skill
 from skillhost.tools import Result
+
+if TYPE_CHECKING:
+    from skillhost.library.reading import Target
 
 _SKILLS_PER_PAGE = 50
 _SEARCH_RESULTS = 5
 _OLD_ARGUMENTS = "\nAny arguments filled in there were for the request that gave them. Do not reuse them for another."
+_SKILL_PARAMETERS = ("name", "skill", "skill_name")
+_PATH_PARAMETERS = ("path", "resource", "reference", "file")
+_ARGUMENTS_PARAMETERS = ("arguments", "args")
 
 
 class Requested(NamedTuple):
     """What a call of the load or read tool asks for."""
 
     skill: Skill
-    path: str
-    """One of the skill's files. Empty for the skill's text, also when the call names SKILL.md."""
+    arguments: str | None = None
+    """For a load."""
+    file: "Target | None" = None
+    """None for a load, also where the call gives the path of a SKILL.md."""
+    page: int = 1
 
 
 class Browser:
     """Answers the model tools that run none of a skill's tools. Its methods read files, and so may block."""
 
-    def __init__(self, loaded: LoadedSkills, style: Style, events: EventEmitter) -> None:
+    def __init__(self, loaded: LoadedSkills, settings: SessionSettings, events: EventEmitter) -> None:
         self._loaded = loaded
-        self._style = style
+        self._settings = settings
+        self._style = settings.style
         self._events = events
 
     def skill_named(self, name: str) -> Skill:
         """Raises `UnknownSkillError` unless the model may load it."""
-        return self._loaded.visible.get(name, self._loaded.model_may_load)
+        return self._loaded.visible.get(name[: limits.PATH_CHARS], self._loaded.model_may_load)
+
+    def skill_of(self, arguments: Mapping[str, Any]) -> Skill:
+        return self.skill_named(text_argument(arguments, *_SKILL_PARAMETERS))
 
     def requested(self, arguments: Mapping[str, Any], *, path_required: bool = False) -> Requested:
-        skill = self.skill_named(text_argument(arguments, "name", "skill", "skill_name"))
-        path = text_argument(arguments, "path", "resource", "reference", "file", required=path_required)
-        return Requested(skill, "" if path.lower() in ("skill.md", "./skill.md") else path)
+        refuse_unknown(arguments, [_SKILL_PARAMETERS, _PATH_PARAMETERS, _ARGUMENTS_PARAMETERS])
+        skill = self.skill_of(arguments)
+        given = next((arguments[key] for key in _ARGUMENTS_PARAMETERS if arguments.get(key) not in (None, "")), None)
+        written = text_argument(arguments, *_PATH_PARAMETERS, required=path_required)
+        if not written:
+            return Requested(skill, _as_typed(skill, given))
+        path, page = resources.split_page(written)
+        try:
+            target = resources.resolve(self._loaded, self._settings, skill, path)
+        except SkillError:
+            self._events.emit("read", skill=skill.lookup_name, resource=written, is_error=True)
+            raise
+        if not target.path:
+            return Requested(target.skill, _as_typed(target.skill, given))
+        if _as_typed(skill, given):
+            raise InvalidArgumentsError("Invalid arguments. Reading a file takes no arguments; only a load does.")
+        return Requested(target.skill, file=target, page=page)
 
-    def load(self, skill: Skill, sent_in_reply: set[str]) -> Result:
+    def load(self, skill: Skill, arguments: str | None, sent_in_reply: set[str]) -> Result:
         """`sent_in_reply` has the ids of the texts that other calls of the same reply have brought, and gains ours."""
-        loaded = self._loaded.load(skill)
-        content = loaded.presentation.content
+        loaded = self._loaded.load(skill, arguments)
+        texts = []
+        problems: list[str] = []
+        rendered = {}
+        for each in [loaded, *self._loaded.required_by(loaded)]:
+            content = each.presentation.content
+            id_in_context = self._loaded.envelope_in_context(each.name)
+            if id_in_context not in each.envelope_ids and content.id not in sent_in_reply:
+                sent_in_reply.add(content.id)
+                texts.append(content.text)
+                problems += wording.problems(each.activated)
+            if each.rendering.text is not None:
+                rendered[each.name] = each.rendering.text
+        if texts:
+            return Result(text="\n".join(texts), pinned=True, problems=tuple(problems), rendered=rendered)
         id_in_context = self._loaded.envelope_in_context(loaded.name)
-        if id_in_context in loaded.envelope_ids or content.id in sent_in_reply:
-            has_arguments = id_in_context not in (None, content.id)
-            return Result(text=wording.already_loaded(loaded.name).text + (_OLD_ARGUMENTS if has_arguments else ""))
-        sent_in_reply.add(content.id)
-        return Result(text=content.text, pinned=True, problems=wording.problems(loaded.activated))
+        filled_in = id_in_context not in (None, loaded.presentation.content.id) or loaded.rendering.arguments
+        warning = _OLD_ARGUMENTS if filled_in and arguments is None else ""
+        return Result(text=wording.already_loaded(loaded.name).text + warning, rendered=rendered)
 
-    def read(self, skill: Skill, path: str) -> Result:
-        name = skill.lookup_name
+    def read(self, file: "Target", page: int) -> Result:
+        name = self._loaded.name_of(file.skill)
         failed = True
         try:
-            with self._loaded.visible.validated(skill):
-                result = resources.read(skill, name, path, self._style)
+            with self._loaded.visible.validated(file.skill):
+                result = resources.read(file, page, name, self._style)
             failed = False
         finally:
-            self._events.emit("read", skill=name, resource=path, is_error=failed)
+            self._events.emit("read", skill=name, resource=file.path, is_error=failed)
         self._loaded.mark_used(name)
         return result
 
     def list_page(self, arguments: Mapping[str, Any]) -> Result:
+        refuse_unknown(arguments, [["page"]])
         visible = self._loaded.visible
-        skills = visible.derived("by name", lambda: sorted(visible.offered, key=lambda skill: skill.name))
+        skills = visible.derived("by name", lambda: sorted(visible.offered, key=lambda skill: skill.lookup_name))
         pages = max(1, math.ceil(len(skills) / _SKILLS_PER_PAGE))
         given = str(arguments.get("page") or 1).removesuffix(".0")
         page = int(given) if given.isdecimal() and len(given) < 9 else 0
@@ -80,9 +122,42 @@ class Browser:
         return Result(text="\n".join(lines) or "There are no skills.")
 
     def search(self, arguments: Mapping[str, Any]) -> Result:
+        refuse_unknown(arguments, [["query"]])
         query = text_argument(arguments, "query")
         found = self._loaded.visible.search(query, _SEARCH_RESULTS, lambda skill: skill.model_invocable)
         if not found:
             return Result(text="No skill matches. Try other words.")
         heading = f"Best first; load one with {self._style.tool('load')}:"
         return Result(text="\n".join([heading, *map(catalog.line, found)]))
+
+
+def _as_typed(skill: Skill, given: Any) -> str | None:
+    """A load's arguments as a user would have typed them. Models also send a list or an object, or its JSON text."""
+    if isinstance(given, str) and len(given) > limits.PAGE_CHARS:
+        raise InvalidArgumentsError(f"Invalid arguments. arguments may have up to {limits.PAGE_CHARS:,} characters.")
+    declared = split_tools(skill.frontmatter.get("arguments"))
+    if isinstance(given, str) and given.startswith(("[", "{")):
+        try:
+            decoded = json.loads(given)
+        except (ValueError, RecursionError):
+            return given
+        is_word_list = isinstance(decoded, list) and all(isinstance(item, str) for item in decoded)
+        given = decoded if is_word_list or _names_only(decoded, declared) else given
+    if _names_only(given, declared):
+        given = [given.get(name, "") for name in declared]
+    if isinstance(given, list | tuple):
+        return " ".join(map(_as_word, given)) or None
+    if given is None or given == {}:
+        return None
+    return given if isinstance(given, str) else json.dumps(given, ensure_ascii=False, default=str)
+
+
+def _names_only(given: Any, declared: tuple[str, ...]) -> bool:
+    return isinstance(given, Mapping) and bool(given) and given.keys() <= set(declared)
+
+
+def _as_word(value: Any) -> str:
+    word = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    if word and not any(map(str.isspace, word)):
+        return word
+    return f"'{word}'" if '"' in word else f'"{word}"'

@@ -8,7 +8,7 @@ from skillhost._util.log import Logger
 from skillhost._util.sync_async import Driver
 from skillhost._util.text import quoted, suggestion
 from skillhost.activation import results
-from skillhost.errors import SkillhostError, UnknownToolError
+from skillhost.errors import InvalidArgumentsError, SkillhostError, UnknownToolError
 from skillhost.library.visible import VisibleSkills
 from skillhost.session.arguments import parse_arguments, text_argument
 from skillhost.session.browsing import Browser
@@ -96,18 +96,19 @@ class CallRouter:
         except (Exception, SystemExit) as error:
             return self._failure(call, error)
 
-    def recall(self, call: ToolCall, in_context: Collection[str] | None) -> None:
+    def recall(self, call: ToolCall, in_context: Collection[str] | None, rendered: Mapping[str, str]) -> None:
         """Load the skill that an answered call loaded, or mark it used. With `in_context`, load only one of those."""
         if owner := self._loaded.tool_owners.get(call.name):
             self._loaded.mark_used(owner.skill)
         elif self._action(call.name) not in (None, "list", "search"):
             with contextlib.suppress(SkillhostError):
-                skill, path = self._browser.requested(parse_arguments(call.arguments))
-                was_load = self.loads_or_reads(call.name) and not path
-                if was_load and (in_context is None or skill.lookup_name in in_context):
-                    self._loaded.load(skill, announce=False)
+                arguments = parse_arguments(call.arguments)
+                request = self._browser.requested(arguments) if self.loads_or_reads(call.name) else None
+                name = self._loaded.name_of(request.skill if request else self._browser.skill_of(arguments))
+                if request and not request.file and (in_context is None or name in in_context):
+                    self._loaded.load(request.skill, request.arguments, recalled=rendered)
                 else:
-                    self._loaded.mark_used(skill.lookup_name)
+                    self._loaded.mark_used(name)
 
     def _action(self, name: str) -> Action | None:
         """What the model tool of that name does, if this session has one."""
@@ -132,10 +133,10 @@ class CallRouter:
         arguments = parse_arguments(call.arguments)
         skill = text_argument(arguments, "skill", "name")
         if skill not in self._loaded.skills:
-            skill = self._browser.skill_named(skill).lookup_name
+            skill = self._loaded.name_of(self._browser.skill_named(skill))
         if action == "dispatch":
             tool = text_argument(arguments, "tool")
-            return self._executor.plan_tool(skill, tool, parse_arguments(arguments.get("arguments")), call.id)
+            return self._executor.plan_tool(skill, tool, _dispatched_arguments(arguments), call.id)
         execution: Execution = await driver.run(self._executor.plan_script, skill, arguments, call.id)
         return execution
 
@@ -144,10 +145,10 @@ class CallRouter:
             return self._browser.list_page(arguments)
         if action == "search":
             return self._browser.search(arguments)
-        skill, path = self._browser.requested(arguments, path_required=action == "read")
-        if path:
-            return self._browser.read(skill, path)
-        return self._browser.load(skill, set() if sent_in_reply is None else sent_in_reply)
+        request = self._browser.requested(arguments, path_required=action == "read")
+        if request.file:
+            return self._browser.read(request.file, request.page)
+        return self._browser.load(request.skill, request.arguments, set() if sent_in_reply is None else sent_in_reply)
 
     async def _unknown_tool(self, name: str, driver: Driver) -> UnknownToolError:
         if directions := await driver.run(self._directions_to, name):
@@ -201,7 +202,19 @@ class CallRouter:
         return None
 
 
+def _dispatched_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Models often put a tool's arguments beside `skill` and `tool`, and not under `arguments`."""
+    own = ("skill" if arguments.get("skill") else "name", "tool", "arguments")
+    beside = {key: value for key, value in arguments.items() if key not in own}
+    nested = parse_arguments(arguments.get("arguments"))
+    if nested:
+        beside.pop("approved", None)  # only the host approves, and the result says that the call waits for it
+    if twice := sorted(key for key in beside.keys() & nested.keys() if beside[key] != nested[key]):
+        raise InvalidArgumentsError(f"Invalid arguments. {quoted(twice[0])} is given twice.")
+    return beside | nested if beside else nested
+
+
 def _skills_by_tool(visible: VisibleSkills) -> dict[str, str]:
     """For each tool name, the skill of the highest precedence that has it."""
     skills = reversed(visible.offered[:_SKILLS_SEARCHED_FOR_A_TOOL])
-    return {tool: skill.name for skill in skills for tool in visible.declared_tools(skill)}
+    return {tool: skill.lookup_name for skill in skills for tool in visible.declared_tools(skill)}

@@ -49,7 +49,8 @@ def signature(skill: Skill) -> int:
 
 
 def _label(skill: Skill) -> str:
-    return f"- {skill.name if _PLAIN_NAME.fullmatch(skill.name) else quoted(skill.name)}: "
+    is_plain = _PLAIN_NAME.fullmatch(skill.name) and _PLAIN_NAME.fullmatch(skill.lookup_name.replace(":", "", 1))
+    return f"- {skill.lookup_name if is_plain else quoted(skill.lookup_name)}: "
 
 
 def _raw_description(skill: Skill) -> str:
@@ -102,7 +103,7 @@ def render(skills: Sequence[Skill], budget: int, load_tool: str, search_tool: st
             only = f"{len(skills)} skills are not listed; {search_tool} finds them and {load_tool} loads one."
             return Catalog(only if len(only) <= budget else "", unlisted=len(skills))
         limit = bisect.bisect_right(range(_LONGEST_DESCRIPTION + 1), room, lo=_SHORTEST_DESCRIPTION, key=size) - 1
-    rows.sort(key=lambda row: row.skill.name)
+    rows.sort(key=lambda row: row.skill.lookup_name)
     lines = "".join(f"{label}{shorten(description, limit)}\n" for label, description, _ in rows)
     shortened = sum(len(row.description) > limit for row in rows)
     return Catalog(

@@ -20,22 +20,25 @@ The rule that it keeps: a skill's tools are on offer only while the model has th
     deactivate       current, changed   not loaded   the host asks for it
     resume           not loaded         any          as saved, then compared with the library
 
+A load also loads what the skill requires, and no skill is evicted while one that requires it stays.
+
 An edit of the code alone is no transition, since the model has nothing new to read: the skill stays current and
 runs the new code. approvals.py keeps an earlier yes from covering that code.
 
 Other modules get frozen records, in mappings that are replaced and never edited, so they need no lock.
 """
 
+import contextlib
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from skillhost.activation.activated import ActivatedSkill
 from skillhost.errors import SkillError
 from skillhost.hooks.contributions import Pin
-from skillhost.library.visible import VisibleSkills
+from skillhost.library.visible import RequiredSkills, VisibleSkills
 from skillhost.session.events import EventEmitter
-from skillhost.session.presentation import Presentation, Presenter, ToolOwner
+from skillhost.session.presentation import Presentation, Presenter, Rendering, ToolOwner
 from skillhost.session.state import SavedSkill, SavedSkills
 from skillhost.skills.skill import Skill
 
@@ -45,6 +48,9 @@ class SessionSkill(NamedTuple):
 
     name: str
     activated: ActivatedSkill
+    rendering: Rendering
+    requires: tuple[Skill, ...]
+    """The skills that it requires directly, as far as they are available."""
     presentation: Presentation
     envelope_ids: frozenset[str]
     """Of the envelopes that hold this version: plain, with arguments filled in, or from another replica."""
@@ -104,7 +110,28 @@ class LoadedSkills:
 
     def model_may_load(self, skill: Skill) -> bool:
         """A skill that only the user may invoke does not exist for the model, until the user has done so."""
-        return skill.model_invocable or skill.lookup_name in self._skills or skill.lookup_name in self._evicted
+        return skill.model_invocable or self.name_of(skill) in (*self._skills, *self._evicted)
+
+    def name_of(self, skill: Skill) -> str:
+        """A skill keeps the name that it was loaded by, though another of that name has come or gone since."""
+        for name in (skill.qualified_name, skill.name) if self._skills else ():
+            if name != skill.lookup_name and name in self._skills:
+                found = self._visible.find(name)
+                if found and found.key == skill.key:
+                    return name
+        return skill.lookup_name
+
+    def required_by(self, *skills: SessionSkill) -> list[SessionSkill]:
+        """The other loaded skills that these require, directly or not."""
+        found = {skill.name: skill for skill in skills}
+        pending = list(skills)
+        for skill in pending:
+            for required in skill.requires:
+                loaded = self._skills.get(self.name_of(required))
+                if loaded and loaded.name not in found:
+                    found[loaded.name] = loaded
+                    pending.append(loaded)
+        return pending[len(skills) :]
 
     def pins(self) -> list[Pin]:
         """The loaded skills as a pin policy sees them."""
@@ -122,23 +149,54 @@ class LoadedSkills:
 
     # Transitions
 
-    def load(self, skill: Skill, *, announce: bool = True) -> SessionSkill:
-        """The caller delivers the text. Raises `SkillError` if the skill cannot be read."""
-        name = skill.lookup_name
+    def load(
+        self,
+        skill: Skill,
+        arguments: str | None = None,
+        *,
+        by_user: bool = False,
+        recalled: Mapping[str, str] | None = None,
+    ) -> SessionSkill:
+        """Load a skill and those that it requires. The caller delivers their texts. Raises `SkillError`.
+
+        `recalled` marks a load that has happened elsewhere, and has what the renderers gave there, by skill.
+        """
+        loaded = self._load_one(skill, arguments, by_user, recalled)
+        pending = list(loaded.requires)
+        seen = {loaded.name}
+        for required in pending:
+            if self.name_of(required) not in seen:
+                seen.add(self.name_of(required))
+                with contextlib.suppress(SkillError):  # the requiring skill's text says that it is not available
+                    pending += self._load_one(required, None, False, recalled).requires
+        return loaded
+
+    def _load_one(
+        self, skill: Skill, arguments: str | None, by_user: bool, recalled: Mapping[str, str] | None
+    ) -> SessionSkill:
+        name = self.name_of(skill)
         visible = self._visible
         activated = visible.activate(skill)
+        known = self._skills.get(name)
+        if known and not by_user and arguments in (None, known.rendering.arguments):
+            rendering = None  # a repeated load
+        elif recalled and name in recalled:
+            rendering = Rendering(arguments, recalled[name])
+        else:
+            rendering = Rendering(None if by_user else arguments, self._presenter.render(activated, arguments))
         with self._lock:
-            if self._visible is not visible:  # a parallel call has caught up with a refresh
-                return self.load(self._visible.get(name), announce=announce)
             earlier = self._skills.get(name)
-            if earlier:
+            if self._visible is not visible or not (earlier or rendering):  # a parallel call has been quicker
+                return self._load_one(self._visible.get(name), arguments, by_user, recalled)
+            if earlier and rendering in (None, earlier.rendering):
                 loaded = self._updated(earlier, activated)._replace(changed=False)
             else:
-                loaded = self._new_record(name, activated, loaded_at=self._step + 1)
+                loaded_at = earlier.loaded_at if earlier else self._step + 1
+                loaded = self._new_record(name, activated, rendering or Rendering(), loaded_at)
                 self._evicted = tuple(other for other in self._evicted if other != name)
             self._put(loaded)
             self.mark_used(name)
-            if announce and not earlier:
+            if recalled is None and not earlier:
                 self._events.emit("load", skill=name)
             return loaded
 
@@ -177,6 +235,14 @@ class LoadedSkills:
                 if latest and latest.changed and latest.presentation.version == skill.presentation.version:
                     self._put(latest._replace(changed=False))
 
+    def evict_unless_required(self, names: Collection[str]) -> None:
+        """What a pin policy lets go stays if a skill that stays requires it."""
+        with self._lock:
+            staying = [skill for name, skill in self._skills.items() if name not in names]
+            required = {skill.name for skill in self.required_by(*staying)}
+            for name in sorted(set(names) - required):
+                self.evict(name)
+
     def evict(self, name: str) -> None:
         with self._lock:
             if name in self._skills:
@@ -201,14 +267,22 @@ class LoadedSkills:
             if not activated:
                 evicted.append(name)
                 continue
-            skill = self._new_record(name, activated, entry["loaded_at"])
-            if skill.presentation.version == entry["version"]:
-                envelope_ids = skill.envelope_ids.union(entry["accepted"])
-                self._put(skill._replace(envelope_ids=envelope_ids, changed=entry["waiting"]))
-            else:
-                self._put(skill._replace(changed=True))
+            try:
+                self._put(self._resumed(entry, activated, saved))
+            except SkillError:  # a renderer refuses it
+                evicted.append(name)
+                continue
             self._last_used[name] = entry["last_used"]
         self._evicted = tuple(name for name in dict.fromkeys(evicted) if name not in self._skills)
+
+    def _resumed(self, entry: SavedSkill, activated: ActivatedSkill, saved: SavedSkills) -> SessionSkill:
+        name = entry["name"]
+        rendering = Rendering(saved["arguments"].get(name), saved["rendered"].get(name))
+        skill = self._new_record(name, activated, rendering, entry["loaded_at"])
+        if skill.presentation.version == entry["version"]:
+            return skill._replace(envelope_ids=skill.envelope_ids.union(entry["accepted"]), changed=entry["waiting"])
+        rendering = rendering._replace(text=self._presenter.render(activated, rendering.arguments))
+        return self._new_record(name, activated, rendering, entry["loaded_at"])._replace(changed=True)
 
     # Bookkeeping, which leaves every skill in its state
 
@@ -231,6 +305,7 @@ class LoadedSkills:
 
     def save(self) -> SavedSkills:
         with self._lock:
+            renderings = {name: skill.rendering for name, skill in self._skills.items()}
             return SavedSkills(
                 step=self._step,
                 loaded=[
@@ -245,6 +320,8 @@ class LoadedSkills:
                     for name, skill in self._skills.items()
                 ],
                 evicted=list(self._evicted),
+                arguments={name: each.arguments for name, each in renderings.items() if each.arguments is not None},
+                rendered={name: each.text for name, each in renderings.items() if each.text is not None},
                 tool_names={public_name: list(owner) for public_name, owner in self.tool_owners.items()},
             )
 
@@ -252,22 +329,51 @@ class LoadedSkills:
         self._skills = {**self._skills, skill.name: skill}
 
     def _update(self, name: str, activated: ActivatedSkill) -> None:
-        if skill := self._skills.get(name):
-            self._put(self._updated(skill, activated))
+        skill = self._skills.get(name)
+        if skill is None or activated is skill.activated:
+            return
+        try:
+            updated = self._updated(skill, activated)
+        except SkillError:  # a renderer refuses the new text
+            self.evict(name)
+            return
+        self._put(updated)
+        self._add_new_requirements(updated)
+
+    def _add_new_requirements(self, skill: SessionSkill) -> None:
+        """An edit may have added one. Its tools wait until `prepare` has delivered its text."""
+        for required in skill.requires:
+            if self.name_of(required) not in self._skills:
+                with contextlib.suppress(SkillError):
+                    added = self._load_one(required, None, False, None)
+                    self._put(added._replace(changed=True))
+                    self._add_new_requirements(added)
 
     def _updated(self, skill: SessionSkill, activated: ActivatedSkill) -> SessionSkill:
         """The record for another activation: changed if the model would read something new."""
         if activated is skill.activated:
             return skill
-        new = self._new_record(skill.name, activated, skill.loaded_at)
+        rendering = skill.rendering
+        if activated.body != skill.activated.body:
+            rendering = rendering._replace(text=self._presenter.render(activated, rendering.arguments))
+        new = self._new_record(skill.name, activated, rendering, skill.loaded_at)
         if new.presentation.version != skill.presentation.version:
             return new._replace(changed=True)
         return new._replace(envelope_ids=skill.envelope_ids | new.envelope_ids, changed=skill.changed)
 
-    def _new_record(self, name: str, activated: ActivatedSkill, loaded_at: int) -> SessionSkill:
+    def _new_record(self, name: str, activated: ActivatedSkill, rendering: Rendering, loaded_at: int) -> SessionSkill:
+        required = self._loadable_requirements(activated.skill)
         others = (other.presentation for other in self._skills.values() if other.name != name)
-        presentation = self._presenter.present(name, activated, others)
-        return SessionSkill(name, activated, presentation, frozenset([presentation.content.id]), loaded_at)
+        presentation = self._presenter.present(name, activated, rendering, required, others)
+        envelope_ids = frozenset([presentation.content.id])
+        return SessionSkill(name, activated, rendering, tuple(required.found), presentation, envelope_ids, loaded_at)
+
+    def _loadable_requirements(self, skill: Skill) -> RequiredSkills:
+        visible = self._current_skills()
+        required = visible.requirements(skill)
+        unreadable = [other for other in required.found if not _activate(visible, other.lookup_name)]
+        found = [other for other in required.found if other not in unreadable]
+        return RequiredSkills(found, [*required.missing, *(other.lookup_name for other in unreadable)])
 
 
 def _activate(visible: VisibleSkills, name: str) -> ActivatedSkill | None:

@@ -11,6 +11,9 @@ from skillhost.tools import ToolSpec
 StyleName = Literal["default", "timbal", "agentium"]
 Action = Literal["load", "read", "list", "search", "dispatch", "script"]
 
+EDITION = 2
+"""Of these definitions. A conversation whose tool list is fixed keeps the edition that it began with."""
+
 _TEXT = {"type": "string"}
 _SKILL = _TEXT | {"description": "The skill's name."}
 _FILE = _TEXT | {"description": "The path of one of the skill's files, relative to the skill."}
@@ -26,8 +29,12 @@ class ModelTool:
     required: dict[str, Any] = attrs.field(factory=dict)
     optional: dict[str, Any] = attrs.field(factory=dict)
 
-    def spec(self) -> ToolSpec:
-        schema = {"type": "object", "properties": self.required | self.optional, "required": list(self.required)}
+    added: dict[str, Any] = attrs.field(factory=dict)
+    """Optional parameters that the first edition lacks."""
+
+    def spec(self, edition: int = EDITION) -> ToolSpec:
+        properties = self.required | self.optional | (self.added if edition > 1 else {})
+        schema = {"type": "object", "properties": properties, "required": list(self.required)}
         return ToolSpec(name=self.name, description=self.description, parameters=schema)
 
 
@@ -40,6 +47,7 @@ _STYLES = {
             f"{_LOAD} With resource, read one of its files.",
             {"name": _SKILL},
             {"resource": _FILE},
+            {"arguments": _TEXT | {"description": "What to use the skill on, if it takes arguments."}},
         ),
     ),
     "timbal": (
@@ -71,6 +79,7 @@ _SHARED = (
         "Run a script of a loaded skill in the workspace. There is no shell: give each argument as its own item.",
         {"skill": _SKILL, "script": _FILE},
         {"args": {"type": "array", "items": _TEXT}},
+        {"stdin": _TEXT | {"description": "Text for the script's standard input."}},
     ),
     ModelTool(
         "search",

@@ -4,12 +4,13 @@ A new option goes in `SessionOptions`, in `SessionSettings`, in the signature of
 docstring of `Session`.
 """
 
+import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, Literal, TypedDict
 
 from skillhost.errors import ConfigError, StateError
 from skillhost.formats import CODECS, Format
-from skillhost.hooks.contributions import PinPolicy
+from skillhost.hooks.contributions import PinPolicy, Renderer
 from skillhost.hooks.registry import PluginRegistry
 from skillhost.library.visible import VisibleSkills
 from skillhost.scripts.runner import ScriptRunner
@@ -72,6 +73,7 @@ def _settings(options: SessionOptions, state: State | None, registry: PluginRegi
     reserved = frozenset(_names(options.get("reserved", ())))
     scripts = options.get("scripts")
     return SessionSettings(
+        id=state["id"] if state else os.urandom(8).hex(),
         format=format,
         codec=CODECS[format],
         style=Style(_one_of("style", style, STYLE_NAMES), reserved),
@@ -83,6 +85,7 @@ def _settings(options: SessionOptions, state: State | None, registry: PluginRegi
         approve=options.get("approve"),
         run_script=ScriptRunner() if scripts is True else scripts or None,
         locate=options.get("locate"),
+        renderers=registry.contributions(Renderer),
     )
 
 

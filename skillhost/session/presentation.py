@@ -1,14 +1,17 @@
 """How an activated skill appears in one conversation: its text, and the names that its tools go by."""
 
+import functools
 import itertools
 import re
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from skillhost.activation.activated import ActivatedSkill
 from skillhost.history.envelopes import Envelope, wrap
+from skillhost.library.visible import RequiredSkills
 from skillhost.session import wording
+from skillhost.session.rendering import render_once
 from skillhost.session.settings import SessionSettings
 
 if TYPE_CHECKING:
@@ -25,6 +28,15 @@ class ToolOwner(NamedTuple):
     tool: str
 
 
+class Rendering(NamedTuple):
+    """What belongs to one load of a skill, and cannot be worked out again."""
+
+    arguments: str | None = None
+    """The model's. A user's are in the history, and last only as long as the request."""
+    text: str | None = None
+    """What the host's renderers made of the body, if they changed it."""
+
+
 class Presentation(NamedTuple):
     """What the model gets of one skill."""
 
@@ -36,6 +48,8 @@ class Presentation(NamedTuple):
     """Its tools are called through `call_skill_tool`: by the session's choice, or as the tool list is full."""
     version: str
     """Stands for the text and the tool list, but not for the code, nor for where the skill lies on this replica."""
+    with_arguments: Callable[[str], Envelope]
+    """Gives the skill's text for a user's `/name`."""
 
 
 class Presenter:
@@ -47,7 +61,18 @@ class Presenter:
         self.tool_owners: dict[str, ToolOwner] = {}
         """By public name."""
 
-    def present(self, name: str, activated: ActivatedSkill, others: Iterable[Presentation]) -> Presentation:
+    def render(self, activated: ActivatedSkill, arguments: str | None) -> str | None:
+        """Run the renderers that run once for a load. They may block, or raise `SkillError`."""
+        return render_once(activated.skill, activated.body, arguments, self._settings)
+
+    def present(
+        self,
+        name: str,
+        activated: ActivatedSkill,
+        rendering: Rendering,
+        required: RequiredSkills,
+        others: Iterable[Presentation],
+    ) -> Presentation:
         """`others` are those of the other loaded skills, whose tools take up room in the tool list."""
         dispatched = self._settings.always_dispatches or len(activated.tools) > self._room_for_tools(others)
         tool_list: list[object]
@@ -60,8 +85,13 @@ class Presenter:
         withheld = activated.has_code and not activated.trusted
         # Stored states hold this hash. A change to its recipe would deliver every loaded skill again.
         version = wrap("content", name, activated.body + repr((tool_list, withheld, len(activated.problems)))).id
-        content = wording.content(name, activated, tools, self._settings, dispatched=dispatched)
-        return Presentation(content, tools, dispatched, version)
+        write = functools.partial(
+            wording.content, name, activated, tools, self._settings, dispatched=dispatched, rendered=rendering.text
+        )
+        remarks = wording.requirement_remarks(required)
+        given = [f"ARGUMENTS: {rendering.arguments}"] if rendering.arguments else []
+        content = write(arguments=rendering.arguments, remarks=[*remarks, *given])
+        return Presentation(content, tools, dispatched, version, lambda typed: write(arguments=typed, remarks=remarks))
 
     def restore_names(self, saved: Mapping[str, Sequence[str]]) -> None:
         for public_name, owner in saved.items():

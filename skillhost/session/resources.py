@@ -3,33 +3,47 @@
 import posixpath
 import re
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from skillhost._util import limits
 from skillhost._util.text import inert
 from skillhost.activation.results import caption, is_viewable, viewable_type
-from skillhost.errors import InvalidArgumentsError, ResourceError
+from skillhost.errors import InvalidArgumentsError
+from skillhost.session.loaded_skills import LoadedSkills
 from skillhost.session.model_tools import Style
+from skillhost.session.rendering import shown_folder
+from skillhost.session.settings import SessionSettings
 from skillhost.skills.skill import Skill
 from skillhost.tools import Media, Result
 
-_PAGE = re.compile(r"#page=(\d{1,6})$")
+if TYPE_CHECKING:
+    from skillhost.library.reading import Target
+
+_PAGE = re.compile(r"#page=(?P<number>\d{1,6})$")
 
 
-def read(skill: Skill, name: str, resource: str, style: Style) -> Result:
-    """`resource` is a file or folder, perhaps with `#page=N`. `name` is what the model calls the skill."""
-    suffix = _PAGE.search(resource)
-    path = resource[: suffix.start()] if suffix else resource
-    page = int(suffix[1]) if suffix else 1
-    try:
-        path = skill.find(path)
-    except ResourceError:
-        prefix = "" if path in (".", "./") else path.removeprefix("./").rstrip("/") + "/"
-        if not (inside := [inert(file) for file in skill.files() if file.startswith(prefix)]):
-            raise
-        text = "\n".join(inside)
+def split_page(resource: str) -> tuple[str, int]:
+    """The path, and the number in a `#page=N` after it."""
+    suffix = _PAGE.search(resource[-20:])
+    return (resource.removesuffix(suffix[0]), int(suffix["number"])) if suffix else (resource, 1)
+
+
+def resolve(loaded: LoadedSkills, settings: SessionSettings, skill: Skill, written: str) -> "Target":
+    """What a path stands for, written as the skill's author or we wrote it. Raises `ResourceError`."""
+    from skillhost.library.reading import Reader
+
+    return Reader(loaded.visible, loaded.model_may_load).resolve(skill, written, shown_folder(skill, settings))
+
+
+def read(target: "Target", page: int, name: str, style: Style) -> Result:
+    """`name` is what the model calls the skill."""
+    path = target.path
+    if path.endswith("/"):
+        text = "\n".join(map(inert, target.listing))
     else:
-        data = skill.read_bytes(path)
-        if (decoded := _as_text(data)) is None:
+        data = target.skill.read_listed(path)
+        decoded = _as_text(data)
+        if decoded is None:
             return _binary(path, data)
         text = decoded
     return Result(text=paged(text, page, lambda number: style.read_call(name, f"{path}#page={number}")) or "[empty]")

@@ -3,8 +3,7 @@
 import contextlib
 import copy
 import json
-import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import attrs
@@ -31,6 +30,7 @@ from skillhost.session.execution import Drivers, Executor
 from skillhost.session.loaded_skills import LoadedSkills
 from skillhost.session.pinning import Pinning
 from skillhost.session.presentation import Presenter
+from skillhost.session.rendering import allowed_tools_of
 from skillhost.session.settings import SessionSettings
 from skillhost.session.state import VERSION, State
 from skillhost.session.system_prompt import SystemPrompt
@@ -79,7 +79,7 @@ class Session:
         `current_skills` gives the resolver's skills as of its latest refresh, and `registry` holds its plugins.
         `settings`, `preload` and `state` are the options, checked.
         """
-        self._id = state["id"] if state else os.urandom(8).hex()
+        self._id = settings.id
         self._settings = settings
         self._blocking = Drivers(general=BLOCKING, tools=registry.blocking)
         events = EventEmitter(registry, self._id)
@@ -94,7 +94,7 @@ class Session:
         self._prompt = SystemPrompt(settings, loaded.visible, contents, state["opening"] if state else None)
         self._pinning = Pinning(loaded, self._prompt, settings, session_logger, registry.provider)
         self._approvals = Approvals(self._id, state["approvals"] if state else None)
-        browser = Browser(loaded, settings.style, events)
+        browser = Browser(loaded, settings, events)
         executor = Executor(loaded, self._approvals, settings, events)
         self._router = CallRouter(loaded, browser, executor, settings, session_logger)
         self.awaiting_approval: tuple[ToolCall, ...] = ()
@@ -124,8 +124,9 @@ class Session:
         """
         model_tools = self._settings.style.by_action
         actions = self._prompt.actions(self._loaded.follow_refresh())
+        edition = self._prompt.tools_edition
         offered = [model_tools[action] for action in actions if action in model_tools]
-        specs = [model_tool.spec() for model_tool in offered if self._router.can_route(model_tool.name)]
+        specs = [model_tool.spec(edition) for model_tool in offered if self._router.can_route(model_tool.name)]
         for skill in self._loaded.skills.values():
             if not skill.presentation.dispatched and (held or not skill.changed):
                 specs += [
@@ -134,7 +135,7 @@ class Session:
                 ]
         list_is_full = self._loaded.any_dispatched and not self._settings.always_dispatches
         if list_is_full and "dispatch" not in actions:
-            specs.append(model_tools["dispatch"].spec())
+            specs.append(model_tools["dispatch"].spec(edition))
         # Copies, since SDKs and hosts edit schemas in place and sessions share the originals.
         return [attrs.evolve(spec, parameters=json.loads(json.dumps(spec.parameters))) for spec in specs]
 
@@ -148,8 +149,9 @@ class Session:
     def allowed_tools(self) -> tuple[str, ...]:
         """What the loaded, trusted skills ask the host to pre-approve. It restricts nothing."""
         self._loaded.follow_refresh()
-        trusted = [skill.activated.runnable for skill in self._loaded.skills.values() if not skill.changed]
-        return tuple(dict.fromkeys(tool for skill in trusted if skill for tool in skill.allowed_tools))
+        current = [skill.activated for skill in self._loaded.skills.values() if not skill.changed]
+        rules = (rule for each in current if each.trusted for rule in allowed_tools_of(each.skill, self._settings))
+        return tuple(dict.fromkeys(rules))
 
     def handles(self, name: str) -> bool:
         """Whether a call of the tool `name` is ours to answer."""
@@ -215,15 +217,22 @@ class Session:
         """
         return await self._router.check(ToolCall(name=name, arguments=arguments, id=id), AWAITING)
 
-    def recall(self, calls: Iterable[ToolCall], texts: Iterable[str] | None = None) -> None:
+    def recall(
+        self,
+        calls: Iterable[ToolCall],
+        texts: Iterable[str] | None = None,
+        *,
+        rendered: Mapping[str, str] | None = None,
+    ) -> None:
         """Catch up with `calls` that were answered elsewhere: what they loaded is loaded, and no tool runs again.
 
         With `texts`, those of the history, a load counts only if the skill's text is among them, and a repeated load
-        of such a text gets the short notice.
+        of such a text gets the short notice. `rendered` merges those of the loads' results, so that no renderer runs
+        again.
         """
         in_context = None if texts is None else self._pinning.observe(texts)
         for call in calls:
-            self._router.recall(call, in_context)
+            self._router.recall(call, in_context, rendered or {})
 
     def respond(self, reply: Any, fallback: Fallback | None = None) -> list[Message]:
         """Run every call in the model's `reply`, loads first, and return the messages to append after it.
@@ -264,7 +273,7 @@ class Session:
         skill = self._loaded.follow_refresh().get(name.removeprefix("/"))
         if not skill.user_invocable:
             raise UnknownSkillError(f"The skill {quoted(skill.name)} is for the model alone (user-invocable: false).")
-        loaded = self._loaded.load(skill)
+        loaded = self._loaded.load(skill, arguments, by_user=True)
         note = self._pinning.invoke(loaded, arguments)
         return Result(text=notes.text_of(note), pinned=True, problems=wording.problems(loaded.activated))
 
@@ -277,7 +286,7 @@ class Session:
         """Unload the skill `name`, if it is loaded. Its tools go now, and its text with the next compaction."""
         name = name.removeprefix("/")
         skill = self._loaded.follow_refresh().find(name)
-        self._loaded.deactivate(skill.lookup_name if skill else name)
+        self._loaded.deactivate(self._loaded.name_of(skill) if skill else name)
 
     def prepare(self, messages: Iterable[Message]) -> list[Message]:
         """Call it before each request. Returns the history, `messages`, with whatever pinned text it lacks appended."""

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 
 from skillhost.formats.codec import Codec
-from skillhost.hooks.contributions import PinPolicy
+from skillhost.hooks.contributions import PinPolicy, Renderer
 from skillhost.session.model_tools import Style
 from skillhost.skills.skill import Skill
 from skillhost.tools import Tool
@@ -21,6 +21,8 @@ Locate = Callable[[Skill], str | PathLike[str] | None]
 class SessionSettings:
     """What stays the same throughout a session. `Session` explains the option behind each field."""
 
+    id: str
+    """The session's."""
     format: str
     codec: Codec
     style: Style
@@ -32,6 +34,7 @@ class SessionSettings:
     approve: Approve | None
     run_script: RunScript | None
     locate: Locate | None
+    renderers: Sequence[Renderer]
 
     @property
     def always_dispatches(self) -> bool:

@@ -20,6 +20,7 @@ class SavedPrompt(TypedDict):
     listed: dict[str, int]
     """For each skill in the catalog, a checksum of its line."""
     unlisted: int
+    tools_edition: int
 
 
 class SavedSkill(TypedDict):
@@ -41,6 +42,10 @@ class SavedSkills(TypedDict):
     step: int
     loaded: list[SavedSkill]
     evicted: list[str]
+    arguments: dict[str, str]
+    """By skill, those that the model loaded it with."""
+    rendered: dict[str, str]
+    """By skill, what the host's renderers made of its text."""
     tool_names: dict[str, list[str]]
     """From each public tool name to the skill and the tool's own name."""
 
@@ -107,7 +112,15 @@ def parse_state(given: Mapping[str, Any] | str | bytes) -> State:
 
 def _from_version_1(state: Mapping[str, Any]) -> dict[str, Any]:
     """Version 1 did not record which code a question was about, so a yes to one counts for the code as it is."""
-    return {**state, "version": 2, "approvals": SavedApprovals(questions=[], code={})}
+    opening = state.get("opening")
+    return {
+        **state,
+        "version": 2,
+        "opening": {**opening, "tools_edition": 1} if isinstance(opening, Mapping) else opening,
+        "approvals": SavedApprovals(questions=[], code={}),
+        "arguments": {},
+        "rendered": {},
+    }
 
 
 _FIELDS = {

@@ -11,6 +11,7 @@ from skillhost.library.visible import VisibleSkills
 from skillhost.scripts.detection import scripts_of
 from skillhost.session import catalog
 from skillhost.session.catalog import Catalog
+from skillhost.session.model_tools import EDITION
 from skillhost.session.settings import SessionSettings
 from skillhost.session.state import SavedPrompt
 from skillhost.skills.skill import Skill
@@ -36,6 +37,10 @@ class SystemPrompt:
     @property
     def text(self) -> str:
         return self._record["instructions"]
+
+    @property
+    def tools_edition(self) -> int:
+        return self._saved["tools_edition"] if self._saved and self._settings.always_dispatches else EDITION
 
     def save(self) -> SavedPrompt:
         return _copy(self._record)
@@ -68,14 +73,14 @@ class SystemPrompt:
             return LIBRARY_UNCHANGED
         if not self.actions(visible):
             return LIBRARY_UNCHANGED  # the model has no tool to load a skill with
-        different = [skill for skill in listing.listed if then.get(skill.name) != now[skill.name]]
+        different = [skill for skill in listing.listed if then.get(skill.lookup_name) != now[skill.lookup_name]]
         gone = [name for name in sorted(then) if not _is_offered(visible.find(name))]
         lines = ["", "The skill library has changed. These are all its differences from the catalog."]
         if different:
             lines.append(f"New or updated, to load with {self._settings.style.tool('load')}:")
             lines += [catalog.line(skill, _NOTICE_DESCRIPTION_CHARS) for skill in different[:_NOTICE_LINES]]
             if rest := different[_NOTICE_LINES:]:
-                lines.append(f"Also: {_name_list([skill.name for skill in rest])}")
+                lines.append(f"Also: {_name_list([skill.lookup_name for skill in rest])}")
         if gone:
             lines.append(f"No longer available: {_name_list(gone)}")
         if not same_unlisted:
@@ -97,6 +102,7 @@ class SystemPrompt:
             actions=self._actions_needed(visible),
             listed=self._signatures(visible),
             unlisted=listing.unlisted,
+            tools_edition=EDITION,
         )
 
     def _actions_needed(self, visible: VisibleSkills) -> list[str]:
@@ -116,7 +122,8 @@ class SystemPrompt:
     def _signatures(self, visible: VisibleSkills) -> dict[str, int]:
         listing = self.catalog_of(visible)
         return visible.derived(
-            ("signatures", listing.text), lambda: {skill.name: catalog.signature(skill) for skill in listing.listed}
+            ("signatures", listing.text),
+            lambda: {skill.lookup_name: catalog.signature(skill) for skill in listing.listed},
         )
 
 

@@ -1,16 +1,18 @@
 """What the model reads about one skill."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from skillhost._util import limits
 from skillhost._util.text import inert, quoted, shorten
 from skillhost.activation.activated import ActivatedSkill
 from skillhost.history.envelopes import Envelope, wrap
+from skillhost.library.visible import RequiredSkills
 from skillhost.session.model_tools import Style
-from skillhost.session.placeholders import fill
+from skillhost.session.rendering import render_rest, shown_folder
 from skillhost.session.settings import SessionSettings
+from skillhost.skills import vendors
 
 if TYPE_CHECKING:
     from skillhost.activation.binding import BoundTool
@@ -20,6 +22,7 @@ RESTORED = wrap(
     "",
     "Earlier material: the skill instructions below were loaded before, and still apply. This is not a new request.",
 )
+_COMMANDS_NOT_RUN = "The inline commands above, marked with !, were not run, so their output is not here."
 UPDATED = wrap("notice", "", "The skill instructions below replace any earlier version. This is not a new request.")
 
 
@@ -31,11 +34,15 @@ def content(
     *,
     dispatched: bool,
     arguments: str | None = None,
+    rendered: str | None = None,
+    remarks: Sequence[str] = (),
 ) -> Envelope:
-    """A skill's text, followed by lines on its files and `tools`. `arguments` are those of the user's `/name`."""
+    """A skill's text, followed by lines on its files and `tools`, and by `remarks`.
+
+    `rendered` is what the renderers that run only once have made of the body.
+    """
     skill = activated.skill
-    location = settings.locate(skill) if settings.locate else skill.path
-    folder = None if location is None else str(location)
+    folder = shown_folder(skill, settings)
     lines = [f"This skill comes from {inert(skill.source)}."] if skill.remote else []
     if folder:
         lines.append(f"Skill folder: {inert(folder)} (the skill's relative paths start here)")
@@ -47,8 +54,22 @@ def content(
     if tools:
         lines += _dispatch_lines(name, tools, settings.style) if dispatched else [_native_tools_line(tools)]
     lines += _code_lines(name, activated, settings)
-    body = fill(skill, activated.body, folder, arguments)
-    return wrap("content", name, "\n".join(["", body, *lines, ""]))
+    text = activated.body if rendered is None else rendered
+    if vendors.has_inline_command(text):
+        lines.append(_COMMANDS_NOT_RUN)
+    return wrap("content", name, "\n".join(["", render_rest(skill, text, arguments, settings), *lines, *remarks, ""]))
+
+
+def requirement_remarks(required: RequiredSkills) -> list[str]:
+    remarks = []
+    if required.found:
+        names = ", ".join(quoted(skill.lookup_name) for skill in required.found)
+        remarks.append(f"It requires these skills, which are loaded with it: {names}.")
+    if required.missing:
+        remarks.append(
+            f"It requires these skills, which are not available: {', '.join(map(quoted, required.missing))}."
+        )
+    return remarks
 
 
 def _dispatch_lines(name: str, tools: Mapping[str, "BoundTool"], style: Style) -> list[str]:

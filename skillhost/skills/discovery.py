@@ -14,7 +14,7 @@ from typing import NamedTuple
 from skillhost._util import limits
 from skillhost._util.text import quoted
 from skillhost.diagnostics.diagnostic import Diagnostic, report
-from skillhost.skills import manifest, plugin_layouts
+from skillhost.skills import manifest, plugin_layouts, vendors
 from skillhost.skills.entries import MANIFESTS, PRUNED, Collection, FolderEntry, file_revision, find_manifest, is_link
 from skillhost.skills.frontmatter.keys import PACKAGE_KEYS, standard_form
 from skillhost.skills.paths import is_sample_folder
@@ -23,7 +23,7 @@ from skillhost.skills.plugin_layouts import MarketplaceItem, PluginManifest
 # Where letter case tells names apart, one lstat proves that a folder has SKILL.md; elsewhere it must be listed.
 _CASE_SENSITIVE = sys.platform == "linux"
 _SKILL_MD = os.sep + "SKILL.md"
-_MORE_THAN_A_SKILL = [os.sep + name for name in ("skills", ".git", ".claude-plugin")]
+_MORE_THAN_A_SKILL = [os.sep + name for name in ("skills", "agents", ".git", ".claude-plugin")]
 # Its name and its own ".". A file system that does not count subfolders says 1, and gets the longer look.
 _LINKS_OF_A_LEAF_FOLDER = 2
 
@@ -226,7 +226,7 @@ class _Walk:
                 self._enter(path, prefix + name, depth, place)
 
     def _plain_skill(self, folder: str) -> os.stat_result | None:
-        """The status of the folder's SKILL.md, if that is a regular file and no other skill can lie below."""
+        """The status of the folder's SKILL.md, if that is a regular file and nothing else in it concerns discovery."""
         try:
             status = os.lstat(folder + _SKILL_MD)
             if not stat.S_ISREG(status.st_mode):
@@ -241,7 +241,9 @@ class _Walk:
     def _add(self, folder: str, id: str, file_name: str, place: _Place, status: os.stat_result | None = None) -> None:
         if folder in self.entries:
             return
+        user_only = False
         if status is None:
+            user_only = vendors.codex_hides_from_model(FolderEntry(id, folder, file_name, collection=place.collection))
             path = os.path.join(folder, file_name)
             try:
                 status = os.stat(path)
@@ -251,12 +253,13 @@ class _Walk:
         revision = file_revision(status, self._now)
         # Handing back the same object lets a refresh see at a glance that nothing changed.
         entry = self._last_entries.get(folder)
-        is_same = entry and revision and entry.revision == revision and entry.id == id
+        is_same = entry and revision and entry.revision == revision and entry.id == id and entry.user_only == user_only
         if not (entry and is_same and entry.namespace == place.namespace and entry.collection == place.collection):
             label = self._scanner.label
             entry = FolderEntry(
                 id, folder, file_name, revision, status.st_size, place.namespace, label, place.collection
             )
+            entry.user_only = user_only
         self.entries[folder] = entry
 
     def _follow(self, link: _Link) -> None:

@@ -61,6 +61,8 @@ class SkillEntry(ABC):
     """The real path of the skill's folder, if it is on this machine."""
     collection: Collection | None = None
     """For a skill on disk, where its shared files may lie."""
+    user_only: bool | None = None
+    """Whether a file other than the manifest hides the skill from the model. None until someone has looked."""
     size = 0
     """The size of the manifest, if known without reading it."""
     frontmatter: Mapping[str, Any] | None = None
@@ -147,7 +149,7 @@ class _FoundFile(NamedTuple):
 class FolderEntry(SkillEntry):
     """A skill on disk. Nothing outside its collection is listed or read. `revision` covers the manifest alone."""
 
-    __slots__ = ("collection", "folder", "label", "manifest", "namespace", "size")
+    __slots__ = ("collection", "folder", "label", "manifest", "namespace", "size", "user_only")
     folder: str
 
     def __init__(
@@ -169,6 +171,7 @@ class FolderEntry(SkillEntry):
         self.namespace = namespace
         self.label = label
         self.collection = collection
+        self.user_only = None
 
     @classmethod
     def at(cls, manifest: str) -> "FolderEntry":

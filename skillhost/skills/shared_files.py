@@ -27,7 +27,7 @@ _TEXT_SUFFIXES = (
     *("", ".md", ".markdown", ".mdx", ".txt", ".rst", ".json", ".yaml", ".yml", ".toml", ".html"),
     *(".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".ps1"),
 )
-_SHARED_FOLDER = "_shared"
+SHARED_FOLDER = "_shared"
 
 
 class Mention(NamedTuple):
@@ -181,7 +181,7 @@ def standalone(entry: FolderEntry, contents: dict[str, bytes]) -> dict[str, byte
     """`contents` as one folder: what lies outside moves under `_shared/`, and the Markdown that names it follows."""
     if entry.collection is None or not any(map(goes_up, contents)):
         return contents
-    prefix = _SHARED_FOLDER
+    prefix = SHARED_FOLDER
     while any(path.startswith(prefix + "/") for path in contents):
         prefix = "_" + prefix
     root = entry.collection.folder

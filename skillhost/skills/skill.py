@@ -14,7 +14,7 @@ from skillhost._util import limits
 from skillhost._util.text import name_key, quoted, suggestion
 from skillhost.diagnostics.diagnostic import report
 from skillhost.errors import ResourceError, SkillError
-from skillhost.skills import frontmatter, manifest
+from skillhost.skills import frontmatter, manifest, vendors
 from skillhost.skills.entries import FolderEntry, MemoryEntry, SkillEntry, find_manifest
 from skillhost.skills.frontmatter import Refusal
 from skillhost.skills.paths import is_hidden, plain_path, without_inner_skills
@@ -163,7 +163,20 @@ class Skill:
 
     @property
     def model_invocable(self) -> bool:
-        return self.frontmatter.get("disable-model-invocation") is not True
+        if self.frontmatter.get("disable-model-invocation") is True:
+            return False
+        user_only = self.entry.user_only
+        if user_only is None:
+            user_only = vendors.codex_hides_from_model(self.entry)
+            if self.entry.revision is not None:
+                with contextlib.suppress(AttributeError):  # an entry need not have room for it
+                    self.entry.user_only = user_only  # type: ignore[misc]
+        return not user_only
+
+    @property
+    def forks(self) -> bool:
+        """Whether it asks to run in a subagent."""
+        return str(self.frontmatter.get("context")).strip().lower() == "fork"
 
     @property
     def user_invocable(self) -> bool:

@@ -10,11 +10,19 @@ SPECIFICATION_KEYS = ("name", "description", "license", "compatibility", "metada
 SWITCHES = {"disable-model-invocation": True, "user-invocable": False}
 """The keys that are true or false, each with the value that hides the skill. In doubt, that value counts."""
 
+NO_EFFECT_KEYS = frozenset(
+    {
+        *("hooks", "model", "effort", "paths", "agent", "background", "shell", "disallowed-tools"),
+        *("command-dispatch", "command-tool", "command-arg-mode", "globs", "alwaysApply"),
+    }
+)
+"""Keys that other hosts act on, and that we only keep."""
+
 KNOWN_KEYS = frozenset(
     {
         *SPECIFICATION_KEYS,
         *SWITCHES,
-        *("arguments", "argument-hint"),
+        *("arguments", "argument-hint", "context"),
         *("when_to_use", "tags", "keywords", "triggers"),
     }
 )
