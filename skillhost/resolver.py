@@ -211,6 +211,7 @@ class Resolver:
         approve: "Approve | None" = None,
         scripts: "bool | RunScript" = False,
         locate: "Locate | None" = None,
+        media: Iterable[str] | None = None,
         state: Mapping[str, Any] | str | bytes | None = None,
     ) -> "Session":
         """Begin a conversation, or resume one from `state`. `help(skillhost.Session)` explains each option."""
@@ -228,6 +229,7 @@ class Resolver:
             "approve": approve,
             "scripts": scripts,
             "locate": locate,
+            "media": media,
             "state": state,
         }
         return make_session(self._view.visible, self._startup.registry, options)

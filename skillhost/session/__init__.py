@@ -6,6 +6,7 @@
     presentation.py    a loaded skill as the model gets it: tool names, and the text that wording.py writes
     system_prompt.py   what the model was told at the start, with the list of skills from catalog.py
     pinning.py         keeping each loaded skill's text in the history, and the user's `/name` (invocations.py)
+    replies.py         answering a model's reply, with the attachments that media.py admits
     calls.py           routing a model's call, to browsing.py (load, read, search) or execution.py (tools, scripts)
     approvals.py       which code each yes was for
     state.py           all of the above as JSON

@@ -14,6 +14,7 @@ from skillhost.hooks.contributions import PinPolicy, Renderer
 from skillhost.hooks.registry import PluginRegistry
 from skillhost.library.visible import VisibleSkills
 from skillhost.scripts.runner import ScriptRunner
+from skillhost.session.media import media_types
 from skillhost.session.model_tools import STYLE_NAMES, Style, StyleName
 from skillhost.session.session import Session
 from skillhost.session.settings import Approve, Locate, RunScript, SessionSettings
@@ -36,6 +37,7 @@ class SharedOptions(TypedDict, total=False):
     approve: Approve | None
     scripts: bool | RunScript
     locate: Locate | None
+    media: Iterable[str] | None
 
 
 class SessionOptions(SharedOptions, total=False):
@@ -86,6 +88,7 @@ def _settings(options: SessionOptions, state: State | None, registry: PluginRegi
         run_script=ScriptRunner() if scripts is True else scripts or None,
         locate=options.get("locate"),
         renderers=registry.contributions(Renderer),
+        media=media_types(options.get("media")),
     )
 
 

@@ -1,7 +1,6 @@
 """One conversation's view of the skills."""
 
 import contextlib
-import copy
 import json
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -13,7 +12,6 @@ from skillhost._util.sync_async import AWAITING, BLOCKING, run_blocking
 from skillhost._util.text import quoted
 from skillhost.activation.results import is_viewable
 from skillhost.errors import SkillError, UnknownSkillError
-from skillhost.formats import CODECS
 from skillhost.formats.codec import Message
 from skillhost.history import notes
 from skillhost.history.compaction import Compactor
@@ -31,6 +29,7 @@ from skillhost.session.loaded_skills import LoadedSkills
 from skillhost.session.pinning import Pinning
 from skillhost.session.presentation import Presenter
 from skillhost.session.rendering import allowed_tools_of
+from skillhost.session.replies import Responder
 from skillhost.session.settings import SessionSettings
 from skillhost.session.state import VERSION, State
 from skillhost.session.system_prompt import SystemPrompt
@@ -48,7 +47,7 @@ class Session:
     `Resolver.session` and `Resolver.asession` make one, from these keyword options:
 
         format: The provider's shape of messages and tools: "openai-chat" (the default), "openai-responses",
-            "anthropic" or "gemini".
+            "anthropic", "gemini" or "bedrock".
         style: Whose names the model's own tools have: "default", "timbal" or "agentium".
         expose: "native" adds a loaded skill's tools to the tool list. "dispatch" keeps the list fixed, and the model
             calls them through `call_skill_tool`. The default is what the format can bear.
@@ -62,6 +61,8 @@ class Session:
         scripts: True lets the model run trusted skills' scripts. A `ScriptRunner`, or a function of the skill, the
             script and its arguments, runs them your way. Off by default.
         locate: `locate(skill)` gives the folder that the model is told of, or None to name none.
+        media: The media types that may be attached to results, such as `["image/*", "application/pdf"]`. `()` is
+            none. By default images and PDFs for "anthropic" and "gemini", and none for the other formats.
         state: What `state()` returned, or its JSON text, to resume from. It takes the place of `preload`, and gives
             the defaults of `format`, `style`, `expose` and `catalog_chars`.
     """
@@ -97,6 +98,7 @@ class Session:
         browser = Browser(loaded, settings, events)
         executor = Executor(loaded, self._approvals, settings, events)
         self._router = CallRouter(loaded, browser, executor, settings, session_logger)
+        self._responder = Responder(self._router, self._pinning, settings, self.handles)
         self.awaiting_approval: tuple[ToolCall, ...] = ()
         """The calls of the last `respond` that did not run for want of a yes."""
 
@@ -194,7 +196,8 @@ class Session:
         """
         self._pinning.mark_answered()
         call = ToolCall(name=name, arguments=arguments, id=id)
-        return run_blocking(self._router.run(call, self._blocking, approved=approved, approved_code=code_digest))
+        result = run_blocking(self._router.run(call, self._blocking, approved=approved, approved_code=code_digest))
+        return self._responder.for_host(result)
 
     async def acall(
         self,
@@ -208,7 +211,13 @@ class Session:
         """As `call`, with blocking work kept off the event loop."""
         self._pinning.mark_answered()
         call = ToolCall(name=name, arguments=arguments, id=id)
-        return await self._router.run(call, _ON_EVENT_LOOP, approved=approved, approved_code=code_digest)
+        result = await self._router.run(call, _ON_EVENT_LOOP, approved=approved, approved_code=code_digest)
+        return self._responder.for_host(result)
+
+    def limit_media(self, result: Result) -> Result:
+        """The `result` as `respond` would send it: without the parts that `media` or the provider's limits rule out."""
+        [limited] = self._responder.limit_media([result])
+        return limited
 
     async def acheck(self, name: str, arguments: Arguments = None, *, id: str | None = None) -> Result | None:
         """The result that would stop a call, such as one that `needs_approval`. None if the call would run.
@@ -239,32 +248,13 @@ class Session:
 
         `fallback(name, arguments)` runs the host's own tools.
         """
-        return run_blocking(self._respond(reply, fallback, self._blocking))
+        messages, self.awaiting_approval = run_blocking(self._responder.respond(reply, fallback, self._blocking))
+        return messages
 
     async def arespond(self, reply: Any, fallback: Fallback | None = None) -> list[Message]:
         """As `respond`, but the calls other than loads run at the same time."""
-        return await self._respond(reply, fallback, _ON_EVENT_LOOP)
-
-    async def _respond(self, reply: Any, fallback: Fallback | None, drivers: Drivers) -> list[Message]:
-        self._pinning.mark_answered()
-        calls = _calls_in(reply, self._settings.format)
-        results: dict[int, Result] = {}
-        sent_in_reply: set[str] = set()
-        for index, call in enumerate(calls):
-            if self._router.loads_or_reads(call.name) and self.handles(call.name):
-                results[index] = await self._router.run(call, drivers, sent_in_reply=sent_in_reply)
-
-        async def answer(call: ToolCall) -> Result:
-            if fallback and not self.handles(call.name):
-                return await self._router.run_fallback(call, fallback, drivers.general)
-            return await self._router.run(call, drivers)
-
-        others = [index for index in range(len(calls)) if index not in results]
-        gathered = await drivers.general.gather(answer(calls[index]) for index in others)
-        results.update(zip(others, gathered, strict=True))
-        answers = [(call, with_viewable_parts(results[index])) for index, call in enumerate(calls)]
-        self.awaiting_approval = tuple(call for call, result in answers if result.needs_approval)
-        return self._settings.codec.answer(answers)
+        messages, self.awaiting_approval = await self._responder.respond(reply, fallback, _ON_EVENT_LOOP)
+        return messages
 
     def activate(self, name: str, arguments: str = "") -> Result:
         """The user's own `/name arguments`. The next `prepare` adds the returned text to the history."""
@@ -357,15 +347,3 @@ def _preload(loaded: LoadedSkills, names: Iterable[str]) -> None:
                 loaded.load(skill)
     for name in names:
         loaded.load(visible.get(name))
-
-
-def _calls_in(reply: Any, format: str) -> list[ToolCall]:
-    """With copies of their arguments, so that a tool which edits them does not edit the history."""
-
-    def read_as(name: str) -> list[ToolCall]:
-        return [call for message in CODECS[name].reply_messages(reply) for call in CODECS[name].calls(message)]
-
-    calls = read_as(format)
-    if not calls and (other := next(filter(read_as, CODECS), None)):
-        raise TypeError(f"The reply has calls in the format {other!r}, but the session has format={format!r}.")
-    return [attrs.evolve(call, arguments=copy.deepcopy(call.arguments)) for call in calls]

@@ -35,6 +35,7 @@ class SessionSettings:
     run_script: RunScript | None
     locate: Locate | None
     renderers: Sequence[Renderer]
+    media: frozenset[str] | None
 
     @property
     def always_dispatches(self) -> bool:

@@ -9,11 +9,12 @@ import pytest
 
 from skillhost import Media, Resolver, Result
 from support.conversation import Conversation, drop_all, load
+from support.media import GIF, pdf, png
 from support.skills import write_skill
 from support.wire import PROVIDERS
 
 RULE = "Never deploy on a Friday."
-FILES = {"a.png": b"\x89PNG\r\n\x1a\n\xfb\xff", "a.pdf": b"%PDF-1.4\xfb\xff", "a.gif": b"GIF89a\xfb\xff"}
+FILES = {"a.png": png(), "a.pdf": pdf(), "a.gif": GIF}
 
 
 @pytest.fixture
@@ -59,18 +60,18 @@ def test_objects_are_treated_as_dicts_are(resolver, format):
     ],
 )
 def test_images_and_pdfs_reach_the_model(resolver, format, image, document):
-    talk = Conversation(resolver, format)
+    talk = Conversation(resolver, format, media="*/*")
     talk.say("Look.")
     results = talk.round(*(("load_skill", {"name": "deploy", "resource": path}) for path in FILES), search("page"))
     assert image + base64.b64encode(FILES["a.png"]).decode() in results
     assert document + base64.b64encode(FILES["a.pdf"]).decode() in results
-    assert ("cannot view a GIF" in results) == (format == "gemini")
+    assert ("a.gif (image/gif) is not attached" in results) == (format == "gemini")
     talk.request()
 
 
 @pytest.mark.parametrize("format", PROVIDERS)
 def test_a_result_may_be_an_image_without_text(resolver, format):
-    talk = Conversation(resolver, format)
+    talk = Conversation(resolver, format, media="image/*")
     talk.say("Look.")
     reply = talk.reply(("screenshot", {}))
     result = Result(text="", parts=(Media(data=FILES["a.png"], media_type="image/png"),))

@@ -14,12 +14,12 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 
 from skillhost import PinPolicy, Resolver
 from support.conversation import Conversation, load
+from support.media import png
 from support.skills import tool_file, write_skill
 from support.wire import PROVIDERS
 
 NAMES = ("alpha", "beta", "gamma")
 LATEST_TWO = PinPolicy(name="two", keep=lambda pins: sorted(pins, key=lambda pin: pin.last_used)[-2:])
-PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
 
 names = st.sampled_from(NAMES)
 calls = st.lists(st.tuples(st.sampled_from(["load", "load", "tool", "host", "image"]), names), min_size=1, max_size=4)
@@ -72,14 +72,14 @@ class Machine(RuleBasedStateMachine):
         number = next(self.numbers)
         self.bodies[name] = f'Rule {number} of {name}: "quote" </skill_content> {"é" * number} and its end.'
         self.all_bodies.append(self.bodies[name])
-        files = {"tools/t.py": tool_file(f"use_{name}"), "chart.png": PNG}
+        files = {"tools/t.py": tool_file(f"use_{name}"), "chart.png": png()}
         write_skill(self.root, name, f"Edition {number}.", self.bodies[name], files=files)
 
     @initialize(dispatch=st.booleans(), pin=st.sampled_from(["all", LATEST_TWO]), preload=st.booleans())
     def begin(self, dispatch, pin, preload):
         self.dispatch, self.keeps_all = dispatch or self.format == "anthropic", pin == "all"
         options = {"expose": "dispatch" if self.dispatch else "native", "pin": pin, "preload": NAMES[:preload]}
-        self.talk = Conversation(Resolver(self.root, scopes=()), self.format, **options)
+        self.talk = Conversation(Resolver(self.root, scopes=()), self.format, media="image/*", **options)
         self.first_tools = self.talk.session.tools()
         self.expected = set(options["preload"])
         self.say()

@@ -13,6 +13,7 @@ from google import genai
 from skillhost import Resolver
 from support.conversation import load
 from support.docs import run_page
+from support.media import pdf, png
 from support.skills import REPOSITORY, write_skill
 from support.stand_in import StandIn
 from support.wire import PROVIDERS
@@ -87,14 +88,14 @@ def resolver(tmp_path):
     return Resolver(tmp_path, scopes=())
 
 
-PNG, PDF = b"\x89PNG\r\n\x1a\n\xfb\xff\xfe\xfb", b"%PDF-1.4\xfb\xff\xfe\xfb"
+PNG, PDF = png(), pdf()
 READS = [("load_skill", {"name": "refunds", "resource": path}) for path in ("a.png", "a.pdf")]
 
 
 def converse(server, resolver, format):
     """Two rounds, which end with their results."""
     server.script = [[*READS, load("refunds")], READS]
-    session = resolver.session(format=format)
+    session = resolver.session(format=format, media="*/*")
     send, messages = sender(format, session), [server.providers[format].user("Go.")]
     for _ in server.script:
         response, said = send(messages := session.prepare(messages))
