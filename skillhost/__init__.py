@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from skillhost.hooks.contributions import Observer as Observer
     from skillhost.hooks.contributions import Pin as Pin
     from skillhost.hooks.contributions import PinPolicy as PinPolicy
+    from skillhost.hooks.contributions import Ranker as Ranker
     from skillhost.hooks.contributions import RenderContext as RenderContext
     from skillhost.hooks.contributions import Renderer as Renderer
     from skillhost.hooks.contributions import Source as Source
@@ -52,6 +53,7 @@ if TYPE_CHECKING:
     from skillhost.skills.entries import FolderEntry as FolderEntry
     from skillhost.skills.entries import MemoryEntry as MemoryEntry
     from skillhost.skills.entries import SkillEntry as SkillEntry
+    from skillhost.skills.match import Match as Match
     from skillhost.skills.requirements import Requirements as Requirements
     from skillhost.skills.skill import Skill as Skill
     from skillhost.tools import Media as Media
@@ -67,7 +69,7 @@ _EXPORTS = {
     "scripts.runner": "ScriptRunner",
     "config.editing": "edit_config",
     "hooks.contributions": (
-        "Event Observer Pin PinPolicy RenderContext Renderer Source SourceOpener ToolLoader Validator Verifier"
+        "Event Observer Pin PinPolicy Ranker RenderContext Renderer Source SourceOpener ToolLoader Validator Verifier"
     ),
     "session.catalog": "Catalog",
     "session.session": "Session",
@@ -84,6 +86,7 @@ _EXPORTS = {
     "library.view": "Changes",
     "hooks.entry_points": "Pack",
     "resolver": "Resolver",
+    "skills.match": "Match",
     "skills.requirements": "Requirements",
     "skills.skill": "Skill",
     "_util.storage": "cache_folder config_folder project_folders write_atomically",

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from skillhost.session.model_tools import StyleName
     from skillhost.session.options import Approve, Locate, RunScript, SessionOptions
     from skillhost.session.session import Session
+    from skillhost.skills.match import Match
 
 
 class Resolver:
@@ -49,6 +50,7 @@ class Resolver:
         strict: Raise `SkillError` for a departure from the specification or a broken plugin, in place of recording it.
         trust: Whose code may run, beyond what you or pip put there: names or digests, a function that is given a
             skill, or True for all.
+        ranker: The name of the `Ranker` that orders every search.
     """
 
     def __init__(
@@ -63,6 +65,7 @@ class Resolver:
         plugins: Iterable[object] = (),
         strict: bool = False,
         trust: TrustInput = None,
+        ranker: str = "keywords",
     ) -> None:
         filter = Filter.of(include, exclude)
         self._startup = Startup(scopes=scopes, app=app, config=config, strict=strict, plugins=plugins)
@@ -75,7 +78,7 @@ class Resolver:
             self._sources.add_defaults(self._startup.scopes)
             self._sources.follow(self._startup.config, starting=True)
             self._sources.add_named(sources, "explicit")
-            root = View(None, Filter(), Library(self._sources, self._startup.registry, self._trust))
+            root = View(None, Filter(), Library(self._sources, self._startup.registry, self._trust, ranker))
             root.disabled = self._startup.config.disabled()
             if (include is not None or exclude is not None) and not _has_a_source(self._sources, root):
                 raise ValueError("include and exclude need a source to filter, and there is none.")
@@ -112,6 +115,15 @@ class Resolver:
         """As `search`, off the event loop."""
         found: list[Skill] = await AWAITING.run(self.search, query, limit)
         return found
+
+    def rank(self, query: str, limit: int = 5) -> list["Match"]:
+        """As `search`, with each `skill`'s `score`, and whether it `fits` well enough to be used unasked."""
+        return self._view.visible().rank(query, limit)
+
+    async def arank(self, query: str, limit: int = 5) -> list["Match"]:
+        """As `rank`, off the event loop."""
+        matches: list[Match] = await AWAITING.run(self.rank, query, limit)
+        return matches
 
     def why(self, name: str) -> explain.Explanation:
         """A list of sentences that explain a skill's absence or status. Its `found` is False for an unknown name.
@@ -205,6 +217,7 @@ class Resolver:
         expose: Literal["native", "dispatch"] | None = None,
         pin: "str | PinPolicy" = "all",
         catalog_chars: int | None = None,
+        suggest: int = 5,
         preload: Iterable[str] = (),
         reserved: Iterable[str] = (),
         deps: Any = None,
@@ -223,6 +236,7 @@ class Resolver:
             "expose": expose,
             "pin": pin,
             "catalog_chars": catalog_chars,
+            "suggest": suggest,
             "preload": preload,
             "reserved": reserved,
             "deps": deps,

@@ -1,6 +1,6 @@
 """Our own plugins. They use the same hooks as anyone's, and config can block each by its name."""
 
-from skillhost.builtin import folders, packs, pin_all, placeholders, spec
+from skillhost.builtin import folders, keywords, packs, pin_all, placeholders, spec
 from skillhost.builtin.python_tools import loader
 
 PLUGINS = {
@@ -10,4 +10,5 @@ PLUGINS = {
     "python-tools": loader,
     "pin-all": pin_all,
     "placeholders": placeholders,
+    "keywords": keywords,
 }

@@ -18,7 +18,7 @@ FILE_NAME = "skillhost.toml"
 VERSION = 1
 
 ConfigInput = Mapping[str, Any] | str | os.PathLike[str]
-_LISTS = {"skills": ("disabled", "sources", "targets"), "plugins": ("blocked", "required")}
+_LISTS = {"skills": ("disabled", "sources", "targets"), "plugins": ("blocked", "required"), "check": ("ignore",)}
 
 
 @attrs.frozen
@@ -70,6 +70,7 @@ class Config:
         for layer in self.layers:
             yield from unknown_keys(layer.data, ("version", *_LISTS), "", layer)
             yield from unknown_keys(layer.data.get("skills", {}), _LISTS["skills"], "skills.", layer)
+            yield from unknown_keys(layer.data.get("check", {}), _LISTS["check"], "check.", layer)
             plain = layer.data.get("plugins", {}).keys() - layer.plugin_tables().keys()
             yield from unknown_keys(sorted(plain), _LISTS["plugins"], "plugins.", layer)
             if layer.scope == "project" and layer.names("plugins", "blocked"):

@@ -186,7 +186,32 @@ CODES: dict[str, Code] = {
         "A project's config names a source that needs a download or a command.",
         "Name it with -s, in Resolver(...) or in your user config.",
     ),
+    "body-not-searched": Code(
+        "info",
+        "A source lists skills by their frontmatter, and no body is downloaded for the search index.",
+        "Have the source set search_text on its entries.",
+    ),
     # skillhost check
+    "vague-description": Code(
+        "warning",
+        "The description names no subject, so a model cannot tell when to load the skill.",
+        "Say what the skill does and when to use it, in the words of a user's request.",
+    ),
+    "similar-description": Code(
+        "warning",
+        "Two skills have nearly the same description, so a model cannot choose between them.",
+        "Say in each what sets it apart, or merge the skills.",
+    ),
+    "missing-skill": Code(
+        "warning",
+        "A skill links to, or requires, a skill that is not in its library.",
+        "Add that skill, or correct or remove the reference.",
+    ),
+    "catalog-cut": Code(
+        "info",
+        "The skills do not fit the catalog's default budget.",
+        "Put what matters first in each description. skillhost catalog --costs shows every cut.",
+    ),
     "no-skills": Code(
         "error",
         "A checked path, wheel or pack has no skill.",

@@ -1,7 +1,7 @@
 """The records that plugins yield from hooks, and those that we hand back to them."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import attrs
 
@@ -9,6 +9,9 @@ from skillhost.diagnostics.diagnostic import Diagnostic
 from skillhost.skills.entries import SkillEntry
 from skillhost.skills.skill import Skill
 from skillhost.tools import Tool
+
+if TYPE_CHECKING:
+    from skillhost.skills.match import Match
 
 _CALLABLE: Any = attrs.validators.is_callable()
 
@@ -62,6 +65,8 @@ class Validator(Contribution):
     """Runs only in `skillhost check`."""
     advisory: bool = False
     """Never keeps a skill out, and so waits until someone reads the diagnostics."""
+    fix: Callable[[Skill], Mapping[str, str | bytes] | None] | None = None
+    """For `check --fix`, when `check` finds something: gives the new content of the skill's files, by path."""
 
 
 @attrs.frozen(kw_only=True)
@@ -112,6 +117,14 @@ class Renderer(Contribution):
     """Runs once for a load, and also for a skill that is not trusted. If it raises, the load fails."""
     repeatable: bool = False
     """It is quick and always gives the same text for the same input, so it is run again in place of storing that."""
+
+
+@attrs.frozen(kw_only=True)
+class Ranker(Contribution):
+    """Decides which skills answer a request, and in what order."""
+
+    rank: "Callable[[str, list[Match], list[Skill]], Iterable[Match]]" = attrs.field(validator=_CALLABLE)
+    """Gets the request, the keyword matches and the visible skills. If it raises, the keyword matches stand."""
 
 
 @attrs.frozen(kw_only=True)

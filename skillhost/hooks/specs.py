@@ -11,6 +11,7 @@ from skillhost.hooks.contributions import (
     Contribution,
     Observer,
     PinPolicy,
+    Ranker,
     Renderer,
     Source,
     SourceOpener,
@@ -73,6 +74,12 @@ def skillhost_renderers(context: HookContext) -> Iterable[Renderer]:
 
 
 @hookspec
+def skillhost_rankers(context: HookContext) -> Iterable[Ranker]:
+    """Named ways to order the skills for a request. Installing one offers it; the host picks it."""
+    raise NotImplementedError
+
+
+@hookspec
 def skillhost_pin_policies(context: HookContext) -> Iterable[PinPolicy]:
     """Named policies for what survives compaction. Installing one offers it; the host picks it."""
     raise NotImplementedError
@@ -90,6 +97,7 @@ YIELDS: dict[str, tuple[type[Contribution], ...]] = {
     "skillhost_verifiers": (Verifier,),
     "skillhost_tool_loaders": (ToolLoader,),
     "skillhost_renderers": (Renderer,),
+    "skillhost_rankers": (Ranker,),
     "skillhost_pin_policies": (PinPolicy,),
     "skillhost_observers": (Observer,),
 }

@@ -10,6 +10,7 @@ from skillhost.hooks.registry import PluginRegistry
 from skillhost.library.gate import Gate
 from skillhost.library.scan import SourceScan, copies_of, list_source, scan
 from skillhost.library.search import SearchIndex
+from skillhost.library.search.rankers import KEYWORDS, ChosenRanker
 from skillhost.library.snapshot import Snapshot
 from skillhost.library.sources import Sources, close_source
 from skillhost.skills.skill import Skill, SkillKey
@@ -21,7 +22,8 @@ _Scans = dict[object, SourceScan]
 class Library:
     """A set of sources and the skills in them. A refresh swaps `snapshot` in one step, and only if it differs."""
 
-    def __init__(self, sources: Sources, registry: PluginRegistry, trust: Trust) -> None:
+    def __init__(self, sources: Sources, registry: PluginRegistry, trust: Trust, ranker: str = KEYWORDS) -> None:
+        self.ranker = ChosenRanker(registry, ranker)
         self.sources = sources
         self.gate = Gate(registry, trust, lambda key: self.snapshot.is_contested(key))
         self.index = SearchIndex()

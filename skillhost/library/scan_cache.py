@@ -5,8 +5,9 @@ import functools
 import marshal
 import os
 import sys
+import time
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import yaml
@@ -19,6 +20,8 @@ from skillhost.skills.manifest import ParsedManifest
 _SMALLEST_SOURCE = 200
 """Below this many skills, parsing costs less than finding the cache folder."""
 _CHECKSUM_BYTES = 4
+_OTHER_VERSIONS_KEPT = 4
+_DAYS_KEPT = 14
 
 KnownManifests = dict[str, tuple[Revision, ParsedManifest]]
 """By location: the revision that was read, and what it said."""
@@ -30,9 +33,22 @@ def applies(entries: Collection[SkillEntry]) -> bool:
 
 
 def cache_file(source: str, suffix: str) -> Path:
+    """Each install has its own, or two that share a cache would rebuild each other's. Old ones are removed."""
     import hashlib
 
-    return cache_folder() / "library" / f"{hashlib.sha256(os.fsencode(source)).hexdigest()[:32]}.{suffix}"
+    stem = hashlib.sha256(os.fsencode(source)).hexdigest()[:32]
+    path = cache_folder() / "library" / f"{stem}.{code_version():08x}.{suffix}"
+    with contextlib.suppress(OSError):
+        if not path.exists():
+            _remove_old(path.parent.glob(f"{stem}.*{suffix}"))
+    return path
+
+
+def _remove_old(files: Iterable[Path]) -> None:
+    newest_first = sorted(files, key=os.path.getmtime, reverse=True)
+    for position, file in enumerate(newest_first):
+        if position >= _OTHER_VERSIONS_KEPT or time.time() - os.path.getmtime(file) > _DAYS_KEPT * 86_400:
+            file.unlink()
 
 
 @functools.cache

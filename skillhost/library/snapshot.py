@@ -11,6 +11,7 @@ from skillhost.diagnostics.diagnostic import Diagnostic, report
 from skillhost.library import freshness
 from skillhost.library.precedence import are_from_several_plugins, distinct, precedence
 from skillhost.library.scan import ScannedSkill, SourceScan
+from skillhost.library.search.bodies import unsearched_bodies
 from skillhost.library.validation import Validation
 from skillhost.skills import manifest
 from skillhost.skills.discovery import nested_skills
@@ -132,6 +133,7 @@ class Snapshot:
         for scanned in self._scanned():
             found += self._diagnostics_of(scanned)
         found += self._skills_below_broken_files()
+        found += unsearched_bodies(self.scans)
         return list(dict.fromkeys(found))  # one folder may be reached through two sources
 
     def _diagnostics_of(self, scanned: ScannedSkill) -> Iterator[Diagnostic]:

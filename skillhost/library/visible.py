@@ -4,7 +4,7 @@ import bisect
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from skillhost._util.text import name_key, quoted, suggestion
 from skillhost.activation.activated import ActivatedSkill
@@ -13,15 +13,18 @@ from skillhost.library import precedence
 from skillhost.library.filters import Filter
 from skillhost.library.gate import Gate
 from skillhost.library.library import Library
-from skillhost.library.search import search
+from skillhost.library.search import bounded, matches_for
+from skillhost.library.search.rankers import CANDIDATES
 from skillhost.library.snapshot import Snapshot
 from skillhost.skills.entries import SkillEntry
 from skillhost.skills.skill import Skill
 
+if TYPE_CHECKING:
+    from skillhost.skills.match import Match
+
 T = TypeVar("T")
 
 _LONGEST_PREFIX = 600
-_LONGEST_NAME_QUERY = 300
 
 
 class Level(NamedTuple):
@@ -206,16 +209,16 @@ class VisibleSkills:
         found = (skill for level in self.levels for skill in level.snapshot.packaged)
         return sorted(filter(None, map(self.as_enabled, found)), key=precedence.listing_order)
 
-    def search(self, query: str, limit: int, among: Callable[[Skill], bool] = lambda skill: True) -> list[Skill]:
-        """The skills that fit a request, best first. One whose name is the request comes before all."""
-        limit = max(limit, 0)
+    def rank(self, query: str, limit: int, among: Callable[[Skill], bool] | None = None) -> list["Match"]:
+        """The skills that answer a request, best first, by the root's ranker."""
+        query = bounded(query)
+        skills = self.enabled if among is None else list(filter(among, self.enabled))
         indexes = [(level.library.index, level.snapshot.scans) for level in self.levels]
-        found = search(indexes, query, lambda skill: bool(self.as_enabled(skill)) and among(skill), limit)
-        ranked = list(filter(None, map(self.as_enabled, found)))
-        named = self.find(query.strip()) or self.find("-".join(query[:_LONGEST_NAME_QUERY].lower().split()))
-        if named and among(named):
-            ranked = list(dict.fromkeys([named, *ranked]))
-        return ranked[:limit]
+        matches = matches_for(query, indexes, skills, self.find, max(limit, CANDIDATES))
+        return self.levels[-1].library.ranker.rank(query, matches, skills)[: max(limit, 0)]
+
+    def search(self, query: str, limit: int, among: Callable[[Skill], bool] | None = None) -> list[Skill]:
+        return [match.skill for match in self.rank(query, limit, among)]
 
     def as_enabled(self, scanned: Skill) -> Skill | None:
         """A snapshot's skill as it is offered here, perhaps under a qualified name. None if it is not enabled."""

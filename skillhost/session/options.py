@@ -32,6 +32,7 @@ class SharedOptions(TypedDict, total=False):
     expose: Literal["native", "dispatch"] | None
     pin: str | PinPolicy
     catalog_chars: int | None
+    suggest: int
     preload: Iterable[str]
     reserved: Iterable[str]
     approve: Approve | None
@@ -72,6 +73,9 @@ def _settings(options: SessionOptions, state: State | None, registry: PluginRegi
     catalog_chars = given_or_default("catalog_chars")
     if not isinstance(catalog_chars, int) or catalog_chars < 0:
         raise ConfigError("catalog_chars must be a whole number, zero or more.")
+    suggest = options.get("suggest", 5)
+    if not isinstance(suggest, int) or suggest < 0:
+        raise ConfigError("suggest must be a whole number, zero or more.")
     reserved = frozenset(_names(options.get("reserved", ())))
     scripts = options.get("scripts")
     return SessionSettings(
@@ -81,6 +85,7 @@ def _settings(options: SessionOptions, state: State | None, registry: PluginRegi
         style=Style(_one_of("style", style, STYLE_NAMES), reserved),
         expose=_one_of("expose", options.get("expose") or _default_expose(format, state), ("native", "dispatch")),
         catalog_chars=catalog_chars,
+        suggest=suggest,
         pin_policy=_pin_policy(options.get("pin", "all"), registry),
         reserved=reserved,
         deps=options.get("deps"),

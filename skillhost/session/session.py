@@ -53,6 +53,7 @@ class Session:
             calls them through `call_skill_tool`. The default is what the format can bear.
         pin: A `PinPolicy` or its name, which decides what stays loaded when the history is cut. "all" by default.
         catalog_chars: The most characters that the catalog takes in the system prompt. 20,000 by default.
+        suggest: How many skills that the catalog leaves out `prepare` names for a new request. 5 by default.
         preload: The names of skills that are loaded from the start, with their text in `instructions()`.
         reserved: The names of the host's own tools, which ours then avoid.
         deps: Any value. A tool gets it as `ToolContext.deps`.

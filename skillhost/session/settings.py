@@ -28,6 +28,7 @@ class SessionSettings:
     style: Style
     expose: str
     catalog_chars: int
+    suggest: int
     pin_policy: PinPolicy
     reserved: frozenset[str]
     deps: Any = attrs.field(repr=False)

@@ -67,6 +67,8 @@ class SkillEntry(ABC):
     """The size of the manifest, if known without reading it."""
     frontmatter: Mapping[str, Any] | None = None
     """Set it when the listing already has the frontmatter; discovery then reads nothing."""
+    search_text: str | None = None
+    """Searched in place of the body. Set it with `frontmatter`, since a body is never downloaded for the index."""
 
     def __init__(self, id: str, *, revision: Revision = None, location: str | None = None) -> None:
         self.id = id

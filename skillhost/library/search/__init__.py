@@ -56,12 +56,3 @@ def matches_for(
         return matches
     first = Match(named, matches[0].score if matches else 0)
     return [first, *(match for match in matches if match.skill is not named)][:limit]
-
-
-def search(
-    layers: Sequence[tuple[SearchIndex, Sequence[SourceScan]]], query: str, admits: Callable[[Skill], bool], limit: int
-) -> list[Skill]:
-    """The best skills that `admits` lets through."""
-    found = (scanned.skill for _, scans in layers for scan in scans for scanned in scan.skills.values())
-    skills = [skill for skill in found if skill and admits(skill)]
-    return [match.skill for match in matches_for(bounded(query), layers, skills, lambda name: None, limit)]

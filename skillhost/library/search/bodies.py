@@ -1,16 +1,30 @@
 """Which text stands for a skill's body in the index. Nothing is downloaded for it."""
 
+from collections.abc import Iterable, Iterator
+
+from skillhost.diagnostics.diagnostic import Diagnostic, report
+from skillhost.library.scan import SourceScan
 from skillhost.skills.entries import MemoryEntry, SkillEntry
 from skillhost.skills.skill import Skill
 
 
 def searchable_body(skill: Skill) -> str | None:
     """None if only the frontmatter can be searched. Raises `SkillError`."""
-    if (text := getattr(skill.entry, "search_text", None)) is not None:
-        return str(text)
-    return skill.body if is_at_hand(skill.entry) else None
+    if skill.entry.search_text is not None:
+        return str(skill.entry.search_text)
+    return skill.body if _is_at_hand(skill.entry) else None
 
 
-def is_at_hand(entry: SkillEntry) -> bool:
+def unsearched_bodies(scans: Iterable[SourceScan]) -> Iterator[Diagnostic]:
+    """A note for each source with skills of which only the frontmatter is searched."""
+    for scan in scans:
+        entries = scan.listing.entries.values()
+        if unsearched := sum(entry.search_text is None and not _is_at_hand(entry) for entry in entries):
+            source = scan.opened
+            message = f"Search does not see the body of {unsearched:,} of the skills from {source.origin.label}."
+            yield report("body-not-searched", message, provider=source.provider)
+
+
+def _is_at_hand(entry: SkillEntry) -> bool:
     """Whether reading the body is sure not to be a download."""
     return not entry.fetched_on_demand or entry.folder is not None or isinstance(entry, MemoryEntry)
