@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from skillhost.formats import Format
     from skillhost.hooks.contributions import PinPolicy
     from skillhost.library.inspection import Inspection
+    from skillhost.library.reading import Reader, Target
     from skillhost.session.model_tools import StyleName
     from skillhost.session.options import Approve, Locate, RunScript, SessionOptions
     from skillhost.session.session import Session
@@ -134,21 +135,35 @@ class Resolver:
         known = visible if self._is_view else self._view.unfiltered()
         return explain.explain(visible, known, name, self._setup_problems())
 
-    def is_trusted(self, skill: Skill) -> bool:
-        """Whether the code of one of this resolver's skills may run."""
-        return self._view.visible().is_trusted(skill)
+    def is_trusted(self, skill: Skill, *, shared: bool = False) -> bool:
+        """Whether the code of one of this resolver's skills may run; with `shared`, that of its shared files too."""
+        return self._view.visible().gate_of(skill).is_trusted(skill, shared=shared)
 
     def shared_files(self, skill: Skill) -> list[str]:
-        """`skill.shared_files()`, less those that lie in a skill which is hidden from this resolver or the model."""
-        from skillhost.library.reading import Reader
+        """`skill.shared_files()`, less those that lie in a skill which is hidden from this resolver or the model.
 
-        return Reader(self._view.visible(), lambda other: other.model_invocable).shared_files(skill)
+        Raises `SkillError` if a validator refuses them.
+        """
+        found = self._reader_for(skill).shared_files(skill)
+        if not found:
+            return []
+        with self._view.visible().validated(skill):
+            return found
+
+    def find_file(self, skill: Skill, path: str) -> "Target":
+        """What a path means when a model asks this skill for it. Raises `ResourceError` if it may not have it."""
+        return self._reader_for(skill).resolve(skill, path)
 
     def inspect(self, skill: Skill) -> "Inspection":
         """Any skill's `scripts`, `tools`, `tool_loaders` and validators' `findings`. None of its code runs."""
         from skillhost.library.inspection import inspect_skill
 
         return inspect_skill(self._startup.registry, skill)
+
+    def _reader_for(self, skill: Skill) -> "Reader":
+        from skillhost.library.reading import Reader
+
+        return Reader(self._view.visible(), lambda other: other.model_invocable or other.key == skill.key)
 
     @property
     def diagnostics(self) -> list[Diagnostic]:

@@ -33,7 +33,7 @@ def private_copy(skill: Skill, contents: Mapping[str, bytes], *, exact: bool = F
             file.chmod(0o700)
         around = Collection(str(copied_collection), is_plugin=skill.plugin_root is not None)
         entry = FolderEntry(folder.name, str(folder), skill.entry.manifest, collection=around)
-        copy = Skill(skill.name, skill.frontmatter, entry, skill.origin).reread()
+        copy = Skill(skill.name, skill.frontmatter, entry, skill.origin, copied_from=skill).reread()
     except (OSError, SkillError) as error:
         shutil.rmtree(root, ignore_errors=True)
         message = f"Cannot copy the skill in order to run its code: {describe(error)}."

@@ -44,7 +44,8 @@ class ToolLoading:
             return []
         files = self._skill.files()
         wanted = {path for loader in self.loaders for path in self._depends_on(loader, files)}
-        return [path for path in files if path in wanted]
+        outside = [] if wanted.issubset(files) else [*self._skill.mcp_config_files(), *self._skill.outside_files()]
+        return [path for path in dict.fromkeys([*files, *outside]) if path in wanted]
 
     def _depends_on(self, loader: ToolLoader, files: list[str]) -> list[str]:
         if loader.depends_on:

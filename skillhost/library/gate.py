@@ -187,15 +187,17 @@ class Gate:
             found += activation.activated.problems
         return found
 
-    def is_trusted(self, skill: Skill) -> bool:
+    def is_trusted(self, skill: Skill, *, shared: bool = False) -> bool:
+        if shared:  # neither a verifier nor a digest of its own files vouches for the others
+            return self._is_granted(skill, coverage=(True,))
         return self._is_granted(skill) or verify(skill, self._registry).files is not None
 
-    def _is_granted(self, skill: Skill) -> bool:
+    def _is_granted(self, skill: Skill, coverage: tuple[bool, ...] = (False, True)) -> bool:
         grant = self._grant(skill)
         if grant.any_content or grant.current_content:
             return True
         try:
-            return bool(grant.digests) and any(skill.digest(shared=shared) in grant.digests for shared in (False, True))
+            return bool(grant.digests) and any(skill.digest(shared=shared) in grant.digests for shared in coverage)
         except SkillError:
             return False
 

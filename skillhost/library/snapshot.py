@@ -105,7 +105,10 @@ class Snapshot:
         """From the prefix of a qualified name, such as a plugin's name, to the skills that have it."""
         index: dict[str, list[Skill]] = {}
         for skill in self._skills():
-            index.setdefault(name_key(skill.qualified_name.removesuffix(f":{skill.name}")), []).append(skill)
+            prefix = name_key(skill.qualified_name.removesuffix(f":{skill.name}"))
+            outermost, _, _ = prefix.partition(":")
+            for key in {prefix, outermost}:
+                index.setdefault(key, []).append(skill)
         return index
 
     @cached_property

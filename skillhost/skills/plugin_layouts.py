@@ -101,10 +101,10 @@ def mcp_config_files(root: str) -> list[str]:
     for vendor in VENDOR_FOLDERS:
         servers = read_json(root, vendor, "plugin.json").get("mcpServers")
         for item in servers if isinstance(servers, list) else [servers]:
+            if item:  # also where it only names a file: a digest must cover that choice, and a copy needs it
+                found.append(f"{vendor}/plugin.json")
             if isinstance(item, str):
                 found.append(item)
-            elif item:
-                found.append(f"{vendor}/plugin.json")
     real_paths = (os.path.realpath(os.path.join(root, path)) for path in found if "\0" not in path)
     inside = [Path(real) for real in real_paths if os.path.isfile(real) and Path(real).is_relative_to(root)]
     return list(dict.fromkeys(path.relative_to(root).as_posix() for path in inside))

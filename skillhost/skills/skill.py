@@ -70,6 +70,8 @@ class Skill:
     """For a shadowed skill, the qualified name that still reaches it."""
     manifest_text: str | None = None
     """The SKILL.md as it was when it was validated. If set, `body` comes from here and not from the source."""
+    copied_from: "Skill | None" = None
+    """For a private copy, the skill as its source lists it."""
 
     @classmethod
     def from_path(cls, folder: str | os.PathLike[str]) -> "Skill":
@@ -200,6 +202,11 @@ class Skill:
     def path(self) -> Path | None:
         """The skill's folder, or None when it is not on disk."""
         return Path(self.entry.folder) if self.entry.folder else None
+
+    @property
+    def original(self) -> "Skill":
+        """The skill as its source lists it: itself, unless it is a private copy."""
+        return self.copied_from or self
 
     @property
     def plugin_root(self) -> Path | None:
