@@ -38,6 +38,8 @@ if TYPE_CHECKING:
     from skillhost.hooks.contributions import Verifier as Verifier
     from skillhost.hooks.entry_points import Pack as Pack
     from skillhost.hooks.registry import Plugin as Plugin
+    from skillhost.hooks.runners import Runner as Runner
+    from skillhost.hooks.runners import ScriptRun as ScriptRun
     from skillhost.hooks.specs import HookContext as HookContext
     from skillhost.hooks.specs import hookimpl as hookimpl
     from skillhost.library.view import Changes as Changes
@@ -84,6 +86,7 @@ _EXPORTS = {
         "UnknownSkillError InvalidArgumentsError UnknownToolError UntrustedCodeError CodeChangedError"
     ),
     "hooks.specs": "HookContext hookimpl",
+    "hooks.runners": "Runner ScriptRun",
     "hooks.registry": "Plugin",
     "library.view": "Changes",
     "hooks.entry_points": "Pack",

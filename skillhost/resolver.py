@@ -18,6 +18,7 @@ from skillhost.library.library import Library
 from skillhost.library.sources import SourceInput, Sources
 from skillhost.library.view import Changes, View, changes_between
 from skillhost.library.visible import VisibleSkills
+from skillhost.scripts.folders import Tenant
 from skillhost.skills.skill import Skill
 from skillhost.startup import Startup
 
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from skillhost.library.inspection import Inspection
     from skillhost.library.reading import Reader, Target
     from skillhost.session.model_tools import StyleName
-    from skillhost.session.options import Approve, Locate, RunScript, SessionOptions
+    from skillhost.session.options import Approve, Locate, Scripts, SessionOptions
     from skillhost.session.session import Session
     from skillhost.skills.match import Match
 
@@ -73,6 +74,7 @@ class Resolver:
         self._trust = Trust(trust)
         self._strict = strict
         self._is_view = False
+        self._tenant = Tenant()
         self._sources = self._root_sources = Sources(self._startup.registry)
         with self._sources.closed_on_error():
             self._sources.add_named([] if builtin is None else [builtin], "builtin")
@@ -185,6 +187,7 @@ class Resolver:
         include: Iterable[str] | None = None,
         exclude: Iterable[str] | None = None,
         add: Iterable[SourceInput] = (),
+        tenant: str | None = None,
     ) -> Self:
         """A resolver for one agent or tenant that shares this one's scan.
 
@@ -192,6 +195,8 @@ class Resolver:
             include: The only ones of this resolver's skills that the view offers.
             exclude: Those that it leaves out. Give this or `include`, not both.
             add: Sources of skills that only the view sees. Their code is withheld until it is trusted.
+            tenant: Whose view it is. Views of one name share their skills' data folders, in every process. A view
+                without a name has its own, unless it is made from a view that has one.
         """
         filter = Filter.of(include, exclude)
         added = [add] if isinstance(add, str | os.PathLike | Skill | Source) else list(add)
@@ -201,6 +206,8 @@ class Resolver:
         view._sources = Sources(self._startup.registry, self._sources)
         with view._sources.closed_on_error():
             view._sources.add_named(added, "private")
+            labels = [opened.origin.label for opened in view._sources.ranked()]
+            view._tenant = self._tenant.of_view(tenant, [*sorted(filter.names), str(include is None), *labels])
             library = Library(view._sources, self._startup.registry, self._trust) if added else None
             view._view = View(self._view, filter, library)
             view._check_new_view(has_new_skills=bool(added))
@@ -237,7 +244,8 @@ class Resolver:
         reserved: Iterable[str] = (),
         deps: Any = None,
         approve: "Approve | None" = None,
-        scripts: "bool | RunScript" = False,
+        scripts: "Scripts" = False,
+        workspace: str | os.PathLike[str] | None = None,
         locate: "Locate | None" = None,
         media: Iterable[str] | None = None,
         state: Mapping[str, Any] | str | bytes | None = None,
@@ -257,11 +265,12 @@ class Resolver:
             "deps": deps,
             "approve": approve,
             "scripts": scripts,
+            "workspace": workspace,
             "locate": locate,
             "media": media,
             "state": state,
         }
-        return make_session(self._view.visible, self._startup.registry, options)
+        return make_session(self._view.visible, self._startup.registry, self._tenant, options)
 
     async def asession(self, **options: Unpack["SessionOptions"]) -> "Session":
         """As `session`, with the imports that `preload` or `state` may cause kept off the event loop."""

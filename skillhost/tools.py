@@ -1,6 +1,7 @@
 """What a skill's tool is, and what calling one gives back."""
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
 import attrs
@@ -109,6 +110,8 @@ class Result:
     """The call did not run. Repeat it with `approved=True` once someone has said yes."""
     code_digest: str | None = None
     """With `needs_approval`, stands for the code that the question is about. `Session.call` takes it with the yes."""
+    files: tuple[Path, ...] = ()
+    """What a script or command made or changed in the workspace."""
     pinned: bool = False
     """The text is a skill's instructions, which must stay in context."""
     problems: tuple[str, ...] = ()

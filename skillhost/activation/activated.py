@@ -21,6 +21,8 @@ class ActivatedSkill:
     files: list[str]
     scripts: list[str]
     has_code: bool
+    has_tool_code: bool
+    """Whether it has code other than scripts, which no sandbox confines."""
     code_digest: str
     """Stands for the files that its tools were loaded from. It is the same on every machine."""
     tools: dict[str, "BoundTool"]

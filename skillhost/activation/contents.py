@@ -85,6 +85,7 @@ class SkillContents:
             files=self._files,
             scripts=self._scripts,
             has_code=self._has_code,
+            has_tool_code=bool(self._loading.loaders),
             code_digest=self._code_digest,
             tools=self._loading.tools,
             problems=self._loading.problems,

@@ -1,6 +1,6 @@
 """Our own plugins. They use the same hooks as anyone's, and config can block each by its name."""
 
-from skillhost.builtin import folders, keywords, packs, pin_all, placeholders, spec
+from skillhost.builtin import folders, keywords, local_runner, packs, pin_all, placeholders, spec
 from skillhost.builtin.python_tools import loader
 
 PLUGINS = {
@@ -8,6 +8,7 @@ PLUGINS = {
     "packs": packs,
     "spec": spec,
     "python-tools": loader,
+    "local-runner": local_runner,
     "pin-all": pin_all,
     "placeholders": placeholders,
     "keywords": keywords,

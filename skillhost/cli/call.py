@@ -38,20 +38,25 @@ def _callable_names(ctx: click.Context, skill: "Skill") -> list[str]:
 @click.argument("tool", shell_complete=complete_from_skill(_callable_names))
 @click.argument("arguments", nargs=-1)
 @click.option("-y", "--yes", is_flag=True, help="Approve a tool that asks for approval.")
+@click.option("--stdin", is_flag=True, help="Give this command's input to the script.")
 @json_option
 @pass_resolver
-def call(resolver: "Resolver", name: str, tool: str, arguments: tuple[str, ...], yes: bool, as_json: bool) -> None:
+def call(
+    resolver: "Resolver", name: str, tool: str, arguments: tuple[str, ...], yes: bool, stdin: bool, as_json: bool
+) -> None:
     """Call one of a skill's tools or scripts.
 
     A tool's ARGUMENTS are one JSON object, or pairs such as order_id=A-17 tags='["a", "b"]'.
 
     For a script, TOOL is its path in the skill. Put -- before its options: scripts/report.py -- --out may.txt
     """
+    from skillhost.session.script_calls import without_file_list
+
     is_script = "/" in tool or tool in _scripts(resolver.get(name))
-    session = resolver.session(expose="dispatch", preload=[name], scripts=is_script)
+    session = resolver.session(expose="dispatch", preload=[name], scripts=is_script, workspace=".")
     if is_script:
         model_tool = "run_skill_script"
-        request = {"skill": name, "script": tool, "args": list(arguments)}
+        request = {"skill": name, "script": tool, "args": list(arguments), "stdin": sys.stdin.read() if stdin else None}
     else:
         model_tool = "call_skill_tool"
         request = {"skill": name, "tool": tool, "arguments": _parsed(arguments)}
@@ -61,10 +66,12 @@ def call(resolver: "Resolver", name: str, tool: str, arguments: tuple[str, ...],
     if result.needs_approval and sys.stdin.isatty() and click.confirm("This tool needs approval. Run it?", err=True):
         result = session.call(model_tool, request, approved=True)
     script_failed = result.is_error and is_script and result.value  # it ran, and its output says why
+    text = without_file_list(result)
     if as_json:
-        echo_json({"text": result.text, "is_error": result.is_error, "needs_approval": result.needs_approval})
+        files = {"files": list(map(str, result.files))} if is_script else {}
+        echo_json({"text": text, "is_error": result.is_error, "needs_approval": result.needs_approval, **files})
     elif not result.is_error or script_failed:
-        echo(result.text.removesuffix("\n"), err=result.is_error)
+        echo(text.removesuffix("\n"), err=result.is_error)
     if result.needs_approval:
         raise click.ClickException("The tool needs approval and has not run. Pass --yes to approve it.")
     if script_failed:

@@ -1,6 +1,7 @@
 """The records that plugins yield from hooks, and those that we hand back to them."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import attrs
@@ -162,6 +163,8 @@ class Event:
     resource: str | None = None
     is_error: bool = False
     seconds: float | None = None
+    files: tuple[Path, ...] = ()
+    """What a script or command made or changed in the workspace."""
     names: tuple[str, ...] = ()
     """The skills that a refresh added, changed or removed."""
     arguments: Mapping[str, Any] | None = None

@@ -13,6 +13,7 @@ from skillhost.diagnostics.diagnostic import Diagnostic, report
 from skillhost.errors import ConfigError
 from skillhost.hooks import specs
 from skillhost.hooks.contributions import Contribution
+from skillhost.hooks.runners import Runner
 from skillhost.hooks.specs import HookContext
 
 
@@ -36,7 +37,8 @@ class PluginHooks:
                         expected = " or ".join(kind.__name__ for kind in kinds)
                         raise TypeError(f"{hook} gave {type(item).__name__}, not {expected}")
                     for field, value in attrs.asdict(item, recurse=False).items():
-                        _refuse_async(f"{field} of {quoted(item.name)}", value)
+                        if not isinstance(item, Runner):  # a session awaits a runner, as it does a tool
+                            _refuse_async(f"{field} of {quoted(item.name)}", value)
                     yield item
 
     def _implemented(self, plugin: object) -> set[str]:

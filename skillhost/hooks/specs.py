@@ -20,6 +20,7 @@ from skillhost.hooks.contributions import (
     Verifier,
 )
 from skillhost.hooks.entry_points import Pack
+from skillhost.hooks.runners import Runner
 
 hookspec = pluggy.HookspecMarker("skillhost")
 hookimpl = pluggy.HookimplMarker("skillhost")
@@ -68,6 +69,12 @@ def skillhost_tool_loaders(context: HookContext) -> Iterable[ToolLoader]:
 
 
 @hookspec
+def skillhost_script_runners(context: HookContext) -> Iterable[Runner]:
+    """Named ways to run scripts. Installing one offers it; the host picks it."""
+    raise NotImplementedError
+
+
+@hookspec
 def skillhost_renderers(context: HookContext) -> Iterable[Renderer]:
     """Steps that turn a skill's text into what is pinned, such as expanding a template."""
     raise NotImplementedError
@@ -98,6 +105,7 @@ YIELDS: dict[str, tuple[type[Contribution], ...]] = {
     "skillhost_tool_loaders": (ToolLoader,),
     "skillhost_renderers": (Renderer,),
     "skillhost_rankers": (Ranker,),
+    "skillhost_script_runners": (Runner,),
     "skillhost_pin_policies": (PinPolicy,),
     "skillhost_observers": (Observer,),
 }

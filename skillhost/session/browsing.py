@@ -54,6 +54,9 @@ class Browser:
     def skill_of(self, arguments: Mapping[str, Any]) -> Skill:
         return self.skill_named(text_argument(arguments, *_SKILL_PARAMETERS))
 
+    def path_of(self, arguments: Mapping[str, Any]) -> str:
+        return text_argument(arguments, *_PATH_PARAMETERS, required=False)
+
     def requested(self, arguments: Mapping[str, Any], *, path_required: bool = False) -> Requested:
         refuse_unknown(arguments, [_SKILL_PARAMETERS, _PATH_PARAMETERS, _ARGUMENTS_PARAMETERS])
         skill = self.skill_of(arguments)

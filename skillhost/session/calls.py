@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from skillhost._util.log import Logger
 from skillhost._util.sync_async import Driver
@@ -18,6 +18,9 @@ from skillhost.session.model_tools import Action
 from skillhost.session.settings import SessionSettings
 from skillhost.tools import Result, ToolCall
 
+if TYPE_CHECKING:
+    from skillhost.session.script_calls import ScriptCalls
+
 Fallback = Callable[[str, Any], Any]
 """Runs one of the host's own tools, given its name and arguments."""
 
@@ -28,11 +31,18 @@ class CallRouter:
     """Finds out what a call is for and answers it. A failure is a result: only cancellation and interruption escape."""
 
     def __init__(
-        self, loaded: LoadedSkills, browser: Browser, executor: Executor, settings: SessionSettings, logger: Logger
+        self,
+        loaded: LoadedSkills,
+        browser: Browser,
+        executor: Executor,
+        scripts: "ScriptCalls | None",
+        settings: SessionSettings,
+        logger: Logger,
     ) -> None:
         self._loaded = loaded
         self._browser = browser
         self._executor = executor
+        self._scripts = scripts
         self._settings = settings
         self._logger = logger
 
@@ -117,7 +127,9 @@ class CallRouter:
             return None
         if model_tool.action == "dispatch" and not (self._settings.always_dispatches or self._loaded.any_dispatched):
             return None
-        if model_tool.action == "script" and not self._settings.run_script:
+        if model_tool.action == "script" and not self._settings.runner:
+            return None
+        if model_tool.action == "command" and not self._settings.confines:
             return None
         return model_tool.action
 
@@ -128,7 +140,7 @@ class CallRouter:
         if owner := self._loaded.tool_owners.get(call.name):
             return self._executor.plan_tool(owner.skill, owner.tool, parse_arguments(call.arguments), call.id)
         action = self._action(call.name)
-        if action not in ("dispatch", "script"):
+        if action not in ("dispatch", "script", "command"):
             return None
         arguments = parse_arguments(call.arguments)
         skill = text_argument(arguments, "skill", "name")
@@ -137,7 +149,9 @@ class CallRouter:
         if action == "dispatch":
             tool = text_argument(arguments, "tool")
             return self._executor.plan_tool(skill, tool, _dispatched_arguments(arguments), call.id)
-        execution: Execution = await driver.run(self._executor.plan_script, skill, arguments, call.id)
+        assert self._scripts
+        plan = self._scripts.plan_script if action == "script" else self._scripts.plan_command
+        execution: Execution = await driver.run(plan, skill, arguments, call.id, driver)
         return execution
 
     def _browse(self, action: Action, arguments: Mapping[str, Any], sent_in_reply: set[str] | None) -> Result:
@@ -145,6 +159,10 @@ class CallRouter:
             return self._browser.list_page(arguments)
         if action == "search":
             return self._browser.search(arguments)
+        if self._scripts and (path := self._browser.path_of(arguments)):
+            in_workspace = self._scripts.read(self._browser.skill_of(arguments), path)
+            if in_workspace:
+                return in_workspace
         request = self._browser.requested(arguments, path_required=action == "read")
         if request.file:
             return self._browser.read(request.file, request.page)

@@ -1,8 +1,8 @@
 """A call of a skill's tool or script: checking its arguments, asking for approval, and running it."""
 
-import contextlib
 import time
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import attrs
@@ -12,21 +12,16 @@ from skillhost._util.text import quoted, suggestion
 from skillhost.activation import results
 from skillhost.errors import (
     CodeChangedError,
-    InvalidArgumentsError,
-    SkillError,
     ToolError,
     UnknownToolError,
     UntrustedCodeError,
 )
-from skillhost.scripts.detection import scripts_of
 from skillhost.session.approvals import Approvals, Question
-from skillhost.session.arguments import text_argument
 from skillhost.session.events import EventEmitter
 from skillhost.session.loaded_skills import LoadedSkills, SessionSkill
 from skillhost.session.settings import SessionSettings
 from skillhost.tools import Result, Tool, ToolContext
 
-_CODE_SUFFIXES = (".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".ps1")
 _DECLINED = Result(text="Error: this call was declined and has not run.", is_error=True)
 _NEEDS_APPROVAL = "This call needs a person's approval and has not run. Do not repeat it; say that it awaits approval."
 
@@ -53,6 +48,8 @@ class Execution(NamedTuple):
     positional: Sequence[Any]
     keywords: Mapping[str, Any]
     script: str | None = None
+    digest_on_disk: Callable[[], str] | None = None
+    """Set for a script or command, whose code is read when it runs."""
 
     @property
     def target(self) -> str:
@@ -73,7 +70,7 @@ class Executor:
 
     def plan_tool(self, skill_name: str, tool: str, arguments: dict[str, Any], call_id: str | None) -> Execution:
         """Raises `ToolError` for a model's mistake."""
-        skill = self._usable_skill(skill_name)
+        skill = self.usable_skill(skill_name)
         activated = skill.activated
         bound = activated.tools.get(tool)
         if bound is None or activated.runnable is None:
@@ -87,35 +84,6 @@ class Executor:
             context = ToolContext(deps=self._settings.deps, skill=activated.runnable, call_id=call_id)
         positional, keywords = bound.arrange(checked, context)
         return Execution(skill, bound.tool, call_id, arguments, checked, bound.function, positional, keywords)
-
-    def plan_script(self, skill_name: str, arguments: Mapping[str, Any], call_id: str | None) -> Execution:
-        """Raises `ToolError` for a model's mistake. It lists the skill's files, and so may block."""
-        run_script = self._settings.run_script
-        assert run_script  # without a runner, no call is routed here
-        skill = self._usable_skill(skill_name)
-        runnable = skill.activated.runnable
-        if runnable is None:
-            raise UntrustedCodeError(
-                f"The scripts of {quoted(skill_name)} are withheld until the user trusts the skill."
-            )
-        script = runnable.find(text_argument(arguments, "script", "path"))
-        if script not in skill.activated.scripts:
-            raise UnknownToolError(f"{quoted(script)} is not a script.{suggestion(script, skill.activated.scripts)}")
-        given = arguments.get("args") or []
-        if not isinstance(given, list | tuple) or not all(type(arg) in (str, int, float) for arg in given):
-            raise InvalidArgumentsError('Invalid arguments. args must be a list of text, such as ["--out", "a b.txt"].')
-        args = [str(arg) for arg in given]
-        return Execution(
-            skill=skill,
-            tool=Tool(name=self._settings.style.tool("script"), handler=run_script),
-            call_id=call_id,
-            given_arguments={"args": list(args)},
-            checked_arguments={"script": script, "args": args},
-            function=run_script,
-            positional=(runnable, script, args),
-            keywords={},
-            script=script,
-        )
 
     async def ask(self, execution: Execution, driver: Driver, *, runs_later: bool = False) -> Result | None:
         """For a call that comes without a yes: the result that stops it, or None if it may run.
@@ -162,16 +130,18 @@ class Executor:
 
     async def run(self, execution: Execution, drivers: Drivers) -> Result:
         driver = drivers.tools
-        if execution.script:
+        if execution.digest_on_disk:
             driver = drivers.general
             await driver.run(self._validate_files, execution.skill.name)
         self._loaded.mark_used(execution.skill.name)
         started = time.perf_counter()
         failed = True
+        files: tuple[Path, ...] = ()
         try:
             value = await driver.run(execution.function, *execution.positional, **execution.keywords)
             result = results.from_value(value)
             failed = result.is_error
+            files = result.files
             return result
         finally:
             self._events.emit(
@@ -180,6 +150,7 @@ class Executor:
                 tool=execution.tool.name,
                 resource=execution.script,
                 is_error=failed,
+                files=files,
                 seconds=time.perf_counter() - started,
                 arguments=execution.checked_arguments,
             )
@@ -203,11 +174,11 @@ class Executor:
         if self._loaded.is_behind_library:
             await driver.run(self._loaded.follow_refresh)
         name = execution.skill.name
-        replaced = self._usable_skill(name).activated is not execution.skill.activated
+        replaced = self.usable_skill(name).activated is not execution.skill.activated
         if replaced or await _code_digest(execution, driver) != code_digest:
             raise CodeChangedError(f"The skill {quoted(name)} changed meanwhile, so the call has not run.")
 
-    def _usable_skill(self, name: str) -> SessionSkill:
+    def usable_skill(self, name: str) -> SessionSkill:
         """The skill, if it is current and still trusted."""
         skill = self._loaded.skills.get(name)
         if skill is None or skill.changed:
@@ -232,22 +203,7 @@ def _approval_request(execution: Execution, code_digest: str, *, code_changed: b
 
 async def _code_digest(execution: Execution, driver: Driver) -> str:
     """Stands for the code that would run now: a tool's as it was imported, and a script's as it lies on disk."""
-    if not execution.script:
+    if not execution.digest_on_disk:
         return execution.skill.activated.code_digest
-    digest: str = await driver.run(_scripts_digest, execution.skill, execution.script)
+    digest: str = await driver.run(execution.digest_on_disk)
     return digest
-
-
-def _scripts_digest(skill: SessionSkill, script: str) -> str:
-    """Over all the skill's scripts, since one may import or start another."""
-    from skillhost.skills.digest import digest
-
-    runnable = skill.activated.runnable
-    assert runnable
-    files = runnable.files()
-    paths = {script, *scripts_of(runnable, files), *(path for path in files if path.endswith(_CODE_SUFFIXES))}
-    contents = {}
-    for path in paths:
-        with contextlib.suppress(SkillError):  # it is gone, which changes the digest too, or is too large to read
-            contents[path] = runnable.read_bytes(path)
-    return digest(contents)

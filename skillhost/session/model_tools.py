@@ -9,7 +9,7 @@ from skillhost._util.text import quoted
 from skillhost.tools import ToolSpec
 
 StyleName = Literal["default", "timbal", "agentium"]
-Action = Literal["load", "read", "list", "search", "dispatch", "script"]
+Action = Literal["load", "read", "list", "search", "dispatch", "script", "command"]
 
 EDITION = 2
 """Of these definitions. A conversation whose tool list is fixed keeps the edition that it began with."""
@@ -80,6 +80,13 @@ _SHARED = (
         {"skill": _SKILL, "script": _FILE},
         {"args": {"type": "array", "items": _TEXT}},
         {"stdin": _TEXT | {"description": "Text for the script's standard input."}},
+    ),
+    ModelTool(
+        "command",
+        "run_skill_command",
+        "Run a shell command for a loaded skill, in a sandbox, in the workspace. $SKILL_DIR is the skill's folder, "
+        "which is read-only, and python can import from it. Files that it writes in the workspace go to the user.",
+        {"skill": _SKILL, "command": _TEXT},
     ),
     ModelTool(
         "search",

@@ -6,6 +6,7 @@ docstring of `Session`.
 
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
+from os import PathLike
 from typing import Any, Literal, TypedDict
 
 from skillhost.errors import ConfigError, StateError
@@ -13,14 +14,15 @@ from skillhost.formats import CODECS, Format
 from skillhost.hooks.contributions import PinPolicy, Renderer
 from skillhost.hooks.registry import PluginRegistry
 from skillhost.library.visible import VisibleSkills
-from skillhost.scripts.runner import ScriptRunner
+from skillhost.scripts.choice import Scripts, choose_runner
+from skillhost.scripts.folders import Tenant
 from skillhost.session.media import media_types
 from skillhost.session.model_tools import STYLE_NAMES, Style, StyleName
 from skillhost.session.session import Session
-from skillhost.session.settings import Approve, Locate, RunScript, SessionSettings
+from skillhost.session.settings import Approve, Locate, SessionSettings
 from skillhost.session.state import State, parse_state
 
-__all__ = ["Approve", "Locate", "RunScript", "SessionOptions", "SharedOptions", "make_session"]
+__all__ = ["Approve", "Locate", "Scripts", "SessionOptions", "SharedOptions", "make_session"]
 
 _DEFAULTS = {"format": "openai-chat", "style": "default", "catalog_chars": 20_000}
 
@@ -36,7 +38,8 @@ class SharedOptions(TypedDict, total=False):
     preload: Iterable[str]
     reserved: Iterable[str]
     approve: Approve | None
-    scripts: bool | RunScript
+    scripts: Scripts
+    workspace: str | PathLike[str] | None
     locate: Locate | None
     media: Iterable[str] | None
 
@@ -50,16 +53,18 @@ class SessionOptions(SharedOptions, total=False):
 
 
 def make_session(
-    current_skills: Callable[[], VisibleSkills], registry: PluginRegistry, options: SessionOptions
+    current_skills: Callable[[], VisibleSkills], registry: PluginRegistry, tenant: Tenant, options: SessionOptions
 ) -> Session:
     """Raises `ConfigError` for a wrong option, and `StateError` for a state that cannot be resumed."""
     given_state = options.get("state")
     state = None if given_state is None else parse_state(given_state)
-    settings = _settings(options, state, registry)
+    settings = _settings(options, state, registry, tenant)
     return Session(current_skills, registry, settings, _names(options.get("preload", ())), state)
 
 
-def _settings(options: SessionOptions, state: State | None, registry: PluginRegistry) -> SessionSettings:
+def _settings(
+    options: SessionOptions, state: State | None, registry: PluginRegistry, tenant: Tenant
+) -> SessionSettings:
     defaults: Mapping[str, Any] = state or _DEFAULTS
 
     def given_or_default(option: str) -> Any:
@@ -77,7 +82,7 @@ def _settings(options: SessionOptions, state: State | None, registry: PluginRegi
     if not isinstance(suggest, int) or suggest < 0:
         raise ConfigError("suggest must be a whole number, zero or more.")
     reserved = frozenset(_names(options.get("reserved", ())))
-    scripts = options.get("scripts")
+    scripts = choose_runner(options.get("scripts"), registry)
     return SessionSettings(
         id=state["id"] if state else os.urandom(8).hex(),
         format=format,
@@ -90,7 +95,9 @@ def _settings(options: SessionOptions, state: State | None, registry: PluginRegi
         reserved=reserved,
         deps=options.get("deps"),
         approve=options.get("approve"),
-        run_script=ScriptRunner() if scripts is True else scripts or None,
+        runner=scripts.runner,
+        workspace=options.get("workspace") or scripts.workspace,
+        tenant=tenant,
         locate=options.get("locate"),
         renderers=registry.contributions(Renderer),
         media=media_types(options.get("media")),

@@ -39,13 +39,15 @@ def read(target: "Target", page: int, name: str, style: Style) -> Result:
     """`name` is what the model calls the skill."""
     path = target.path
     if path.endswith("/"):
-        text = "\n".join(map(inert, target.listing))
-    else:
-        data = target.skill.read_listed(path)
-        decoded = _as_text(data)
-        if decoded is None:
-            return _binary(path, data)
-        text = decoded
+        return present("\n".join(map(inert, target.listing)).encode(errors="replace"), path, page, name, style)
+    return present(target.skill.read_listed(path), path, page, name, style)
+
+
+def present(data: bytes, path: str, page: int, name: str, style: Style) -> Result:
+    """A file that the model asked for as `path` of the skill `name`."""
+    text = _as_text(data)
+    if text is None:
+        return _binary(path, data)
     return Result(text=paged(text, page, lambda number: style.read_call(name, f"{path}#page={number}")) or "[empty]")
 
 

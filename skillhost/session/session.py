@@ -3,10 +3,12 @@
 import contextlib
 import json
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import attrs
 
+from skillhost._util.folders import make_private_folder
 from skillhost._util.log import logger
 from skillhost._util.sync_async import AWAITING, BLOCKING, run_blocking
 from skillhost._util.text import quoted
@@ -17,6 +19,7 @@ from skillhost.history import notes
 from skillhost.history.compaction import Compactor
 from skillhost.hooks.registry import PluginRegistry
 from skillhost.library.visible import VisibleSkills
+from skillhost.scripts.folders import Folders
 from skillhost.session import wording
 from skillhost.session.approvals import Approvals
 from skillhost.session.arguments import Arguments
@@ -59,8 +62,9 @@ class Session:
         deps: Any value. A tool gets it as `ToolContext.deps`.
         approve: `approve(skill, tool, arguments)`, sync or async, is asked before a tool or script runs. True runs
             it, None leaves it to the tool's own `approval`, and anything else declines.
-        scripts: True lets the model run trusted skills' scripts. A `ScriptRunner`, or a function of the skill, the
-            script and its arguments, runs them your way. Off by default.
+        scripts: True lets the model run trusted skills' scripts. A runner's name such as "sandbox", a `ScriptRunner`,
+            a `Runner`, or a function of the skill, the script and its arguments, runs them your way. Off by default.
+        workspace: The folder in which scripts run, such as "." for a coding agent. By default, the conversation's own.
         locate: `locate(skill)` gives the folder that the model is told of, or None to name none.
         media: The media types that may be attached to results, such as `["image/*", "application/pdf"]`. `()` is
             none. By default images and PDFs for "anthropic" and "gemini", and none for the other formats.
@@ -83,6 +87,7 @@ class Session:
         """
         self._id = settings.id
         self._settings = settings
+        self._folders = Folders(settings.tenant, self._id, state["folders"] if state else None, settings.workspace)
         self._blocking = Drivers(general=BLOCKING, tools=registry.blocking)
         events = EventEmitter(registry, self._id)
         session_logger = logger.bind(session=self._id)
@@ -98,7 +103,12 @@ class Session:
         self._approvals = Approvals(self._id, state["approvals"] if state else None)
         browser = Browser(loaded, settings, events)
         executor = Executor(loaded, self._approvals, settings, events)
-        self._router = CallRouter(loaded, browser, executor, settings, session_logger)
+        scripts = None
+        if settings.runner:
+            from skillhost.session.script_calls import ScriptCalls
+
+            scripts = ScriptCalls(settings.runner, loaded, executor, settings, self._folders)
+        self._router = CallRouter(loaded, browser, executor, scripts, settings, session_logger)
         self._responder = Responder(self._router, self._pinning, settings, self.handles)
         self.awaiting_approval: tuple[ToolCall, ...] = ()
         """The calls of the last `respond` that did not run for want of a yes."""
@@ -107,6 +117,17 @@ class Session:
     def id(self) -> str:
         """Random, kept across a resume, and carried by this session's events."""
         return self._id
+
+    @property
+    def workspace(self) -> Path:
+        """The folder in which this conversation's scripts run. It is made on first use, and outlasts a resume."""
+        return make_private_folder(self._folders.workspace)
+
+    def remove_workspace(self) -> None:
+        """Delete the conversation's own workspace and its files. Raises `ConfigError` for a folder that you chose."""
+        from skillhost.scripts.workspace import Workspace
+
+        Workspace(self._folders).remove()
 
     def instructions(self) -> str:
         """Text for the system prompt. It never changes during a conversation."""
@@ -166,6 +187,10 @@ class Session:
 
     def may_need_approval(self, name: str) -> bool:
         """Whether any call of the tool `name`, with the skills loaded now, could come back with `needs_approval`."""
+        runner = self._settings.runner
+        runs_scripts = name in (self._settings.style.tool("script"), self._settings.style.tool("command"))
+        if runner and runner.approval and runs_scripts:
+            return True
         is_dispatch = name == self._settings.style.tool("dispatch")
         for skill in self._loaded.skills.values():
             for public_name, bound in skill.presentation.tools.items():
@@ -330,6 +355,7 @@ class Session:
             "opening": self._prompt.save(),
             **self._loaded.save(),
             "approvals": self._approvals.save(self._loaded.skills.values()),
+            "folders": self._folders.save(),
         }
         return dict(state)
 

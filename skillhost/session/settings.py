@@ -1,6 +1,6 @@
 """A session's options after they have been checked and their defaults filled in."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 from os import PathLike
 from typing import Any
 
@@ -8,12 +8,13 @@ import attrs
 
 from skillhost.formats.codec import Codec
 from skillhost.hooks.contributions import PinPolicy, Renderer
+from skillhost.hooks.runners import Runner
+from skillhost.scripts.folders import Tenant
 from skillhost.session.model_tools import Style
 from skillhost.skills.skill import Skill
 from skillhost.tools import Tool
 
 Approve = Callable[[Skill, Tool, Mapping[str, Any]], bool | Awaitable[bool | None] | None]
-RunScript = Callable[[Skill, str, Sequence[str]], Any]
 Locate = Callable[[Skill], str | PathLike[str] | None]
 
 
@@ -33,10 +34,17 @@ class SessionSettings:
     reserved: frozenset[str]
     deps: Any = attrs.field(repr=False)
     approve: Approve | None
-    run_script: RunScript | None
+    runner: Runner | None
+    workspace: str | PathLike[str] | None
+    tenant: Tenant
     locate: Locate | None
     renderers: Sequence[Renderer]
     media: frozenset[str] | None
+
+    @property
+    def confines(self) -> bool:
+        """Whether scripts run confined, so that they need no trust and the model may run commands."""
+        return bool(self.runner and self.runner.confines)
 
     @property
     def always_dispatches(self) -> bool:

@@ -6,6 +6,7 @@ from typing import Any, TypedDict, get_args, get_origin, get_type_hints
 
 from skillhost.errors import StateError
 from skillhost.formats import CODECS
+from skillhost.scripts.folders import SavedFolders
 from skillhost.session.model_tools import STYLE_NAMES
 
 VERSION = 2
@@ -85,6 +86,7 @@ class State(SavedSkills):
     catalog_chars: int
     opening: SavedPrompt
     approvals: SavedApprovals
+    folders: SavedFolders
 
 
 def parse_state(given: Mapping[str, Any] | str | bytes) -> State:
@@ -118,13 +120,15 @@ def _from_version_1(state: Mapping[str, Any]) -> dict[str, Any]:
         "version": 2,
         "opening": {**opening, "tools_edition": 1} if isinstance(opening, Mapping) else opening,
         "approvals": SavedApprovals(questions=[], code={}),
+        "folders": SavedFolders(key="", unnamed_view=""),
         "arguments": {},
         "rendered": {},
     }
 
 
 _FIELDS = {
-    shape: get_type_hints(shape) for shape in (State, SavedPrompt, SavedSkill, SavedApprovals, SavedQuestion, SavedCode)
+    shape: get_type_hints(shape)
+    for shape in (State, SavedPrompt, SavedSkill, SavedApprovals, SavedQuestion, SavedCode, SavedFolders)
 }
 
 

@@ -113,8 +113,10 @@ class SystemPrompt:
         if settings.always_dispatches:
             actions.append("dispatch")
         # A list that can never change has to allow for a skill with scripts that comes later.
-        if settings.run_script and (settings.always_dispatches or _any_has_scripts(visible)):
+        if settings.runner and (settings.always_dispatches or _any_has_scripts(visible)):
             actions.append("script")
+        if settings.confines:
+            actions.append("command")
         if not self.catalog_of(visible).fits:
             actions.append("search")
         return actions

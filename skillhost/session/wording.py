@@ -90,9 +90,15 @@ def _native_tools_line(tools: Mapping[str, "BoundTool"]) -> str:
 
 def _code_lines(name: str, activated: ActivatedSkill, settings: SessionSettings) -> list[str]:
     lines = []
-    if activated.scripts and activated.trusted and settings.run_script:
+    if activated.scripts and settings.runner and (activated.trusted or settings.confines):
         lines.append(f"Run its scripts with {settings.style.tool('script')}(skill={quoted(name)}, script, args).")
-    if activated.has_code and not activated.trusted:
+    if settings.confines:
+        lines.append(
+            f"Run commands and your own code with {settings.style.tool('command')}(skill={quoted(name)}, command)."
+        )
+        if activated.has_tool_code and not activated.trusted:
+            lines.append("Unavailable: this skill's own tools are withheld, as the user has not trusted its code.")
+    elif activated.has_code and not activated.trusted:
         lines.append("Unavailable: this skill's tools and scripts are withheld, as the user has not trusted its code.")
     return lines + [f"Unavailable: {passage}" for passage in problems(activated)]
 

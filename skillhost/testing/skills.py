@@ -6,18 +6,20 @@ from typing import TYPE_CHECKING, Any, Self
 
 from skillhost.errors import SkillError, ToolError
 from skillhost.resolver import Resolver
+from skillhost.session.script_calls import without_file_list
 from skillhost.skills.skill import Skill
 from skillhost.tools import Result, ToolSpec
 
 if TYPE_CHECKING:
-    from skillhost.session.options import RunScript
+    from skillhost.session.options import Scripts
 
 
 def load_skill(
     skill: str | os.PathLike[str] | Skill,
     *,
     deps: Any = None,
-    scripts: "bool | RunScript" = True,
+    scripts: "Scripts" = True,
+    workspace: str | os.PathLike[str] = ".",
     plugins: Iterable[object] = (),
 ) -> "LoadedSkill":
     """Load the skill in a folder, with its code trusted. What a tool file raises on import is raised here."""
@@ -25,7 +27,7 @@ def load_skill(
     found = skill if isinstance(skill, Skill) else Skill.from_path(skill)
     resolver = Resolver(found, scopes=(), trust=True, plugins=plugins)
     _raise_failures(resolver)
-    loaded = LoadedSkill(resolver, found.name, deps, scripts)
+    loaded = LoadedSkill(resolver, found.name, deps, scripts, workspace)
     _raise_failures(resolver)
     return loaded
 
@@ -36,17 +38,21 @@ class LoadedSkill:
     Calls count as approved, and a failure is raised with its own traceback.
     """
 
-    def __init__(self, resolver: Resolver, name: str, deps: Any, scripts: "bool | RunScript") -> None:
+    def __init__(
+        self, resolver: Resolver, name: str, deps: Any, scripts: "Scripts", workspace: str | os.PathLike[str]
+    ) -> None:
         self._resolver = resolver
         self.skill = resolver.get(name)
-        self.session = resolver.session(deps=deps, scripts=scripts, preload=[name])
+        self.session = resolver.session(deps=deps, scripts=scripts, workspace=workspace, preload=[name])
         """The session behind it, whose `call` shows what a model would get."""
 
     @property
     def tools(self) -> dict[str, ToolSpec]:
         """The skill's tools as the model sees them, by name."""
         own = self.session.tool_specs()
-        return {spec.name: spec for spec in own if spec.name not in ("load_skill", "run_skill_script")}
+        return {
+            spec.name: spec for spec in own if spec.name not in ("load_skill", "run_skill_script", "run_skill_command")
+        }
 
     def call(self, tool: str, /, **arguments: Any) -> Any:
         """What the tool returns, be it sync or async."""
@@ -57,13 +63,13 @@ class LoadedSkill:
         __tracebackhide__ = True
         return _value(await self.session.acall(tool, arguments, approved=True))
 
-    def run_script(self, script: str, *args: str) -> str:
-        """The script's output, as the model gets it. Raises `ToolError` if the script fails."""
+    def run_script(self, script: str, *args: str, stdin: str | None = None) -> str:
+        """The script's output. Raises `ToolError` if the script fails."""
         __tracebackhide__ = True
-        request = {"skill": self.skill.name, "script": script, "args": list(args)}
+        request = {"skill": self.skill.name, "script": script, "args": list(args), "stdin": stdin}
         result = self.session.call("run_skill_script", request, approved=True)
         _value(result)
-        return result.text
+        return without_file_list(result)
 
     def close(self) -> None:
         """Stop what a plugin's tool loader has started. Python tools need no closing."""

@@ -51,7 +51,7 @@ def test_the_tool_is_offered_only_when_asked_for_and_some_skill_has_scripts(tmp_
 def test_a_script_runs_in_the_workspace_with_plain_arguments_and_no_secrets(tmp_path, project, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "secret")
     args = ["in file.txt", "--out", "$(touch x); *", ""]
-    seen = json.loads(session_of(tmp_path, FILES).call(*request("scripts/report.py", *args)).text)
+    seen = json.loads(session_of(tmp_path, FILES, workspace=".").call(*request("scripts/report.py", *args)).text)
     assert (seen["args"], seen["stdin"], seen["name"]) == (args, "", "Grüße")
     assert os.path.samefile(seen["cwd"], project)
     assert "secret" not in seen["env"].values()

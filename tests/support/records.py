@@ -14,7 +14,8 @@ def record_table(record):
     for field, following in itertools.pairwise([*body, None]):
         if isinstance(field, ast.AnnAssign):
             notes = ast.literal_eval(following.value) if isinstance(following, ast.Expr) else ""
-            cells = [*map(_code, (field.target, field.annotation, _default(field.value))), re.sub(r"\s+", " ", notes)]
+            name = f"`{field.target.id.lstrip('_')}`"  # a property gives a private field
+            cells = [name, *map(_code, (field.annotation, _default(field.value))), re.sub(r"\s+", " ", notes)]
             lines.append("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |")
     return "\n".join([*lines, ""])
 
