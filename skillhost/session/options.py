@@ -15,7 +15,7 @@ from skillhost.hooks.contributions import PinPolicy, Renderer
 from skillhost.hooks.registry import PluginRegistry
 from skillhost.library.visible import VisibleSkills
 from skillhost.scripts.choice import Scripts, choose_runner
-from skillhost.scripts.folders import Tenant
+from skillhost.scripts.folders import Folders, Tenant
 from skillhost.session.media import media_types
 from skillhost.session.model_tools import STYLE_NAMES, Style, StyleName
 from skillhost.session.session import Session
@@ -83,8 +83,10 @@ def _settings(
         raise ConfigError("suggest must be a whole number, zero or more.")
     reserved = frozenset(_names(options.get("reserved", ())))
     scripts = choose_runner(options.get("scripts"), registry)
+    session_id = state["id"] if state else os.urandom(8).hex()
+    workspace = options.get("workspace") or scripts.workspace
     return SessionSettings(
-        id=state["id"] if state else os.urandom(8).hex(),
+        id=session_id,
         format=format,
         codec=CODECS[format],
         style=Style(_one_of("style", style, STYLE_NAMES), reserved),
@@ -96,8 +98,7 @@ def _settings(
         deps=options.get("deps"),
         approve=options.get("approve"),
         runner=scripts.runner,
-        workspace=options.get("workspace") or scripts.workspace,
-        tenant=tenant,
+        folders=Folders(tenant, session_id, state["folders"] if state else None, workspace),
         locate=options.get("locate"),
         renderers=registry.contributions(Renderer),
         media=media_types(options.get("media")),

@@ -91,10 +91,14 @@ class Variables(Mapping[str, str]):
         }
 
     def _data_folder(self) -> str:
-        return f".skill-data/{self._skill.entry.namespace or self._skill.name}"
+        folder = self._settings.folders.data_folder(self._skill)
+        return f".skill-data/{folder.name}" if self._settings.locate else str(folder)
 
     def _project_folder(self) -> str:
-        return "." if self._settings.locate else str(project_folders()[0])
+        settings = self._settings
+        if settings.locate:
+            return "."
+        return str(settings.folders.workspace if settings.runner else project_folders()[0])
 
     def __getitem__(self, name: str) -> str:
         return self._values[name]

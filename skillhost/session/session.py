@@ -19,7 +19,6 @@ from skillhost.history import notes
 from skillhost.history.compaction import Compactor
 from skillhost.hooks.registry import PluginRegistry
 from skillhost.library.visible import VisibleSkills
-from skillhost.scripts.folders import Folders
 from skillhost.session import wording
 from skillhost.session.approvals import Approvals
 from skillhost.session.arguments import Arguments
@@ -87,7 +86,7 @@ class Session:
         """
         self._id = settings.id
         self._settings = settings
-        self._folders = Folders(settings.tenant, self._id, state["folders"] if state else None, settings.workspace)
+        self._folders = settings.folders
         self._blocking = Drivers(general=BLOCKING, tools=registry.blocking)
         events = EventEmitter(registry, self._id)
         session_logger = logger.bind(session=self._id)

@@ -1,6 +1,6 @@
 """A session's options after they have been checked and their defaults filled in."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from os import PathLike
 from typing import Any
 
@@ -9,7 +9,7 @@ import attrs
 from skillhost.formats.codec import Codec
 from skillhost.hooks.contributions import PinPolicy, Renderer
 from skillhost.hooks.runners import Runner
-from skillhost.scripts.folders import Tenant
+from skillhost.scripts.folders import Folders
 from skillhost.session.model_tools import Style
 from skillhost.skills.skill import Skill
 from skillhost.tools import Tool
@@ -35,8 +35,7 @@ class SessionSettings:
     deps: Any = attrs.field(repr=False)
     approve: Approve | None
     runner: Runner | None
-    workspace: str | PathLike[str] | None
-    tenant: Tenant
+    folders: Folders
     locate: Locate | None
     renderers: Sequence[Renderer]
     media: frozenset[str] | None
