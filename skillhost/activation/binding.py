@@ -3,6 +3,7 @@
 import functools
 import inspect
 import re
+import sys
 import typing
 from collections.abc import Callable, Mapping
 from inspect import Parameter
@@ -78,15 +79,25 @@ def _parameters(handler: Callable[..., Any], target: Any) -> list[Parameter]:
     namespace = getattr(inspect.unwrap(target), "__globals__", None) or vars(inspect.getmodule(target) or typing)
     fixed = handler.keywords if isinstance(handler, functools.partial) else {}
     parameters = []
-    for parameter in inspect.signature(handler).parameters.values():
+    for parameter in _signature(handler).parameters.values():
         if parameter.kind is not Parameter.VAR_POSITIONAL and parameter.name not in fixed:
             hint = Any if parameter.annotation is Parameter.empty else parameter.annotation
             parameters.append(parameter.replace(annotation=_resolved(hint, namespace)))
     return parameters
 
 
+def _signature(handler: Callable[..., Any]) -> inspect.Signature:
+    if sys.version_info >= (3, 14):
+        import annotationlib
+
+        # Hints are evaluated only now, and an unquoted one may name what only type checkers import.
+        return inspect.signature(handler, annotation_format=annotationlib.Format.FORWARDREF)
+    return inspect.signature(handler)
+
+
 def _resolved(hint: Any, namespace: dict[str, Any]) -> Any:
-    if isinstance(hint, str) and _CONTEXT_HINT.search(hint):
+    text = hint.__forward_arg__ if isinstance(hint, typing.ForwardRef) else hint
+    if _is_context(hint) or (isinstance(text, str) and _CONTEXT_HINT.search(text)):
         return ToolContext  # it, or the type of its deps, may be imported for type checkers alone
     holder = type("Hint", (), {"__annotations__": {"hint": hint}})
     return typing.get_type_hints(holder, namespace, {}, include_extras=True)["hint"]

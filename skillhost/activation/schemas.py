@@ -2,21 +2,26 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import unquote
 
 from skillhost.activation.results import sendable
 
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
 _SCHEMAS_BY_NAME = ("properties", "patternProperties", "dependentSchemas")
 _DATA = ("default", "enum", "const", "examples", "required", "dependentRequired")
-_DROPPED = ("title", "$schema", "$defs", "definitions", "discriminator")
+_DROPPED = ("title", "$schema", "$defs", "definitions", "discriminator", "$id", "id")
 # Models that each use the one before twice would otherwise double the schema at every step.
 _MOST_INLINED = 200
 
 
 def portable(schema: Mapping[str, Any]) -> dict[str, Any]:
-    """A plain object schema, with references inlined and titles dropped. A recursive model keeps its `$defs`."""
+    """A plain object schema of draft 2020-12, with references inlined and titles dropped.
+
+    A recursive model keeps its `$defs`.
+    """
     converter = _Converter(schema)
     root: dict[str, Any] = {"type": "object", "properties": {}} | converter.convert(schema)
     if root["type"] != "object":
@@ -37,8 +42,9 @@ class _Converter:
     """The rewriting of one schema, which keeps track of the definitions that it could not inline."""
 
     def __init__(self, schema: Mapping[str, Any]) -> None:
-        self._definitions = {**schema.get("definitions", {}), **schema.get("$defs", {})}
-        self._referred_to: set[str] = set()
+        self._root = schema
+        self._names: dict[str, str] = {}
+        """For each reference that is left, the name of its definition."""
         self._inlined = 0
 
     def convert(self, node: Any, within: tuple[str, ...] = ()) -> Any:
@@ -46,26 +52,89 @@ class _Converter:
             return [self.convert(item, within) for item in node]
         if not isinstance(node, Mapping):
             return node
-        name = str(node.get("$ref", "")).removeprefix("#/$defs/").removeprefix("#/definitions/")
-        if name in self._definitions:
-            if name not in within and self._inlined < _MOST_INLINED:
+        reference = node.get("$ref")
+        if reference not in (None, "#"):
+            beside = {key: value for key, value in node.items() if key != "$ref"}
+            target = self._target(reference)
+            if target is None:  # a provider cannot look it up either
+                return self.convert(beside, within)
+            if reference not in within and self._inlined < _MOST_INLINED:
                 self._inlined += 1
-                beside = {key: value for key, value in node.items() if key != "$ref"}
-                return self.convert({**self._definitions[name], **beside}, (*within, name))
-            self._referred_to.add(name)
-            node = {**node, "$ref": f"#/$defs/{name}"}
+                return self.convert({**target, **beside}, (*within, reference))
+            node = {**node, "$ref": f"#/$defs/{self._name_of(reference)}"}
         converted: dict[str, Any] = {}
-        for key, value in node.items():
+        for key, value in _in_current_draft(node).items():
             if key in _SCHEMAS_BY_NAME:
                 converted[key] = {field: self.convert(item, within) for field, item in value.items()}
             elif key not in _DROPPED and not (isinstance(value, float) and not math.isfinite(value)):
                 converted[key] = value if key in _DATA else self.convert(value, within)
-        if converted.get("type") == "array":  # OpenAI refuses an array without `items`
-            converted.setdefault("items", {"anyOf": converted["prefixItems"]} if "prefixItems" in converted else {})
-        return converted
+        return _with_items(converted)
 
     def definitions_in_use(self) -> dict[str, Any]:
         kept: dict[str, Any] = {}
-        while missing := sorted(self._referred_to - kept.keys()):
-            kept |= {name: self.convert(self._definitions[name], (name,)) for name in missing}
+        while missing := sorted(reference for reference, name in self._names.items() if name not in kept):
+            for reference in missing:
+                kept[self._names[reference]] = self.convert(self._target(reference), (reference,))
         return kept
+
+    def _target(self, reference: Any) -> Mapping[str, Any] | None:
+        """What a JSON pointer into this schema leads to. zod points at the first use of a type, wherever that is."""
+        if not isinstance(reference, str) or not reference.startswith("#/"):
+            return None
+        target: Any = self._root
+        for step in unquote(reference).split("/")[1:]:
+            children = dict(enumerate(target)) if isinstance(target, list) else target
+            key = int(step) if isinstance(target, list) and step.isdecimal() else _unescaped(step)
+            target = children.get(key) if isinstance(children, Mapping) else None
+        return target if isinstance(target, Mapping) else None
+
+    def _name_of(self, reference: str) -> str:
+        if reference not in self._names:
+            name = re.sub(r"[^\w.-]", "_", reference.removeprefix("#/$defs/").removeprefix("#/definitions/"))
+            is_taken = name in self._names.values()
+            self._names[reference] = f"{name}_{len(self._names)}" if is_taken else name
+        return self._names[reference]
+
+
+def _unescaped(step: str) -> str:
+    return step.replace("~1", "/").replace("~0", "~")
+
+
+def _in_current_draft(node: Mapping[str, Any]) -> dict[str, Any]:
+    """One schema's keywords, rewritten where draft 2020-12 refuses or ignores those of earlier drafts and OpenAPI."""
+    current = {key: value for key, value in node.items() if value is not None or key in ("default", "const")}
+    if isinstance(current.get("items"), list | tuple):
+        current["prefixItems"] = current.pop("items")
+        if "additionalItems" in current:
+            current["items"] = current["additionalItems"]
+    current.pop("additionalItems", None)
+    for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
+        if isinstance(current.get(exclusive), bool) and current.pop(exclusive) and bound in current:
+            current[exclusive] = current.pop(bound)
+    for name, needed in current.pop("dependencies", {}).items():
+        keyword = "dependentRequired" if isinstance(needed, list | tuple) else "dependentSchemas"
+        current[keyword] = {**current.get(keyword, {}), name: needed}
+    if current.pop("nullable", False) and isinstance(current.get("type"), str) and current["type"] != "null":
+        current["type"] = [current["type"], "null"]
+    if isinstance(current.get("required"), bool):
+        del current["required"]  # the object around it lists it
+    properties = current.get("properties", {}).items()
+    flagged = [name for name, own in properties if isinstance(own, Mapping) and own.get("required") is True]
+    if flagged or "required" in current:
+        current["required"] = list(dict.fromkeys([*current.get("required", ()), *flagged]))
+    return current
+
+
+def _with_items(schema: dict[str, Any]) -> dict[str, Any]:
+    """OpenAI refuses an array whose `items` is no schema."""
+    kind = schema.get("type")
+    if "array" not in (kind if isinstance(kind, list) else [kind]):
+        return schema
+    if schema.get("prefixItems") == []:
+        del schema["prefixItems"]
+    places = schema.get("prefixItems", [])
+    if schema.get("items") is False:
+        schema["maxItems"] = len(places)
+    if not isinstance(schema.get("items"), dict):
+        schema["items"] = {"anyOf": places} if places and schema.get("items") is not True else {}
+    return schema
