@@ -3,11 +3,22 @@
 from collections.abc import Sequence
 from typing import Any
 
-from skillhost.formats.codec import Codec, Message, ResultBlock, as_list, changed, encoded, get
+from skillhost.formats.codec import (
+    Codec,
+    Message,
+    ResultBlock,
+    as_list,
+    changed,
+    encoded,
+    first_change,
+    get,
+    without_blocks,
+)
 from skillhost.formats.media_limits import MediaLimits
 from skillhost.tools import Media, Result, ToolCall, ToolSpec
 
 _THINKING = ("thinking", "redacted_thinking")
+_STREAM_EVENTS = ("message_", "content_block_")
 
 
 class Anthropic(Codec):
@@ -16,13 +27,21 @@ class Anthropic(Codec):
     text_keys = ("content", "text")
     media_limits = MediaLimits(by_default=True, side_pixels=8000, total_bytes=21_000_000, many_images=20)
     fixed_tools = True
-    user_first = True
 
     def tools(self, specs: Sequence[ToolSpec]) -> list[Any]:
         return [{"name": s.name, "description": s.description, "input_schema": s.parameters} for s in specs]
 
     def reply_messages(self, reply: Any) -> Sequence[Message]:
-        return [{"content": reply} if isinstance(reply, list | tuple) else reply]
+        if isinstance(reply, list | tuple):
+            return reply if any(get(item, "role") for item in reply) else [{"content": reply}]
+        return [reply]
+
+    def is_reply(self, message: Message) -> bool:
+        content = get(message, "content")
+        if not isinstance(content, list | tuple):
+            return isinstance(content, str)
+        kinds = [get(block, "type") for block in content]
+        return all(isinstance(kind, str) and not kind.startswith(_STREAM_EVENTS) for kind in kinds)
 
     def calls(self, message: Message) -> list[ToolCall]:
         blocks = _blocks(message, "tool_use")
@@ -39,7 +58,11 @@ class Anthropic(Codec):
         return block
 
     def results(self, message: Message) -> list[ResultBlock]:
-        return [ResultBlock(block, get(block, "tool_use_id")) for block in _blocks(message, "tool_result")]
+        blocks = _blocks(message, "tool_result")
+        return [ResultBlock(b, get(b, "tool_use_id"), is_interim=get(b, "status") == "running") for b in blocks]
+
+    def extend_result(self, block: Any, text: str) -> Any:
+        return changed(block, content=self.extended(get(block, "content"), text))
 
     def attached_data(self, block: Any) -> Any:
         if get(block, "type") not in ("image", "document"):
@@ -64,25 +87,14 @@ class Anthropic(Codec):
         answered = {get(block, "tool_use_id") for block in self.blocks(message)}
         return any(get(call, "id") not in answered for call in _blocks(message, "server_tool_use", "mcp_tool_use"))
 
-    def stays_last(self, message: Message) -> bool:
-        return bool(get(message, "role") == "system")
-
     def mend(self, before: Sequence[Message], after: list[Message]) -> list[Message]:
         after = [message for message in after if get(message, "content") or get(message, "role") == "system"]
         # A thinking block is bound to all that precedes it, and thinking may be dropped only from the start.
         mended = _with_systems_in_place(after)
-        if any(_blocks(message, *_THINKING) for message in mended[_first_change(before, mended) :]):
+        if any(_blocks(message, *_THINKING) for message in mended[first_change(before, mended) :]):
             without_thinking = [_without(message, *_THINKING) for message in after]
             return _with_systems_in_place([message for message in without_thinking if message])
         return mended
-
-
-def _first_change(before: Sequence[Message], after: Sequence[Message]) -> int:
-    """The index of the first message that differs, from which on thinking is no longer valid."""
-    for index, (old, new) in enumerate(zip(before, after, strict=False)):
-        if old is not new and old != new:
-            return index
-    return len(before)
 
 
 def _with_systems_in_place(messages: list[Message]) -> list[Message]:
@@ -103,10 +115,7 @@ def _blocks(message: Message, *kinds: str) -> list[Any]:
 
 
 def _without(message: Message, *kinds: str) -> Message | None:
-    if not _blocks(message, *kinds):
-        return message
-    rest = [block for block in get(message, "content") if get(block, "type") not in kinds]
-    return changed(message, content=rest) if rest else None
+    return without_blocks(message, lambda block: get(block, "type") in kinds)
 
 
 def _part(media: Media) -> dict[str, Any]:

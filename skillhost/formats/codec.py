@@ -31,6 +31,8 @@ class ResultBlock(NamedTuple):
     block: Any
     id: str | None
     name: str | None = None
+    is_interim: bool = False
+    """The call stays open, and later messages bring more results for it."""
 
     def answers(self, call: ToolCall) -> bool:
         return self.id == call.id if self.id and call.id else self.name in (None, call.name)
@@ -43,6 +45,11 @@ class FreeText(str):
 def get(item: Any, key: str) -> Any:
     """A field of a dict or of an SDK's object, or None."""
     return item.get(key) if isinstance(item, dict) else getattr(item, key, None)
+
+
+def has(item: Any, *keys: str) -> bool:
+    """Whether a dict or an SDK's object has any of these fields, even as null."""
+    return any(key in item if isinstance(item, dict) else hasattr(item, key) for key in keys)
 
 
 def changed(item: Any, **updates: Any) -> Any:
@@ -58,8 +65,33 @@ def changed(item: Any, **updates: Any) -> Any:
 def without(item: Any, key: str) -> dict[str, Any]:
     """A dict of all but one field. An SDK's object will not do, as it would send the field as null."""
     if not isinstance(item, dict):
-        item = item.to_dict() if hasattr(item, "to_dict") else vars(item)
+        item = _as_sent(item, exclude_unset=True, by_alias=True) if hasattr(item, "model_dump") else vars(item)
     return {name: value for name, value in item.items() if name != key}
+
+
+def _as_sent(item: Any, **options: bool) -> dict[str, Any]:
+    """An SDK's object without the fields that the SDK adds for its caller, such as parsed arguments."""
+    excluded = getattr(item, "__api_exclude__", None)
+    # A parsed field is typed for the caller's model, and pydantic warns of that even where it is left out.
+    fields: dict[str, Any] = item.model_dump(mode="json", exclude=excluded, warnings=False, **options)
+    return fields
+
+
+def without_blocks(message: Message, is_unwanted: Callable[[Any], bool]) -> Message | None:
+    """The message without some blocks of its content. None if those were all."""
+    blocks = as_list(get(message, "content"))
+    rest = [block for block in blocks if not is_unwanted(block)]
+    if len(rest) == len(blocks):
+        return message
+    return changed(message, content=rest) if rest else None
+
+
+def first_change(before: Sequence[Message], after: Sequence[Message]) -> int:
+    """The index of the first message that differs."""
+    for index, (old, new) in enumerate(zip(before, after, strict=False)):
+        if old is not new and old != new:
+            return index
+    return len(before)
 
 
 def as_list(value: Any) -> Sequence[Any]:
@@ -94,8 +126,6 @@ class Codec(ABC):
     media_limits: MediaLimits
     fixed_tools = False
     """Whether the provider rejects a conversation whose tool list changes."""
-    user_first = False
-    """Whether a history has to open with the user."""
     split_replies = False
     """Whether one reply of the model may span several messages."""
     dumps_by_alias = True
@@ -104,6 +134,10 @@ class Codec(ABC):
     @abstractmethod
     def tools(self, specs: Sequence[ToolSpec]) -> list[Any]:
         """The tools as a request declares them."""
+
+    @abstractmethod
+    def is_reply(self, message: Message) -> bool:
+        """Whether one of `reply_messages` can be read, so that finding no call in it means that it has none."""
 
     @abstractmethod
     def calls(self, message: Message) -> list[ToolCall]:
@@ -118,6 +152,10 @@ class Codec(ABC):
         """The results that one message carries."""
 
     @abstractmethod
+    def extend_result(self, block: Any, text: str) -> Any:
+        """A copy of a result block with this text at its end."""
+
+    @abstractmethod
     def attached_data(self, block: Any) -> Any:
         """What an image or a document holds, as `decoded` takes it. None for any other block."""
 
@@ -127,7 +165,7 @@ class Codec(ABC):
 
     def reply_messages(self, reply: Any) -> Sequence[Message]:
         """The messages of a reply, which may also be a whole response."""
-        return as_list(reply) or [reply]
+        return reply if isinstance(reply, list | tuple) else [reply]
 
     def answer(self, answers: Sequence[Answer]) -> list[Message]:
         return self.join([self.result(call, result) for call, result in answers])
@@ -142,6 +180,33 @@ class Codec(ABC):
 
     def user(self, text: str) -> Message:
         return {"role": "user", "content": text}
+
+    def assistant(self, text: str) -> Message:
+        return {"role": "assistant", "content": text}
+
+    def text_block(self, text: str) -> Any:
+        return {"type": "text", "text": text}
+
+    def with_text(self, message: Message, text: str, *, in_front: bool = False) -> Message:
+        """A copy of a user's message with more text."""
+        return changed(message, content=self.extended(get(message, "content"), text, in_front=in_front))
+
+    def with_text_in_result(self, message: Message, text: str) -> Message:
+        """A copy of a message that carries results, with this text at the end of the last."""
+        last = self.results(message)[-1].block
+        extended = self.extend_result(last, text)
+        if last is message:
+            return extended
+        return self.with_blocks(message, [extended if block is last else block for block in self.blocks(message)])
+
+    def extended(self, content: Any, text: str, *, in_front: bool = False) -> Any:
+        """Content with more text. Blocks stay as they are, with their cache markers."""
+        if content is None or isinstance(content, str):
+            return text + (content or "") if in_front else (content or "") + text
+        return [self.text_block(text), *content] if in_front else [*content, self.text_block(text)]
+
+    def with_blocks(self, message: Message, blocks: list[Any]) -> Message:
+        return changed(message, content=blocks)
 
     def blocks(self, message: Message) -> Sequence[Any]:
         return as_list(get(message, "content"))
@@ -158,8 +223,8 @@ class Codec(ABC):
         """Whether the provider broke off this reply, and wants it back with nothing after it."""
         return False
 
-    def stays_last(self, message: Message) -> bool:
-        """Whether the provider refuses a user's message after this one."""
+    def carries_media(self, message: Message) -> bool:
+        """Whether it is a user's message that only brings the media of the results before it."""
         return False
 
     def texts(self, messages: Iterable[Message]) -> list[str]:
@@ -176,10 +241,20 @@ class Codec(ABC):
             elif node is not None and not isinstance(node, str):
                 yield from self.attachments(as_list(node) or [get(node, key) for key in self.text_keys])
 
+    def without_attachments(self, node: Any, notice: str) -> Any:
+        """The node with the notice in place of each image and document: the very same object if it has none."""
+        if self.attached_data(node) is not None:
+            return self.text_block(notice)
+        return self._map_children(node, lambda child: self.without_attachments(child, notice))
+
+    def from_dump(self, messages: list[Message]) -> list[Message]:
+        """The messages as the SDK takes them, where it cannot take what `plain` made."""
+        return messages
+
     def plain(self, node: Any) -> Any:
         """JSON-ready values that the SDK takes back. An SDK's nulls are left out, as the APIs refuse some."""
         if hasattr(node, "model_dump"):
-            return node.model_dump(mode="json", by_alias=self.dumps_by_alias, exclude_none=True)
+            return _as_sent(node, by_alias=self.dumps_by_alias, exclude_none=True)
         if isinstance(node, dict):
             return {key: self.plain(value) for key, value in node.items()}
         if isinstance(node, list | tuple):
@@ -187,15 +262,21 @@ class Codec(ABC):
         return base64.b64encode(node).decode() if isinstance(node, bytes) else node
 
     def map_texts(self, node: Any, rewrite: Callable[[str], str]) -> Any:
-        """The node with each text rewritten: the very same object if none changed."""
+        """The node with each text rewritten: the very same object if none changed. A block that is emptied goes."""
         if isinstance(node, str):
             text = rewrite(node)
             return node if text == node else text
+        mapped = self._map_children(node, lambda child: self.map_texts(child, rewrite))
+        if mapped is not node and isinstance(mapped, list):
+            return [block for block in mapped if get(block, "text") != ""] or mapped
+        return mapped
+
+    def _map_children(self, node: Any, convert: Callable[[Any], Any]) -> Any:
         if isinstance(node, list | tuple):
-            items = [self.map_texts(item, rewrite) for item in node]
+            items = [convert(item) for item in node]
             return node if all(new is old for new, old in zip(items, node, strict=True)) else items
         fields = node if isinstance(node, dict) else getattr(node, "__dict__", {})
-        values = {key: self.map_texts(fields[key], rewrite) for key in self.text_keys if fields.get(key)}
+        values = {key: convert(fields[key]) for key in self.text_keys if fields.get(key)}
         updates = {key: value for key, value in values.items() if value is not fields[key]}
         return changed(node, **updates) if updates else node
 

@@ -5,19 +5,37 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from skillhost.formats.codec import Codec, Message, ResultBlock, Role, as_list, changed, encoded, get
+from skillhost.formats.codec import (
+    Answer,
+    Codec,
+    Message,
+    ResultBlock,
+    Role,
+    as_list,
+    changed,
+    encoded,
+    get,
+    has,
+    without,
+)
 from skillhost.formats.media_limits import IMAGES, PDF, MediaLimits
 from skillhost.tools import Result, ToolCall, ToolSpec
 
 _UNSIGNED = "skip_thought_signature_validator"
+_NOTE = "skill_note"
+_RESULT_TEXTS = ("output", "result", "error", _NOTE)
+_REPLY_FIELDS = (
+    *("parts", "text", "function_call", "functionCall"),
+    # A reply that was blocked or cut off has only these.
+    *("role", "finish_reason", "finishReason", "prompt_feedback", "promptFeedback", "usage_metadata", "usageMetadata"),
+)
 
 
 class Gemini(Codec):
     """The codec for Gemini's contents, whose calls and results are parts, with or without ids."""
 
-    text_keys = ("parts", "text", "function_response", "functionResponse", "response", "output", "result")
+    text_keys = ("parts", "text", "function_response", "functionResponse", "response", *_RESULT_TEXTS)
     media_limits = MediaLimits(by_default=True, types=IMAGES - {"image/gif"} | {PDF}, images=3000, pages=1000)
-    user_first = True
     dumps_by_alias = False
     split_replies = True  # a streamed reply is recorded chunk by chunk
 
@@ -31,19 +49,23 @@ class Gemini(Codec):
         candidates = ((get(chunk, "candidates") or [chunk])[0] for chunk in super().reply_messages(reply))
         return [get(candidate, "content") or candidate for candidate in candidates]
 
+    def is_reply(self, message: Message) -> bool:
+        # An HTTP response has a text too.
+        return has(message, *_REPLY_FIELDS) and not has(message, "headers")
+
     def calls(self, message: Message) -> list[ToolCall]:
         calls = filter(None, map(_call, self.blocks(message)))
         return [ToolCall(id=get(call, "id"), name=get(call, "name"), arguments=get(call, "args")) for call in calls]
 
     def result(self, call: ToolCall, result: Result) -> Any:
-        shown = [media for media in result.parts if media.media_type != "image/gif"]
-        text = result.text if len(shown) == len(result.parts) else f"{result.text}\n[This model cannot view a GIF.]"
-        response: dict[str, Any] = {"name": call.name, "response": {"error" if result.is_error else "output": text}}
-        if call.id:
-            response["id"] = call.id
-        if shown:
-            response["parts"] = [{"inline_data": {"mime_type": m.media_type, "data": encoded(m)}} for m in shown]
-        return {"function_response": response}
+        response = {"name": call.name, "response": {"error" if result.is_error else "output": result.text}}
+        return {"function_response": response | {"id": call.id} if call.id else response}
+
+    def answer(self, answers: Sequence[Answer]) -> list[Message]:
+        """Media follows the responses, as models before Gemini 3 refuse it inside one."""
+        media = [part for _, result in answers for part in result.parts]
+        attached = [{"inline_data": {"mime_type": part.media_type, "data": encoded(part)}} for part in media]
+        return self.join([*(self.result(call, result) for call, result in answers), *attached])
 
     def results(self, message: Message) -> list[ResultBlock]:
         responses = ((part, _response(part)) for part in self.blocks(message))
@@ -51,6 +73,13 @@ class Gemini(Codec):
 
     def attached_data(self, block: Any) -> Any:
         return get(get(block, "inline_data") or get(block, "inlineData"), "data")
+
+    def without_attachments(self, node: Any, notice: str) -> Any:
+        """A response's own parts take no text, so those go without a notice."""
+        response = _response(node)
+        if not get(response, "parts"):
+            return super().without_attachments(node, notice)
+        return {"function_response": without(response, "parts")}
 
     def join(self, blocks: list[Any]) -> list[Message]:
         return [{"role": "user", "parts": blocks}] if blocks else []
@@ -60,7 +89,29 @@ class Gemini(Codec):
         return _with_parts(message, "user", rest) if rest else None
 
     def user(self, text: str) -> Message:
-        return {"role": "user", "parts": [{"text": text}]}
+        return {"role": "user", "parts": [self.text_block(text)]}
+
+    def assistant(self, text: str) -> Message:
+        return {"role": "model", "parts": [self.text_block(text)]}
+
+    def text_block(self, text: str) -> Any:
+        return {"text": text}
+
+    def with_text(self, message: Message, text: str, *, in_front: bool = False) -> Message:
+        if isinstance(message, str):
+            return self.extended(message, text, in_front=in_front)
+        parts = [self.text_block(part) if isinstance(part, str) else part for part in self.blocks(message)]
+        return self.with_blocks(message, self.extended(parts, text, in_front=in_front))
+
+    def with_blocks(self, message: Message, blocks: list[Any]) -> Message:
+        return _with_parts(message, "user", blocks)
+
+    def extend_result(self, block: Any, text: str) -> Any:
+        response = get(_response(block), "response") or {}
+        key = next((key for key in _RESULT_TEXTS if isinstance(response.get(key), str)), _NOTE)
+        extended = changed(_response(block), response=response | {key: response.get(key, "") + text})
+        spelling = "functionResponse" if get(block, "functionResponse") else "function_response"
+        return changed(block, **{spelling: extended})
 
     def blocks(self, message: Message) -> Sequence[Any]:
         """The SDK takes a bare part, or a string, in place of a message."""

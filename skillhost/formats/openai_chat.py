@@ -3,7 +3,20 @@
 from collections.abc import Sequence
 from typing import Any
 
-from skillhost.formats.codec import Answer, Codec, FreeText, Message, ResultBlock, Role, as_list, data_url, get, without
+from skillhost.formats.codec import (
+    Answer,
+    Codec,
+    FreeText,
+    Message,
+    ResultBlock,
+    Role,
+    as_list,
+    changed,
+    data_url,
+    get,
+    has,
+    without,
+)
 from skillhost.formats.media_limits import MediaLimits
 from skillhost.tools import Media, Result, ToolCall, ToolSpec
 
@@ -31,6 +44,11 @@ class OpenAIChat(Codec):
         choice = (get(reply, "choices") or [reply])[0]
         return super().reply_messages(get(choice, "message") or reply)
 
+    def is_reply(self, message: Message) -> bool:
+        """Not one with the `function_call` of old, which takes another kind of answer."""
+        is_message = get(message, "role") == "assistant" or has(message, "tool_calls", "refusal")
+        return (is_message or isinstance(get(message, "content"), str)) and not get(message, "function_call")
+
     def calls(self, message: Message) -> list[ToolCall]:
         return [_call(call) for call in get(message, "tool_calls") or ()]
 
@@ -40,6 +58,9 @@ class OpenAIChat(Codec):
     def results(self, message: Message) -> list[ResultBlock]:
         return [ResultBlock(message, get(message, "tool_call_id"))] if get(message, "role") == "tool" else []
 
+    def extend_result(self, block: Any, text: str) -> Any:
+        return changed(block, content=self.extended(get(block, "content"), text))
+
     def attached_data(self, block: Any) -> Any:
         if get(block, "type") not in ("image_url", "file"):
             return None
@@ -48,12 +69,15 @@ class OpenAIChat(Codec):
     def answer(self, answers: Sequence[Answer]) -> list[Message]:
         # A tool message takes only text, so media follows in a user message.
         parts = [_part(media) for _, result in answers for media in result.parts]
-        attached = [{"role": "user", "content": [{"type": "text", "text": ATTACHED}, *parts]}] if parts else []
-        return super().answer(answers) + attached
+        attached = {"role": "user", "content": [self.text_block(ATTACHED), *parts]}
+        return super().answer(answers) + ([self.assistant(AWAITING_MEDIA), attached] if parts else [])
+
+    def carries_media(self, message: Message) -> bool:
+        return bool(get(next(iter(self.blocks(message)), None), "text") == ATTACHED)
 
     def role(self, message: Message) -> Role:
-        first = next(iter(self.blocks(message)), None)
-        return "tool" if get(first, "text") == ATTACHED else super().role(message)
+        is_filler = get(message, "content") == AWAITING_MEDIA and not get(message, "tool_calls")
+        return "tool" if is_filler or self.carries_media(message) else super().role(message)
 
     def mend(self, before: Sequence[Message], after: list[Message]) -> list[Message]:
         """A compactor that takes the calls out of a reply may leave an empty list of them, or an empty reply."""

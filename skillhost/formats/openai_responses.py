@@ -3,12 +3,21 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from skillhost.formats.codec import Codec, FreeText, Message, ResultBlock, Role, data_url, get, without
+import attrs
+
+from skillhost.formats.codec import Codec, FreeText, Message, ResultBlock, Role, changed, data_url, get, without
 from skillhost.formats.openai_chat import OpenAIChat
 from skillhost.tools import Media, Result, ToolCall, ToolSpec
 
 _CALLS = ("function_call", "custom_tool_call")
 _SETTINGS = ("configuration_update", "reasoning_deadline", "current_time_reminder", "compaction_trigger")
+
+
+@attrs.frozen(kw_only=True)
+class _ProgramCall(ToolCall):
+    """A call that the model's program made. Its output names the program again."""
+
+    caller: Any
 
 
 class _ReasonedReply(NamedTuple):
@@ -39,24 +48,39 @@ class OpenAIResponses(Codec):
         ]
 
     def reply_messages(self, reply: Any) -> Sequence[Message]:
-        return super().reply_messages(get(reply, "output") or reply)
+        output = get(reply, "output")
+        return super().reply_messages(output if isinstance(output, list | tuple) else reply)
+
+    def is_reply(self, message: Message) -> bool:
+        kind = get(message, "type") or get(message, "role")
+        return isinstance(kind, str) and not kind.startswith("response.")  # an event of a stream
 
     def calls(self, message: Message) -> list[ToolCall]:
         if (kind := get(message, "type")) not in _CALLS:
             return []
         arguments = get(message, "arguments") if kind == "function_call" else FreeText(get(message, "input"))
-        return [ToolCall(id=get(message, "call_id"), name=get(message, "name"), arguments=arguments)]
+        fields = {"id": get(message, "call_id"), "name": get(message, "name"), "arguments": arguments}
+        caller = get(message, "caller")
+        return [_ProgramCall(**fields, caller=caller) if get(caller, "type") == "program" else ToolCall(**fields)]
 
     def result(self, call: ToolCall, result: Result) -> Any:
         kind = "custom_tool_call_output" if isinstance(call.arguments, FreeText) else "function_call_output"
-        output = (
-            [{"type": "input_text", "text": result.text}, *map(_part, result.parts)] if result.parts else result.text
-        )
-        return {"type": kind, "call_id": call.id, "output": output}
+        output = [self.text_block(result.text), *map(_part, result.parts)] if result.parts else result.text
+        caller = {"caller": self.plain(call.caller)} if isinstance(call, _ProgramCall) else {}
+        return {"type": kind, "call_id": call.id, "output": output, **caller}
 
     def results(self, message: Message) -> list[ResultBlock]:
         answers = get(message, "type") in ("function_call_output", "custom_tool_call_output")
         return [ResultBlock(message, get(message, "call_id"))] if answers else []
+
+    def extend_result(self, block: Any, text: str) -> Any:
+        return changed(block, output=self.extended(get(block, "output"), text))
+
+    def assistant(self, text: str) -> Message:
+        return {"type": "message", **super().assistant(text)}  # llama-server needs the type
+
+    def text_block(self, text: str) -> Any:
+        return {"type": "input_text", "text": text}
 
     def attached_data(self, block: Any) -> Any:
         if get(block, "type") not in ("input_image", "input_file"):
@@ -77,9 +101,6 @@ class OpenAIResponses(Codec):
             if get(messages[index], "type") == "compaction":
                 return index
         return None
-
-    def stays_last(self, message: Message) -> bool:
-        return bool(get(message, "type") == "compaction_trigger")
 
     def mend(self, before: Sequence[Message], after: list[Message]) -> list[Message]:
         """A built-in tool's call is kept only with its output, and reasoning only with the item after it."""

@@ -2,13 +2,14 @@
 
 One compaction has four stages:
 
-1. Cut. `steps.split` divides the history. The system messages, the user's last request and the latest replies are
-   *spared*. The rest is `Compaction.older`.
+1. Cut. `turns.unfold` makes each note a message, and `steps.split` divides the history. The system messages, the user's
+   last request and the latest replies are *spared*, but for their attachments. The rest is `Compaction.older`.
 2. Hand over. `older` has none of our envelopes: a skill's text is left out, and an invocation becomes the command that
    the user typed (see `commands`). `run_compactor` calls the compactor, and allows for a careless one.
 3. Assemble. `Compaction.assemble` puts the spared messages back among the compactor's, and asks its caller for a note
    with each skill's text that no longer stands in them. The note goes in front.
-4. Repair. `repair` pairs calls with results again, and the codec's `mend` meets the provider's other rules.
+4. Repair. `repair` pairs calls with results again, `turns` makes the roles alternate, and the codec's `mend` meets
+   the provider's other rules.
 
 No stage changes a session or a message. Which skills stay loaded is the session's decision, between stages 2 and 3.
 """
@@ -21,24 +22,33 @@ from typing import Any
 from skillhost._util.sync_async import Driver
 from skillhost.formats import CODECS
 from skillhost.formats.codec import Codec, Message
-from skillhost.history import commands, envelopes, notes, steps
-from skillhost.history.envelopes import Envelope, wrap
+from skillhost.history import commands, envelopes, notes, steps, turns
+from skillhost.history.envelopes import Envelope
 from skillhost.history.notes import Note
 from skillhost.history.repair import repair
 
 Compactor = Callable[[list[Message]], Any]
 _Container = dict[str, Any] | list[Any]
 
-_COMPACTED = wrap("notice", "", "Earlier messages were compacted.")
+_REMOVED = "[An attachment was removed by compaction.]"
 
 
 class Compaction:
     """One history that is cut up for a compactor, and can be put together again around what that returns."""
 
-    def __init__(self, codec: Codec, messages: list[Message]) -> None:
+    def __init__(self, codec: Codec, messages: list[Message], *, has_new_results: bool) -> None:
+        """`has_new_results` says that the last results have yet to be sent, so their attachments are wanted."""
         self._codec = codec
         self._before = messages
-        self._parts = parts = steps.split(codec, messages)
+        self.unfolded = turns.unfold(codec, messages)
+        """The history, as the messages that `older` is taken from."""
+        read = self.unfolded[: len(self.unfolded) - len(steps.unread(codec, self.unfolded))]
+        unread = self.unfolded[len(read) :]
+        # What was sent and not answered may be what the provider refuses, and no slice of the history would drop it.
+        parts = steps.split(codec, read + (unread if has_new_results else _without_attachments(codec, unread)))
+        wanted = steps.unread(codec, parts.latest)
+        seen = _without_attachments(codec, parts.latest[: len(parts.latest) - len(wanted)])
+        self._parts = parts = parts._replace(latest=[*seen, *wanted])
         self._finished = steps.is_finished(codec, parts.latest)
         # A command that is no longer being carried out goes to the compactor even from the spared request.
         self._handed_over = notes.COMMAND_KINDS if self._finished else ("past",)
@@ -76,23 +86,16 @@ class Compaction:
             body = notes.strip(codec, body[:start], _is_past_command) + body[start:]
         elif restored := restore(notes.envelopes_in(codec, [*system, *body])):
             body.insert(0, notes.message_of(codec, restored))
-        mended = codec.mend(self._before, [*system, *body])
-        if self._needs_user_first(mended[len(system) :]):
-            mended = codec.mend(self._before, [*system, notes.message_of(codec, [_COMPACTED]), *body])
-        return mended
-
-    def _needs_user_first(self, body: list[Message]) -> bool:
-        if not body or self._codec.last_compaction(body[:1]) is not None:
-            return False
-        role = self._codec.role(body[0])
-        # Next time, a summary in the system's role would pass for the system prompt, and be spared for good.
-        return role == "system" or (self._codec.user_first and role != "user")
+        # Mending may drop messages, and the turns that make up for them are a change that needs mending.
+        body = codec.mend(self._before, [*system, *body])[len(system) :]
+        body = turns.fold(codec, turns.alternate(codec, turns.fold(codec, body)))
+        return codec.mend(self._before, [*system, *body])
 
     def _with_spared(self, compacted: list[Message], current: Mapping[str, Collection[str]]) -> list[Message]:
         """The compactor's messages, with the request and the latest replies back in their places."""
         codec = self._codec
         place = self._place_of_request(compacted)
-        compacted = commands.mark_as_past(codec, compacted, self._before)
+        compacted = commands.mark_as_past(codec, compacted, self.unfolded)
         keep = self._envelope_filter(current)
 
         def keep_in_request(envelope: Envelope) -> bool:
@@ -167,6 +170,11 @@ class Compaction:
         return place
 
 
+def _without_attachments(codec: Codec, messages: list[Message]) -> list[Message]:
+    """Those of tools. The user's own are part of the request."""
+    return [codec.without_attachments(m, _REMOVED) if codec.role(m) == "tool" else m for m in messages]
+
+
 def _is_past_command(envelope: Envelope) -> bool:
     return envelope.kind == "past"
 
@@ -200,7 +208,7 @@ async def run_compactor(
     if any(message is None for message in result):
         raise TypeError("A compactor's result must be a list of messages, but one of them is None.")
     given_ids = set(map(id, older))
-    return [message if id(message) in given_ids else _in_format(codec, message) for message in result]
+    return [message if id(message) in given_ids else _in_format(codec, message, older) for message in result]
 
 
 def _copy_if_edited(message: Message, edited_ids: set[int]) -> Message:
@@ -208,14 +216,21 @@ def _copy_if_edited(message: Message, edited_ids: set[int]) -> Message:
     return copy.deepcopy(message) if is_edited else message
 
 
-def _in_format(codec: Codec, message: Message) -> Message:
-    """A summary may come as bare text, or as plain text in another provider's shape."""
+def _in_format(codec: Codec, message: Message, older: list[Message]) -> Message:
+    """A summary may come as bare text, or as plain text in another provider's shape.
+
+    One in the system's role becomes the user's, since most chat templates take a system message only at the start.
+    """
     if isinstance(message, str):
         return codec.user(message)
-    if isinstance(message, dict) and message.keys() <= {"role", "content", "parts"} and not codec.texts([message]):
-        foreign = max((other.texts([message]) for other in CODECS.values()), key=len)
-        return codec.user("\n".join(foreign)) if foreign else message
-    return message
+    if not isinstance(message, dict) or not message.keys() <= {"role", "content", "parts"} or message in older:
+        return message
+    role = codec.role(message)
+    if role != "system" and codec.texts([message]) and not isinstance(message.get("content"), str):
+        return message
+    if not (text := "\n".join(max((other.texts([message]) for other in CODECS.values()), key=len))):
+        return message
+    return codec.assistant(text) if role == "assistant" else codec.user(text)
 
 
 def _without_repeats(result: list[Message], older: list[Message], history: list[Message]) -> list[Message]:

@@ -37,6 +37,14 @@ class Envelope(NamedTuple):
         return self.text[end - length : end]
 
 
+class Run(NamedTuple):
+    """Envelopes that follow one another line by line, with their place in a text."""
+
+    start: int
+    end: int
+    envelopes: list[Envelope]
+
+
 def wrap(kind: Kind, name: str, inner: str) -> Envelope:
     label = f" name={quoted(name)}" if name else ""
     id = f"{_hash(kind, label, inner)}{len(inner):x}"
@@ -81,6 +89,18 @@ def find(texts: Iterable[str], known: Iterable[Envelope] = ()) -> list[Envelope]
     by_id = {item.id: item for item in known}
     # The search for one character is much the faster, and rules out most texts.
     return [item for text in texts if "<" in text and MARK in text for _, item in _spans(text, by_id)]
+
+
+def runs(text: str) -> list[Run]:
+    found: list[Run] = []
+    for start, envelope in _spans(text, {}):
+        end = start + len(envelope.text)
+        if found and text[found[-1].end : start] == "\n":
+            found[-1].envelopes.append(envelope)
+            found[-1] = found[-1]._replace(end=end)
+        else:
+            found.append(Run(start, end, [envelope]))
+    return found
 
 
 def replace(text: str, substitute: Callable[[Envelope], str]) -> str:

@@ -1,6 +1,6 @@
 """Pairing calls and results again after a compactor has been at them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from skillhost.formats.codec import Codec, Message, ResultBlock
 from skillhost.history.steps import Step, steps_backward
@@ -27,14 +27,47 @@ def repair(codec: Codec, messages: Sequence[Message], before: Sequence[Message] 
 
     strays: dict[str, list[ResultBlock]] = {}
     repaired_backward = []
-    for step in steps_backward(codec, messages):
-        repaired_backward.append([*step.messages, *_answers(codec, step, strays, fits)])
+    follow_ups = _follow_ups(codec, messages)
+    for run in steps_backward(codec, messages):
+        for step in _replies_backward(codec, run, reply_of):
+            repaired_backward.append([*step.messages, *_answers(codec, step, strays, fits, follow_ups)])
     return [message for step in reversed(repaired_backward) for message in step]
 
 
-def _answers(codec: Codec, step: Step, strays: dict[str, list[ResultBlock]], fits: _Fits) -> Sequence[Message]:
+def _follow_ups(codec: Codec, messages: Sequence[Message]) -> set[int]:
+    """The identities of the results for calls that an interim result left open. They may stand anywhere after it."""
+    called: set[str | None] = set()
+    left_open: set[str | None] = set()
+    follow_ups = set()
+    for message in messages:
+        called.update(call.id for call in codec.calls(message))
+        for result in codec.results(message):
+            if result.id in left_open:
+                follow_ups.add(id(result.block))
+            if result.is_interim and result.id in called:
+                left_open.add(result.id)
+            else:
+                left_open.discard(result.id)
+    return follow_ups
+
+
+def _replies_backward(codec: Codec, step: Step, reply_of: dict[int, int]) -> Iterator[Step]:
+    """Replies run into one when the results between them are gone, and some models take one call at a time."""
+    for index in reversed(range(1, len(step.messages))):
+        earlier, later = step.messages[index - 1 : index + 1]
+        origins = {reply_of.get(id(earlier)), reply_of.get(id(later))} - {None}
+        if len(origins) == 2 and any(call.id for call in codec.calls(earlier)):
+            yield step._replace(messages=step.messages[index:])
+            step = step._replace(messages=step.messages[:index], answers=())
+    yield step
+
+
+def _answers(
+    codec: Codec, step: Step, strays: dict[str, list[ResultBlock]], fits: _Fits, follow_ups: set[int]
+) -> Sequence[Message]:
     """`strays` gathers the results that follow no call of theirs, in case the call stands further back."""
-    results = step.results(codec)
+    later_results = [result.block for result in step.results(codec) if id(result.block) in follow_ups]
+    results = [result for result in step.results(codec) if id(result.block) not in follow_ups]
     unclaimed = list(results)
     calls = [(message, call) for message in step.messages for call in codec.calls(message)]
     # From the last call, since results without ids are likeliest to belong to the calls nearest to them.
@@ -47,7 +80,7 @@ def _answers(codec: Codec, step: Step, strays: dict[str, list[ResultBlock]], fit
     for (message, call), own in zip(calls, owned, strict=True):
         result = own or _take(strays.get(call.id or "", []), message, call, fits)
         blocks.append(result.block if result else codec.result(call, _LOST))
-    joined = codec.join(blocks)
+    joined = codec.join(blocks + later_results)
     carriers = [index for index, message in enumerate(step.answers) if codec.results(message)]
     # Without ids, a provider pairs by order.
     in_order = all(result.id for result in results) or results == owned

@@ -3,12 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from skillhost.history import commands
+from skillhost.history import commands, turns
 from skillhost.history.envelopes import MARK, Envelope
 from skillhost.history.notes import Note
-from skillhost.session import wording
 from skillhost.session.loaded_skills import LoadedSkills, SessionSkill
-from skillhost.session.settings import SessionSettings
 
 
 class _Invocation(NamedTuple):
@@ -22,9 +20,8 @@ class _Invocation(NamedTuple):
 class Invocations:
     """The `/name`s that the model has yet to answer. `Pinning` owns it, and guards it with its own lock."""
 
-    def __init__(self, loaded: LoadedSkills, settings: SessionSettings) -> None:
+    def __init__(self, loaded: LoadedSkills) -> None:
         self._loaded = loaded
-        self._settings = settings
         self._pending: dict[str, _Invocation] = {}
         self._delivered: dict[str, _Invocation] = {}
         self._delivered_to: Sequence[str] | None = None
@@ -47,7 +44,7 @@ class Invocations:
         """A note for each invocation that the context lacks. `in_context` has the id of each skill's text there."""
         if not self._is_retry(texts, unread):
             self._delivered = {}
-            self._delivered_to = texts if self._pending else None
+            self._delivered_to = turns.unfold_texts(texts) if self._pending else None
         skills = self._loaded.skills
         self._delivered = _unlapsed(self._delivered | self._pending, skills)
         self._pending = {}
@@ -62,17 +59,17 @@ class Invocations:
     def _is_retry(self, texts: Sequence[str], unread: Sequence[str]) -> bool:
         """Whether it is the same context again, with or without our notes, and the model has not answered."""
         known = self._delivered_to
-        if known is None or texts[: len(known)] != known:
+        if known is None:
+            return False
+        texts = turns.unfold_texts(texts)
+        if texts[: len(known)] != known:
             return False
         since = texts[len(known) :]
-        return len(since) <= len(unread) and all(text.startswith(MARK) for text in since)
+        return len(since) <= len(turns.unfold_texts(unread)) and all(text.startswith(MARK) for text in since)
 
     def _content(self, skill: SessionSkill, arguments: str) -> Envelope:
         """The skill's text with the arguments filled in, which counts as its text from here on."""
-        shown = skill.presentation
-        content = wording.content(
-            skill.name, skill.activated, shown.tools, self._settings, dispatched=shown.dispatched, arguments=arguments
-        )
+        content = skill.presentation.with_arguments(arguments)
         self._loaded.accept_envelope(skill, content.id)
         return content
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from skillhost._util.log import Logger
 from skillhost._util.sync_async import Driver
 from skillhost.formats.codec import Message
-from skillhost.history import envelopes, notes, steps
+from skillhost.history import envelopes, notes, steps, turns
 from skillhost.history.compaction import Compaction, Compactor, as_messages, run_compactor
 from skillhost.history.envelopes import MARK, Envelope
 from skillhost.history.notes import Note
@@ -40,10 +40,14 @@ class Pinning:
         self._codec = settings.codec
         self._logger = logger
         self._plugin_of = plugin_of
-        self._invocations = Invocations(loaded, settings)
+        self._invocations = Invocations(loaded)
         self._lock = threading.RLock()  # one request is put together at a time
         self.last_request: Sequence[Message] = ()
         """The history that `prepare` last saw."""
+        self._last_written: Message = None
+        """The last message that `prepare` put a note in."""
+        self._has_new_results = False
+        """Whether calls were answered since the last `prepare`."""
         loaded.record_context(self._latest_texts([]))
 
     def invoke(self, skill: SessionSkill, arguments: str) -> Note:
@@ -54,6 +58,7 @@ class Pinning:
     def mark_answered(self) -> None:
         """The model has replied to the last request."""
         self._invocations.mark_answered()
+        self._has_new_results = True
 
     def observe(self, texts: Iterable[str]) -> set[str]:
         """Take note of a context without adding to it, and name the skills whose text is there."""
@@ -63,29 +68,48 @@ class Pinning:
 
     def prepare(self, messages: Iterable[Message]) -> list[Message]:
         codec = self._codec
-        messages = as_messages(messages, "The history")
+        messages = codec.from_dump(as_messages(messages, "The history"))
         context = messages[codec.last_compaction(messages) :]
         self.last_request = context
+        self._has_new_results = False
         if steps.open_from(codec, context) is not None:  # nothing may come between a call and its result
             self.observe(codec.texts(context))
             return messages
-        closing = []
-        if len(context) > 1 and codec.stays_last(context[-1]):
-            closing = [messages.pop()]
-            context = context[:-1]
-        added = self._deliver(codec.texts(context), codec.texts(steps.unread(codec, context)))
-        return [*messages, *(notes.message_of(codec, note) for note in added), *closing]
+        unread = steps.unread(codec, context)
+        read = messages[: len(messages) - len(unread)]
+        if self._has_loose_note(unread, follows_reply=bool(read)):
+            unread = turns.fold(codec, unread)
+        added = [notes.message_of(codec, note) for note in self._deliver(codec.texts(context), codec.texts(unread))]
+        unread = turns.with_notes(codec, unread, added, follows_reply=bool(read))
+        if added:
+            self._last_written = unread[-1]
+        return [*read, *unread]
+
+    def _has_loose_note(self, unread: Sequence[Message], *, follows_reply: bool) -> bool:
+        """Whether the host has put a message beside a note since the last request, so that the two should be one.
+
+        A history from version 0.1 has its notes as messages too, but those may have been sent, and must stay.
+        """
+        if len(unread) < 2:
+            return False
+        if self._invocations.pending():
+            return True
+        written_before = unread[:1] if follows_reply else [m for m in unread[:-1] if m == self._last_written]
+        if notes.is_note(self._codec, unread[-1]):
+            return False
+        return any(notes.is_note(self._codec, message) for message in written_before)
 
     def missing(self, texts: Sequence[str]) -> list[Note]:
         """With no roles to go by, the model is taken to have read all but the last text and the notes at the end."""
-        trailing = list(itertools.takewhile(lambda text: text.startswith(MARK), reversed(texts)))
+        trailing = list(itertools.takewhile(lambda text: text.lstrip().startswith(MARK), reversed(texts)))
         return self._deliver(texts, trailing or texts[-1:])
 
     async def compact(self, messages: Iterable[Message], function: Compactor, driver: Driver) -> list[Message]:
-        messages = as_messages(messages, "The history")
-        compaction = Compaction(self._codec, messages)
+        messages = self._codec.from_dump(as_messages(messages, "The history"))
+        compaction = Compaction(self._codec, messages, has_new_results=self._has_new_results)
         older = compaction.older
-        compacted = await run_compactor(function, older, messages, self._codec, driver) if older else []
+        history = [*messages, *compaction.unfolded]
+        compacted = await run_compactor(function, older, history, self._codec, driver) if older else []
         self._loaded.follow_edits()
         with self._lock:
             self._apply_policy(self._loaded.skills.keys() - compaction.skills_at_work() - self._invocations.pending())
@@ -130,8 +154,7 @@ class Pinning:
         except Exception as error:
             self._logger.bind(plugin=self._plugin_of(policy)).warning("pin policy failed", exc_info=error)
             return
-        for name in sorted((in_history - kept).intersection(candidates)):
-            self._loaded.evict(name)
+        self._loaded.evict_unless_required((in_history - kept).intersection(candidates))
 
     def _reminder(self, found: list[Envelope], skills: Mapping[str, SessionSkill]) -> Note:
         """All that a context with these envelopes has to be told."""

@@ -83,4 +83,10 @@ def _calls_in(reply: Any, format: str) -> list[ToolCall]:
     calls = read_as(format)
     if not calls and (other := next(filter(read_as, CODECS), None)):
         raise TypeError(f"The reply has calls in the format {other!r}, but the session has format={format!r}.")
+    codec = CODECS[format]
+    if not all(codec.calls(message) or codec.is_reply(message) for message in codec.reply_messages(reply)):
+        raise TypeError(
+            f"Cannot read this {type(reply).__name__} as a reply in the format {format!r}. "
+            "Pass the response or its message, awaited and, if it was streamed, put together."
+        )
     return [attrs.evolve(call, arguments=copy.deepcopy(call.arguments)) for call in calls]

@@ -40,7 +40,7 @@ def test_pinned_text_survives_word_for_word_once_and_is_labelled(talk):
     talk.compact(lambda older: seen.extend(older) or [])
     assert seen and RULE not in json.dumps(seen)
     assert talk.count(text) == talk.count(RULE) == talk.count("Earlier material") == 1
-    assert talk.request().messages[-1] == talk.provider.user("Carry on.")
+    assert "Carry on." in json.dumps(talk.request().messages[-1])
 
 
 def test_the_catalog_survives(talk):
@@ -94,7 +94,7 @@ def test_a_kept_command_is_labelled_once_and_reaches_each_later_compactor(talk, 
     for _ in range(3):
         assert handed_over(talk, compactor).count(talk.provider.user("/deploy production")) == 1
         assert talk.count("production") == talk.count(f"{PAST}/deploy production") == 1
-        assert talk.messages[-1] == talk.provider.user("And now?")
+        assert "And now?" in json.dumps(talk.messages[-1])
 
 
 def test_a_command_that_the_compactor_cuts_short_is_labelled_too(talk):
@@ -138,7 +138,7 @@ def test_an_invocation_in_a_tools_result_never_becomes_the_users_message(talk):
     assert talk.count(PAST) == 0
 
 
-@every_format
+@pytest.mark.parametrize("format", ["openai-chat", "openai-responses", "anthropic", "gemini"])
 def test_an_invocation_that_the_release_wrote_is_handed_over(format):
     released = REPOSITORY / "tests/released"
     messages = json.loads((released / "sessions" / format / "whole.json").read_text(encoding="utf-8"))["history"]
@@ -217,14 +217,14 @@ def test_the_request_goes_back_between_the_earlier_turns_and_its_rounds(talk, co
     assert places == sorted(places)
 
 
-@pytest.mark.parametrize("format", ["openai-chat", "openai-responses", "anthropic"])
+@every_format
 def test_summaries_in_the_system_role_do_not_pile_up(resolver, format):
     talk = Conversation(resolver, format)
     for _ in range(3):
         talk.turn("Hello.")
         talk.say("More.")
         talk.compact(lambda older: [{"role": "system", "content": "Summary."}])
-        talk.request()
+        talk.round()
         assert talk.count("Summary.") == 1
 
 
@@ -232,7 +232,8 @@ def test_a_summary_may_be_a_plain_string_in_a_list(talk):
     talk.turn("Hello.")
     talk.say("More.")
     talk.compact(lambda older: ["Summary."])
-    assert talk.request().messages[-2:] == [talk.provider.user("Summary."), talk.provider.user("More.")]
+    summary, _filler, request = talk.request().messages[-3:]
+    assert (summary, request) == (talk.provider.user("Summary."), talk.provider.user("More."))
 
 
 def test_a_compactor_that_returns_the_whole_history_repeats_nothing(talk):

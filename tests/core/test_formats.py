@@ -77,7 +77,7 @@ def test_a_result_may_be_an_image_without_text(resolver, format):
     result = Result(text="", parts=(Media(data=FILES["a.png"], media_type="image/png"),))
     talk.messages += talk.session.respond(reply, fallback=lambda name, arguments: result)
     talk.request()
-    assert talk.count("image/png") == 1
+    assert talk.count(base64.b64encode(FILES["a.png"]).decode()) == 1
 
 
 @pytest.mark.parametrize(
@@ -173,7 +173,7 @@ def test_responses_reasoning_follows_its_item(resolver):
     talk.compact(lambda older: [item for item in older if item.get("type") != "reasoning"])
     assert talk.messages == before
     talk.compact(lambda older: older[3:])
-    second_call = talk.request().messages[1]
+    second_call = talk.request().messages[2]
     assert "two" in second_call["arguments"] and "id" not in second_call
 
 
@@ -186,19 +186,21 @@ def test_responses_reasoning_follows_its_item(resolver):
 )
 def test_responses_built_in_calls_stand_or_fall_whole(resolver, pair):
     session, request = resolver.session(format="openai-responses"), {"role": "user", "content": "More."}
-    assert session.compact([*pair, request], list) == [*pair, request]
+    history = [{"role": "user", "content": "Go."}, *pair, request]
+    assert session.compact(history, list) == history
     for half in pair:
-        assert session.compact([*pair, request], lambda older, half=half: [half]) == [request]
+        assert session.compact(history, lambda older, half=half: [half]) == [request]
 
 
 def test_responses_output_that_stands_apart_from_its_call_is_not_lost(resolver):
     talk = Conversation(resolver, "openai-responses")
     talk.say("Go.")
     reply = talk.reply(search("page"))
-    talk.say("Hurry.")
+    talk.interrupt("Hurry.")
     talk.respond(reply)
     talk.turn("More.")
     talk.compact(list)
+    talk.provider.wants_alternation = True
     assert [item["output"] for item in talk.request().messages if "output" in item] == ["page"]
 
 
@@ -209,7 +211,7 @@ def test_gemini_results_without_ids_stay_with_their_calls(resolver):
     talk.round(search("two"))
     talk.say("More.")
     talk.compact(lambda older: older[:2] + older[3:])
-    _, calls, results, _ = talk.request().messages
+    _, calls, results, _filler, _ = talk.request().messages
     assert [part["function_call"]["args"]["text"] for part in calls["parts"]] == ["one", "two"]
     lost, kept = (part["function_response"]["response"]["output"] for part in results["parts"])
     assert "removed by compaction" in lost and kept == "two"
@@ -224,7 +226,8 @@ def test_gemini_takes_camel_case_ids_strings_and_bare_parts(resolver):
     messages = ["Deploy it.", call, {"functionResponse": response}, "More."]
     assert session.prepare(messages) == messages
     compacted = session.compact(messages, list)
-    assert len(compacted) == 5 and compacted[1:3] == messages[:2] and json.dumps(compacted).count(RULE) == 1
+    assert compacted[0].endswith("Deploy it.") and compacted[1] is call and compacted[-1] == "More."
+    assert json.dumps(compacted).count(RULE) == 1
 
 
 def test_gemini_results_follow_the_order_of_their_calls(resolver):
@@ -233,5 +236,5 @@ def test_gemini_results_follow_the_order_of_their_calls(resolver):
     talk.round(load("deploy"), search("page"), text="Looking.")
     talk.say("More.")
     talk.compact(lambda older: [older[0], older[3], older[2], older[4]])
-    results = talk.request().messages[-2]["parts"]
+    results = talk.request().messages[-3]["parts"]
     assert [part["function_response"]["name"] for part in results] == ["search_web", "load_skill"]

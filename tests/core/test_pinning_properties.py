@@ -35,6 +35,10 @@ def truncate(node, limit):
     return node
 
 
+def is_models(message):
+    return message.get("role") in ("assistant", "model") or message.get("type") == "function_call"
+
+
 def careless(kind, number, user):
     return {
         "nothing": lambda older: [],
@@ -77,17 +81,21 @@ class Machine(RuleBasedStateMachine):
 
     @initialize(dispatch=st.booleans(), pin=st.sampled_from(["all", LATEST_TWO]), preload=st.booleans())
     def begin(self, dispatch, pin, preload):
-        self.dispatch, self.keeps_all = dispatch or self.format == "anthropic", pin == "all"
+        self.dispatch, self.keeps_all = dispatch or self.format in ("anthropic", "bedrock"), pin == "all"
         options = {"expose": "dispatch" if self.dispatch else "native", "pin": pin, "preload": NAMES[:preload]}
         self.talk = Conversation(Resolver(self.root, scopes=()), self.format, media="image/*", **options)
         self.first_tools = self.talk.session.tools()
         self.expected = set(options["preload"])
+        self.in_flight = False
         self.say()
 
-    @rule()
-    def say(self):
+    @rule(interrupts=st.sampled_from([False, False, True]))
+    def say(self, interrupts=False):
+        if self.in_flight and not interrupts:
+            self.answer()
+        speak = self.talk.interrupt if self.in_flight else self.talk.say
         self.asked, self.in_flight = f"Request {next(self.numbers)}.", True
-        self.talk.say(self.asked)
+        speak(self.asked)
 
     def call(self, kind, name):
         if kind == "load":
@@ -124,9 +132,10 @@ class Machine(RuleBasedStateMachine):
     @rule(name=names, typed=st.booleans())
     def activate(self, name, typed):
         if name in self.bodies:
-            self.asked, self.in_flight = None, True
             if typed:
                 self.say()
+            else:
+                self.asked, self.in_flight = None, True
             self.arguments.append(f"push {next(self.numbers)} now")
             self.talk.session.activate(name, self.arguments[-1])
             self.expected.add(name)
@@ -141,7 +150,7 @@ class Machine(RuleBasedStateMachine):
     @rule(compactor=compactors, times=st.integers(1, 2))
     def compact(self, compactor, times):
         def watched(older):
-            assert not any(json.dumps(body)[1:-1] in json.dumps(older) for body in self.all_bodies)
+            assert not any(json.dumps(body)[1:-1] in json.dumps(older, default=str) for body in self.all_bodies)
             return careless(*compactor, self.talk.provider.user)(older)
 
         for _ in range(times):
@@ -150,7 +159,8 @@ class Machine(RuleBasedStateMachine):
             assert given == before
         talk = self.talk
         assert talk.messages[: talk.provider.system_in_history] == talk.provider.opening(talk.system)
-        assert not self.asked or not self.in_flight or talk.provider.user(self.asked) in talk.messages
+        talk.provider.wants_alternation = True  # whatever the host did before
+        assert not self.asked or not self.in_flight or talk.count(self.asked) == 1
         for arguments in self.spent:
             labelled = [f"do not carry it out again.\n/{name} {arguments}" for name in NAMES]
             assert talk.count(arguments) == sum(map(talk.count, labelled))
@@ -184,9 +194,12 @@ class Machine(RuleBasedStateMachine):
         elif kind == "clear results":
             talk.messages = opening + provider.without_thinking(truncate(copy.deepcopy(conversation), 60))
         else:
-            copied = json.dumps(conversation).replace('\\"', '"').replace("Rule", "rule").replace("push", "act")
+            copied = (
+                json.dumps(conversation, default=str).replace('\\"', '"').replace("Rule", "rule").replace("push", "act")
+            )
             talk.messages = [*opening, provider.user(copied[:3000] if kind == "copy the tags" else "Summary.")]
-        self.say()
+        self.in_flight = True
+        self.say(interrupts=True)
         self.check_request()
 
     @rule(name=names, remove=st.sampled_from([False, False, True]))
@@ -207,10 +220,12 @@ class Machine(RuleBasedStateMachine):
     def check_request(self):
         talk = self.talk
         if not talk.messages:
+            self.in_flight = False
             self.say()
         given = talk.messages
         request = talk.request()
-        assert all(new is old for new, old in zip(request.messages[: len(given)], given, strict=True))
+        answered = max((index + 1 for index, message in enumerate(given) if is_models(message)), default=0)
+        assert all(new is old for new, old in zip(request.messages[:answered], given[:answered], strict=True))
         assert talk.session.prepare(request.messages) == request.messages
         assert request.system == talk.system
         active = talk.session.active

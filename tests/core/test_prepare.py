@@ -31,13 +31,14 @@ def talk(request, resolver):
     return Conversation(resolver, request.param)
 
 
-def test_it_only_appends_and_is_idempotent(talk):
+def test_it_changes_only_what_is_unsent_and_is_idempotent(talk):
+    talk.turn("Hello.")
     talk.session.call(*load("audit"))
     talk.session.activate("deploy", "staging")
     talk.say("Go.")
     before = copy.deepcopy(talk.messages)
     once = talk.session.prepare(talk.messages)
-    assert talk.messages == before == once[: len(before)] != once
+    assert talk.messages == before != once and once[:-1] == before[:-1]
     assert talk.session.prepare(once) == once
     assert talk.session.prepare(talk.messages) == once, "a retry of the request gets the same"
     assert asyncio.run(talk.session.aprepare(iter(once))) == once
@@ -178,7 +179,8 @@ def test_each_activation_is_delivered_and_the_text_only_once(talk):
 def test_an_activation_that_the_host_appends_itself_is_not_repeated(talk):
     talk.say(talk.session.activate("deploy", "staging").text)
     talk.say("Please.")
-    assert talk.session.prepare(talk.messages) == talk.messages
+    talk.request()
+    assert talk.count(RULE) == talk.count("ARGUMENTS: staging") == talk.count("Please.") == 1
 
 
 def test_deactivating_withdraws_an_activation(talk):
@@ -283,7 +285,7 @@ def test_the_hosts_blocks_and_cache_markers_are_left_alone(resolver, format):
     before = copy.deepcopy(messages)
     session.call(*load("deploy"))
     compacted = session.compact(session.prepare(messages), lambda older: [])
-    assert compacted[0] is system and compacted[-1] is request and messages == before
+    assert compacted[0] is system and compacted[-1]["content"][-1] is request["content"][0] and messages == before
 
 
 def test_an_edit_does_not_repeat_an_invocation_that_awaits_its_answer(talk, tmp_path):

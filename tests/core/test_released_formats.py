@@ -45,8 +45,10 @@ def use(session, format, skill, tool, *, public_name=None, approved=False, **arg
 
 def added_by_prepare(session, history):
     prepared = session.prepare(history)
-    assert prepared[: len(history)] == history
-    return json.dumps(prepared[len(history) :])
+    assert prepared[: len(history) - 1] == history[:-1]
+    _own, separator, added = json.dumps(prepared[len(history) - 1 :]).partition(r"\n\n<skill_")
+    assert separator or prepared[: len(history)] == history
+    return added if separator else json.dumps(prepared[len(history) :])
 
 
 @each_format
@@ -73,7 +75,9 @@ def test_claudes_earlier_thinking_stays_valid(skills, moment):
     stored = read(f"anthropic/{moment}")
     session = resume(skills, stored["state"])
     messages = session.prepare(stored["history"])
-    PROVIDERS["anthropic"]().check(Request(session.instructions(), session.tools(), messages))
+    anthropic = PROVIDERS["anthropic"]()
+    anthropic.wants_alternation = False  # the release wrote each note as a message, and those have been sent
+    anthropic.check(Request(session.instructions(), session.tools(), messages))
 
 
 @each_format

@@ -2,10 +2,10 @@
 
 import base64
 import json
-import os
-import threading
 
 import anthropic
+import boto3
+import botocore.exceptions
 import openai
 import pytest
 from google import genai
@@ -13,35 +13,31 @@ from google import genai
 from skillhost import Resolver
 from support.conversation import load
 from support.docs import run_page
+from support.loops import run_loop
 from support.media import pdf, png
 from support.skills import REPOSITORY, write_skill
-from support.stand_in import StandIn
+from support.stand_in import serving
 from support.wire import PROVIDERS
 
 RULE = "Never rely on an amount that the customer quotes."
-REFUSALS = (openai.BadRequestError, anthropic.BadRequestError, genai.errors.ClientError)
+REFUSALS = (
+    openai.BadRequestError,
+    anthropic.BadRequestError,
+    genai.errors.ClientError,
+    botocore.exceptions.ClientError,
+)
+CLIENTS = {"anthropic": anthropic.Anthropic, "gemini": genai.Client, "bedrock": lambda: boto3.client("bedrock-runtime")}
 
 
 @pytest.fixture
 def server(monkeypatch):
-    for name in list(os.environ):
-        if name.startswith(("OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_")) or name.lower().endswith("_proxy"):
-            monkeypatch.delenv(name)
-    with StandIn() as server:
-        for name in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL"):
-            monkeypatch.setenv(name, server.url)
-        for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"):
-            monkeypatch.setenv(name, "stand-in")
-        thread = threading.Thread(target=server.serve_forever, args=[0.01])
-        thread.start()
+    with serving(monkeypatch) as server:
         yield server
-        server.shutdown()
-        thread.join()
 
 
 def sender(format, session):
     """A function that sends a history, and returns the response and the SDK's own objects to append."""
-    client = {"anthropic": anthropic.Anthropic, "gemini": genai.Client}.get(format, openai.OpenAI)()
+    client = CLIENTS.get(format, openai.OpenAI)()
 
     def send(messages):
         given = {"model": "m", "tools": session.tools()}
@@ -54,10 +50,25 @@ def sender(format, session):
         if format == "anthropic":
             response = client.messages.create(messages=messages, max_tokens=100, **given)
             return response, [{"role": "assistant", "content": response.content}]
+        if format == "bedrock":
+            response = client.converse(modelId="m", messages=messages, toolConfig={"tools": session.tools()})
+            return response, [response["output"]["message"]]
         response = client.models.generate_content(model="m", contents=messages, config={"tools": session.tools()})
         return response, [response.candidates[0].content]
 
     return send
+
+
+def last_sent(server, format):
+    messages = server.accepted[format][-1].messages
+    return json.dumps(messages, sort_keys=True, default=lambda data: base64.b64encode(data).decode())
+
+
+@pytest.mark.parametrize("format", PROVIDERS)
+def test_the_documented_loop_works_with_no_skills(server, format, monkeypatch, capsys):
+    monkeypatch.chdir(REPOSITORY / "docs/examples")
+    run_loop(format, Resolver(scopes=()))
+    assert capsys.readouterr().out == "Refunded.\n"
 
 
 def test_the_documented_loops_keep_the_rules_through_compaction(server, monkeypatch, capsys):
@@ -73,7 +84,7 @@ def test_the_documented_loops_keep_the_rules_through_compaction(server, monkeypa
     ]
     monkeypatch.chdir(REPOSITORY / "docs/examples")
     run_page("docs/compaction.md", model="m")
-    assert capsys.readouterr().out.split() == ["Refunded."] * 4
+    assert capsys.readouterr().out.split() == ["Refunded."] * len(PROVIDERS)
     for format, requests in server.accepted.items():
         sent = [json.dumps(request.messages) for request in requests]
         assert [text.count(RULE) for text in sent] == [0] + [1] * len(server.script), format
@@ -94,6 +105,7 @@ READS = [("load_skill", {"name": "refunds", "resource": path}) for path in ("a.p
 
 def converse(server, resolver, format):
     """Two rounds, which end with their results."""
+    server.providers[format].takes_media = True
     server.script = [[*READS, load("refunds")], READS]
     session = resolver.session(format=format, media="*/*")
     send, messages = sender(format, session), [server.providers[format].user("Go.")]
@@ -106,7 +118,7 @@ def converse(server, resolver, format):
 @pytest.mark.parametrize("format", PROVIDERS)
 def test_media_arrives_intact_and_any_slice_of_sdk_objects_is_accepted(server, resolver, format):
     session, send, messages = converse(server, resolver, format)
-    sent = json.dumps(server.accepted[format][-1].messages)
+    sent = last_sent(server, format)
     for data in (PNG, PDF):
         assert base64.b64encode(data).decode() in sent or base64.urlsafe_b64encode(data).decode() in sent
     if format == "gemini":
@@ -114,7 +126,7 @@ def test_media_arrives_intact_and_any_slice_of_sdk_objects_is_accepted(server, r
     assert session.prepare(messages) == messages
     for start in range(8):
         send(session.compact(messages, lambda older, start=start: older[start:]))
-        assert json.dumps(server.accepted[format][-1].messages).count(RULE) == 1
+        assert last_sent(server, format).count(RULE) == 1
 
 
 @pytest.mark.parametrize("as_object", [False, True])
@@ -151,6 +163,8 @@ def test_a_dumped_history_is_accepted_after_a_restart(server, resolver, format):
     stored = json.dumps({"messages": session.dump(messages), "state": session.state()})
     saved = json.loads(stored)
     resumed = resolver.session(state=saved["state"])
-    assert resumed.prepare(saved["messages"]) == saved["messages"]
-    sender(format, resumed)(saved["messages"])
-    assert json.dumps(server.accepted[format][-1].messages).count(RULE) == 1
+    before = last_sent(server, format)
+    prepared = resumed.prepare(saved["messages"])
+    assert prepared == (messages if format == "bedrock" else saved["messages"])  # boto3 needs its bytes back
+    sender(format, resumed)(prepared)
+    assert last_sent(server, format) == before

@@ -17,12 +17,18 @@ class Conversation:
     def __init__(self, resolver, format, **options):
         self.resolver, self.format, self.options = resolver, format, options
         self.provider = PROVIDERS[format]()
+        self.provider.takes_media = bool(options.get("media"))
         self.session = resolver.session(format=format, **options)
         self.system = self.session.instructions()
         self.messages = self.provider.opening(self.system)
 
     def say(self, text):
         self.messages = [*self.messages, self.provider.user(text)]
+
+    def interrupt(self, text):
+        """The user speaks out of turn, which only the providers' own APIs allow."""
+        self.provider.wants_alternation = False
+        self.say(text)
 
     def request(self):
         """Prepare the history, and return a request that the provider accepts."""
@@ -41,7 +47,7 @@ class Conversation:
         """The host's own tools return their argument `text`."""
         results = self.session.respond(reply, fallback=lambda name, arguments: arguments.get("text", ""))
         self.messages = [*self.messages, *results]
-        return json.dumps(results)
+        return json.dumps(self.session.dump(results))
 
     def round(self, *calls, text=None):
         return self.respond(self.reply(*calls, text=text))
@@ -63,7 +69,7 @@ class Conversation:
     def count(self, text):
         """How often the model would see this text."""
         visible = [message for message in self.provider.visible(self.messages) if message.get("content") != self.system]
-        return json.dumps([self.system, visible]).count(json.dumps(text)[1:-1])
+        return json.dumps([self.system, self.session.dump(visible)]).count(json.dumps(text)[1:-1])
 
     def offered(self):
         return self.provider.tool_names(self.session.tools())

@@ -1,18 +1,31 @@
-"""One loopback server that speaks for all four APIs, and answers 400 to what the provider would refuse."""
+"""One loopback server that speaks for every API, and answers 400 to what the provider would refuse."""
 
+import base64
+import contextlib
 import json
+import os
 import re
+import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from support.wire import PROVIDERS, Refused, Request
+from support.wire import PROVIDERS, Refused, Request, require
 
 _PATHS = {
     "/chat/completions": "openai-chat",
     "/responses": "openai-responses",
     "/messages": "anthropic",
     ":generateContent": "gemini",
+    "/converse": "bedrock",
 }
 _USERS_OWN = ("args", "response", "parameters_json_schema")
+_AWS = {
+    "AWS_ACCESS_KEY_ID": "stand-in",
+    "AWS_SECRET_ACCESS_KEY": "stand-in",
+    "AWS_DEFAULT_REGION": "us-east-1",
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    "AWS_EC2_METADATA_DISABLED": "true",
+}
 
 
 class StandIn(ThreadingHTTPServer):
@@ -24,15 +37,42 @@ class StandIn(ThreadingHTTPServer):
         self.providers = {format: provider() for format, provider in PROVIDERS.items()}
         self.accepted = {format: [] for format in PROVIDERS}
         self.script = []
+        self.judge = None
+        """A function of the format and the body, which may refuse a request too."""
 
     def answer(self, format, body):
         provider, request = self.providers[format], _request(format, body)
+        require(body.get("toolConfig", body).get("tools") != [], "tools must not be an empty array")
         provider.check(request)
+        if self.judge:
+            self.judge(format, body)
         calls = next(iter(self.script[len(self.accepted[format]) :]), [])
         self.accepted[format].append(request)
         offered = provider.tool_names(request.tools)
         calls = [_as_offered(offered, *call) for call in calls]
         return _response(format, provider.reply(request, "Working." if calls else "Refunded.", calls), bool(calls))
+
+
+@contextlib.contextmanager
+def serving(monkeypatch):
+    """A running stand-in, which each provider's client finds by the environment."""
+    for name in list(os.environ):
+        if name.startswith(("OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "AWS_")) or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    with StandIn() as server:
+        for name in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL", "AWS_ENDPOINT_URL"):
+            monkeypatch.setenv(name, server.url)
+        for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"):
+            monkeypatch.setenv(name, "stand-in")
+        for name, value in _AWS.items():
+            monkeypatch.setenv(name, value)
+        thread = threading.Thread(target=server.serve_forever, args=[0.01])
+        thread.start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+            thread.join()
 
 
 def _as_offered(offered, name, arguments):
@@ -52,7 +92,15 @@ def _snake_case(node):
     return {key: value if key in _USERS_OWN else _snake_case(value) for key, value in renamed.items()}
 
 
+def _with_bytes(block):
+    return {"bytes": base64.b64decode(block["bytes"], validate=True)} if block.keys() == {"bytes"} else block
+
+
 def _request(format, body):
+    if format == "bedrock":
+        require(all(block["text"] for block in body.get("system", ())), "a system text is blank")
+        messages = json.loads(json.dumps(body["messages"]), object_hook=_with_bytes)
+        return Request(body.get("system"), body.get("toolConfig", {}).get("tools", []), messages)
     if format == "gemini":
         body = _snake_case(body)
     system = body.get("system") or body.get("instructions") or body.get("system_instruction")
@@ -67,6 +115,8 @@ def _response(format, reply, has_calls):
         return {"id": "resp", "object": "response", "status": "completed", "output": reply}
     if format == "anthropic":
         return {"id": "msg", "type": "message", "stop_reason": "tool_use" if has_calls else "end_turn", **reply[0]}
+    if format == "bedrock":
+        return {"output": {"message": reply[0]}, "stopReason": "tool_use" if has_calls else "end_turn"}
     content = {"role": "model", "parts": [part for chunk in reply for part in chunk["parts"]]}
     return {"candidates": [{"content": content, "finishReason": "STOP"}]}
 
@@ -79,6 +129,7 @@ class _Handler(BaseHTTPRequestHandler):
             status, answer = 200, self.server.answer(format, body)
         except Refused as refusal:
             status, answer = 400, {"error": {"type": "invalid_request_error", "code": 400, "message": str(refusal)}}
+            answer["message"] = str(refusal)  # where boto3 looks
         data = json.dumps(answer).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")

@@ -1,6 +1,7 @@
 """Each provider's side of the wire: what its model writes, and what its API refuses. It uses nothing of skillhost.
 
-All of it works on plain JSON. A request is a `Request`, and a call is a pair of name and arguments.
+All of it works on plain JSON. A request is a `Request`, and a call is a pair of name and arguments. Each provider is as
+strict as the strictest server that speaks its API: Mistral's templates, a model that takes only text, Gemini 2.5.
 """
 
 import base64
@@ -8,6 +9,7 @@ import hashlib
 import itertools
 import json
 import re
+import struct
 from typing import NamedTuple
 
 
@@ -27,21 +29,41 @@ def require(condition, message):
 
 
 def digest(*values):
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+    return hashlib.sha256(json.dumps(values, sort_keys=True, default=bytes.hex).encode()).hexdigest()[:16]
 
 
 def is_base64(text):
     return bool(re.fullmatch(r"[\w+/-]+={0,2}", text))
 
 
+def check_schema(node):
+    """Of JSON Schema 2020-12, what providers are known to refuse."""
+    if isinstance(node, dict):
+        require(not isinstance(node.get("items"), list), "items must be one schema")
+        require(node.get("type") != "array" or "items" in node, "an array needs items")
+    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+        check_schema(child)
+
+
+def check_image(data, longest_side):
+    if data.startswith(b"\x89PNG"):
+        require(data[12:16] == b"IHDR", "could not process the image")
+        require(max(struct.unpack(">II", data[16:24])) <= longest_side, "the image's dimensions exceed the limit")
+
+
 class Provider:
     system_in_history = False
+    takes_media = False
+    """Whether the model can see. Where every model of a provider can, it is not asked."""
+    wants_alternation = True
+    """A test turns it off where the host itself breaks the order, as the provider's own API allows."""
 
     def __init__(self):
         self._numbers = itertools.count(1)
 
     def new_id(self, prefix):
-        return f"{prefix}_{next(self._numbers)}"
+        """Mistral's templates take only nine letters and digits."""
+        return f"{prefix[:2]}{next(self._numbers):07}"
 
     def opening(self, system):
         return [{"role": "system", "content": system}] if self.system_in_history else []
@@ -64,7 +86,27 @@ class Provider:
         require(len(set(names)) == len(names), f"tool names must be unique: {names}")
         require(all(re.fullmatch(r"[A-Za-z_][\w-]{0,63}", name, re.ASCII) for name in names), f"bad name in {names}")
         require(request.messages, "there must be a message")
+        check_schema(request.tools)
         self.check_history(request)
+        if self.wants_alternation:
+            self.check_turns(request.messages)
+
+    def check_turns(self, messages):
+        """Calls and results aside, the user and the model take turns, and the user begins."""
+        visible = self.visible(messages)
+        turns = "".join(self.turns(visible))
+        # After its own compaction, a provider lets either side go on.
+        pattern = (
+            r"(uc*a)*(uc*)?" if visible is messages or not self.is_compaction(visible[0]) else r"c*a?(uc*a)*(uc*)?"
+        )
+        require(re.fullmatch(pattern, turns), f"conversation roles must alternate: {turns}")
+
+    def is_compaction(self, message):
+        return False
+
+    def turns(self, messages):
+        """A letter for each turn: u for the user's, c for a reply with calls, and a for an answer."""
+        raise NotImplementedError
 
 
 class OpenAIChat(Provider):
@@ -80,8 +122,15 @@ class OpenAIChat(Provider):
         ]
         return [{"role": "assistant", "content": text} | ({"tool_calls": made} if made else {})]
 
+    def turns(self, messages):
+        for message in messages:
+            if message["role"] in ("user", "assistant"):
+                yield "c" if message.get("tool_calls") else message["role"][0]
+
     def check_history(self, request):
         unanswered, seen = [], []
+        roles = [message["role"] for message in request.messages]
+        require("system" not in roles[1:] or not self.wants_alternation, "a system message must be at the beginning")
         for message in request.messages:
             require(message["role"] in ("system", "developer", "user", "assistant", "tool"), "unknown role")
             if message["role"] == "tool":
@@ -94,6 +143,7 @@ class OpenAIChat(Provider):
             require(message.get("content") is not None or message.get("tool_calls"), "content is required")
             for part in message["content"] if isinstance(message.get("content"), list) else ():
                 require(part["type"] in ("text", "image_url", "file") and part[part["type"]], "bad content part")
+                require(part["type"] == "text" or self.takes_media, "this model takes only text")
             unanswered = [call["id"] for call in message.get("tool_calls") or ()]
             seen += unanswered
         require(not unanswered, f"tool calls lack their tool messages: {unanswered}")
@@ -121,7 +171,8 @@ class OpenAIResponses(Provider):
         id = self.new_id("rs")
         self._item_after[id] = items[0]["id"]
         self._reasoning_of |= {item["id"]: id for item in items}
-        return [{"type": "reasoning", "id": id, "summary": [], "encrypted_content": digest(id)}, *items]
+        thought = {"summary": [], "content": [{"type": "reasoning_text", "text": "Thinking."}]}
+        return [{"type": "reasoning", "id": id, "encrypted_content": digest(id), **thought}, *items]
 
     def compaction(self):
         return [{"type": "compaction", "id": self.new_id("cmp"), "encrypted_content": "opaque"}]
@@ -129,10 +180,26 @@ class OpenAIResponses(Provider):
     def visible(self, messages):
         return messages[max((i for i, item in enumerate(messages) if item.get("type") == "compaction"), default=0) :]
 
+    def is_compaction(self, message):
+        return message.get("type") == "compaction"
+
+    def turns(self, messages):
+        def speaker(item):
+            is_models = item.get("role") == "assistant" or item.get("type") in ("function_call", "reasoning")
+            return "model" if is_models else item.get("role")
+
+        for who, run in itertools.groupby(messages, speaker):
+            if who == "model":
+                yield "c" if any(item.get("type") == "function_call" for item in run) else "a"
+            elif who == "user":
+                yield "u" * len(list(run))
+
     def check_history(self, request):
         ids, unanswered = set(), set()
         for item, following in itertools.pairwise([*request.messages, {}]):
             kind = item.get("type", "message")
+            require("parsed_arguments" not in item, "Unknown parameter: parsed_arguments")
+            require("type" in item or item["role"] != "assistant", "cannot determine the type of an item")
             if "id" in item:
                 require(item["id"] and item["id"] not in ids, f"duplicate or empty id {item['id']}")
                 ids.add(item["id"])
@@ -149,6 +216,7 @@ class OpenAIResponses(Provider):
                 unanswered.remove(item["call_id"])
                 for part in item["output"] if isinstance(item["output"], list) else ():
                     require(part["type"] in ("input_text", "input_image", "input_file"), "bad output part")
+                    require(part["type"] == "input_text" or self.takes_media, "this model takes only text")
         require(not unanswered, f"no tool output found for {unanswered}")
 
 
@@ -176,8 +244,19 @@ class Anthropic(Provider):
     def without_thinking(self, messages):
         return [m | {"content": [b for b in self._blocks(m) if b["type"] != "thinking"]} for m in messages]
 
+    def is_compaction(self, message):
+        return bool(self._blocks(message, "compaction"))
+
+    def turns(self, messages):
+        for message in messages:
+            if message["role"] == "assistant" and not self.is_compaction(message):
+                yield "c" if self._blocks(message, "tool_use") else "a"
+            elif message["role"] == "user" and self._blocks(message) != self._blocks(message, "tool_result"):
+                yield "u"
+
     def check_history(self, request):
         messages = request.messages
+        images = []
         roles = [message["role"] for message in messages]
         require(roles[0] == "user" or self._blocks(messages[0], "compaction"), "the first message must be the user's")
         unanswered, seen = [], []
@@ -194,10 +273,14 @@ class Anthropic(Provider):
             require(blocks[: len(results)] == results, "tool results must come first")
             for part in (p for b in results if isinstance(b["content"], list) for p in b["content"]):
                 require(part["text"] if part["type"] == "text" else is_base64(part["source"]["data"]), "bad block")
+                images += [base64.b64decode(part["source"]["data"])] if part["type"] == "image" else []
+            require(not any("parsed_output" in block for block in blocks), "Extra inputs are not permitted")
             unanswered = [block["id"] for block in self._blocks(message, "tool_use")]
             seen += unanswered
         require(not unanswered, "tool_use ids were found without tool_result blocks")
         require(len(set(seen)) == len(seen), "tool_use ids must be unique")
+        for image in images:
+            check_image(image, 2000 if len(images) > 20 else 8000)
         previous = None
         for index, block in self._thinking(messages):
             prefix, before, _ = block["signature"].split(".")
@@ -238,6 +321,14 @@ class Gemini(Provider):
         chunks = [[{"text": text}], *([part] for part in parts)] if text else [parts]
         return [{"role": "model", "parts": chunk} for chunk in chunks]
 
+    def turns(self, messages):
+        for role, run in itertools.groupby(messages, lambda message: message["role"]):
+            turn = [message["parts"] for message in run]
+            if role == "model":
+                yield "c" if any("function_call" in part for parts in turn for part in parts) else "a"
+            else:
+                yield from ("u" for parts in turn if not any("function_response" in part for part in parts))
+
     def check_history(self, request):
         require(all(m["role"] in ("user", "model") and m["parts"] for m in request.messages), "bad role, or no parts")
         require(request.messages[0]["role"] == "user", "the first turn must be the user's")
@@ -253,10 +344,74 @@ class Gemini(Provider):
                 responses = [part["function_response"] for part in parts if "function_response" in part]
                 require([r["name"] for r in responses] == unanswered, "responses must equal the calls before them")
                 require(all(isinstance(r["response"], dict) for r in responses), "response must be an object")
-                for blob in (part["inline_data"] for r in responses for part in r.get("parts", ())):
+                require(not any("parts" in r for r in responses), "multimodal function responses are not supported")
+                for blob in (part["inline_data"] for part in parts if "inline_data" in part):
                     require(blob["mime_type"] != "image/gif" and is_base64(blob["data"]), "bad media")
                 unanswered = []
         require(not unanswered, "function calls lack their responses")
 
 
-PROVIDERS = {"openai-chat": OpenAIChat, "openai-responses": OpenAIResponses, "anthropic": Anthropic, "gemini": Gemini}
+class Bedrock(Provider):
+    """The Converse API, with bytes as boto3 has them. Reasoning is signed over the tools and the messages before it."""
+
+    def tool_names(self, tools):
+        require(all(tool["toolSpec"]["inputSchema"]["json"]["type"] == "object" for tool in tools), "bad schema")
+        return [tool["toolSpec"]["name"] for tool in tools]
+
+    def user(self, text):
+        return {"role": "user", "content": [{"text": text}]}
+
+    def reply(self, request, text, calls=()):
+        reasoning = {"text": "Thinking.", "signature": self._prefix(request, len(request.messages))}
+        blocks = [{"reasoningContent": {"reasoningText": reasoning}}]
+        blocks += [{"text": text}] if text else []
+        blocks += [{"toolUse": {"toolUseId": self.new_id("use"), "name": n, "input": given}} for n, given in calls]
+        return [{"role": "assistant", "content": blocks}]
+
+    def without_thinking(self, messages):
+        return [m | {"content": [b for b in m["content"] if "reasoningContent" not in b]} for m in messages]
+
+    def turns(self, messages):
+        for message in messages:
+            if not self._blocks(message, "toolResult"):
+                yield "c" if self._blocks(message, "toolUse") else message["role"][0]
+
+    def check_history(self, request):
+        unanswered = []
+        media = []
+        for index, message in enumerate(request.messages):
+            require(message["role"] in ("user", "assistant"), "unknown role")
+            require(isinstance(message["content"], list) and message["content"], "the content field is empty")
+            require(all(len(block) == 1 for block in message["content"]), "a block has exactly one key")
+            results = self._blocks(message, "toolResult")
+            require(len(results) in (0, len(message["content"])), "text and tool results cannot be in the same turn")
+            require(sorted(r["toolUseId"] for r in results) == sorted(unanswered), f"messages.{index}: unpaired")
+            for holder in (message, *results):
+                require(all(text.strip() for text in self._blocks(holder, "text")), "a text field is blank")
+                media += self._blocks(holder, "image") + self._blocks(holder, "document")
+            for reasoning in self._blocks(message, "reasoningContent"):
+                is_valid = reasoning["reasoningText"]["signature"] == self._prefix(request, index)
+                require(is_valid, f"messages.{index}: reasoning is bound to another prefix")
+            unanswered = [use["toolUseId"] for use in self._blocks(message, "toolUse")]
+        require(not unanswered, "toolUse blocks lack their results")
+        require(self.takes_media or not media, "this model takes only text")
+        names = [document["name"] for document in media if "name" in document]
+        require(len(set(names)) == len(names) <= 5 and len(media) - len(names) <= 20, "too many, or named alike")
+        require(all(re.fullmatch(r"[A-Za-z0-9 ()\[\]-]+", name) for name in names), "bad document name")
+        for item in media:
+            check_image(item["source"]["bytes"], 8000)
+
+    def _prefix(self, request, end):
+        return digest(request.tools, self.without_thinking(request.messages[:end]))
+
+    def _blocks(self, message, kind):
+        return [block[kind] for block in message["content"] if kind in block]
+
+
+PROVIDERS = {
+    "openai-chat": OpenAIChat,
+    "openai-responses": OpenAIResponses,
+    "anthropic": Anthropic,
+    "gemini": Gemini,
+    "bedrock": Bedrock,
+}
