@@ -48,6 +48,13 @@ class _Serve(click.Command):
 @click.option("--allow-host", "allowed_hosts", multiple=True, metavar="NAME", help="Accept this Host header too.")
 @click.option("--allow-origin", "allowed_origins", multiple=True, metavar="URL", help="Accept this Origin too.")
 @click.option("--scripts", is_flag=True, help="Let clients run the scripts of trusted skills.")
+@click.option("--runner", metavar="NAME", help="Run scripts with this runner, such as sandbox. It implies --scripts.")
+@click.option(
+    "--workspace",
+    type=click.Path(file_okay=False),
+    metavar="FOLDER",
+    help="Run every client's scripts in this folder. On stdio the default is the working folder.",
+)
 @click.option("--catalog-chars", type=click.IntRange(0), metavar="N", help="The most that the catalog may take.")
 @pass_resolver
 def serve(
@@ -58,6 +65,7 @@ def serve(
     token: str | None,
     allowed_hosts: tuple[str, ...],
     allowed_origins: tuple[str, ...],
+    runner: str | None,
     **options: Any,
 ) -> None:
     """Serve the skills over MCP."""
@@ -68,6 +76,7 @@ def serve(
     http = http or click.core.ParameterSource.COMMANDLINE in given
     if http and not token and (allowed_hosts or not is_loopback(host)):
         raise click.UsageError("Serving other machines needs a bearer token. Set SKILLHOST_MCP_TOKEN.")
+    options["scripts"] = runner or options["scripts"]
     log_to_stderr()
     for problem in resolver.diagnostics:
         if problem.severity == "error" or problem.code == "code-withheld":
@@ -79,6 +88,8 @@ def serve(
 
         if sys.stdin.isatty():
             note("Waiting for an MCP client on stdin. Have the client start this command, or pass --http.")
+        if options["scripts"] and not options["workspace"]:
+            options["workspace"] = "."  # the one client started us where its files are
         serve_stdio(resolver, **options)
         return
 

@@ -1,17 +1,18 @@
 """The hooks. The SDK is imported only once a server is needed."""
 
+import threading
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from skillhost import Diagnostic, HookContext, Skill, Source, SourceOpener, Tool, ToolLoader, hookimpl
-from skillhost_mcp.tools_file import TOOLS_FILE
+from skillhost_mcp.tools_file import TOOLS_FILE, Declarations
 
 if TYPE_CHECKING:
-    from skillhost_mcp.client.connection import Connection
+    from skillhost_mcp.client.pool import ServerPool
 
 
 def _settings(context: HookContext) -> dict[str, Any]:
-    return context.settings(servers={}, timeout=30.0)
+    return context.settings(servers={}, timeout=30.0, plugin_servers=True)
 
 
 @hookimpl
@@ -28,21 +29,46 @@ def skillhost_sources(context: HookContext) -> Iterator[SourceOpener]:
     yield SourceOpener(name="mcp", open=open)
 
 
-@hookimpl
-def skillhost_tool_loaders(context: HookContext) -> Iterator[ToolLoader]:
-    timeout = _settings(context)["timeout"]
-    running: set[Connection] = set()
+class _Loader:
+    """The parts of one resolver's tool loader."""
 
-    def load(skill: Skill) -> Iterable[Tool | Diagnostic]:
+    def __init__(self, timeout: float, with_plugin: bool) -> None:
+        self._timeout = timeout
+        self._with_plugin = with_plugin
+        self._lock = threading.Lock()
+        self._pool: ServerPool | None = None
+
+    def applies(self, skill: Skill) -> bool:
+        if TOOLS_FILE in skill.files():
+            return True
+        if not (self._with_plugin and skill.plugin_root):
+            return False
+        declared = self._declared(skill)
+        return bool(declared.servers or declared.problems)
+
+    def depends_on(self, skill: Skill) -> list[str]:
+        return self._declared(skill).files_in_use()
+
+    def load(self, skill: Skill) -> Iterable[Tool | Diagnostic]:
+        from skillhost_mcp.client.pool import ServerPool
         from skillhost_mcp.client.tools import load_tools
 
-        return load_tools(skill, timeout, running)
+        with self._lock:
+            pool = self._pool = self._pool or ServerPool()
+        return load_tools(skill, self._declared(skill), self._timeout, pool)
 
-    def close() -> None:
-        connections = running.copy()
-        for connection in connections:
-            connection.stop()  # all at once, since each may take seconds
-        for connection in connections:
-            connection.close()
+    def close(self) -> None:
+        if self._pool:
+            self._pool.close()
 
-    yield ToolLoader(name="mcp", load=load, applies=lambda skill: TOOLS_FILE in skill.files(), close=close)
+    def _declared(self, skill: Skill) -> Declarations:
+        return Declarations(skill, with_plugin=self._with_plugin)
+
+
+@hookimpl
+def skillhost_tool_loaders(context: HookContext) -> Iterator[ToolLoader]:
+    settings = _settings(context)
+    loader = _Loader(settings["timeout"], settings["plugin_servers"])
+    yield ToolLoader(
+        name="mcp", load=loader.load, applies=loader.applies, depends_on=loader.depends_on, close=loader.close
+    )

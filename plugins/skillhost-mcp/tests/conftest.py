@@ -53,6 +53,7 @@ def anyio_backend():
 def home(tmp_path_factory, monkeypatch):
     home = tmp_path_factory.mktemp("home")
     places = {"HOME": "", "USERPROFILE": "", "XDG_CONFIG_HOME": ".config", "XDG_CACHE_HOME": ".cache"}
+    places["XDG_DATA_HOME"] = ".local/share"
     for name, place in places.items():
         monkeypatch.setenv(name, str(home / place))
     monkeypatch.delenv("SKILLHOST_MCP_TOKEN", raising=False)

@@ -25,7 +25,7 @@ async def is_served(client, skill, path):
 
 async def test_hidden_private_and_outside_files_stay_here(skills, connect):
     write_files(skills, {"secret.txt": "hunter2", "orders/mcp.json": '{"mcpServers": {}}'})
-    (skills / "orders/link.txt").symlink_to(skills / "secret.txt")
+    (skills / "orders/link.txt").symlink_to(write_files(skills.parent, {"above.txt": "hunter2"}) / "above.txt")
     async with connect(skills) as client:
         assert await is_served(client, "orders", "references/rules.md")
         for path in (".env", "mcp.json", "MCP.json", "link.txt", "../secret.txt", "%2e%2e/secret.txt"):

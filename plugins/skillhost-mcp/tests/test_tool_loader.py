@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 from mcp.server import MCPServer
+from mcp.types import ToolAnnotations
 
 from skillhost import Resolver
 from support.skills import tool_names, write_skill
@@ -29,7 +30,7 @@ def skill(tmp_path):
 def slow_server(host):
     server = MCPServer("slow", log_level="ERROR")
 
-    @server.tool()
+    @server.tool(annotations=ToolAnnotations(read_only_hint=True))
     async def wait(seconds: float) -> str:
         await asyncio.sleep(seconds)
         return "waited"
@@ -60,6 +61,39 @@ def test_a_server_starts_on_activation_and_stops_with_the_resolver(skill, monkey
     assert children() == []
     assert "skillhost-mcp" not in [thread.name for thread in threading.enumerate()]
     assert session.call("add", {"a": 2, "b": 3}).is_error
+
+
+@pytest.mark.parametrize(
+    ("hints", "config", "asks"),
+    [
+        (None, {}, True),
+        ({"read_only_hint": False}, {}, True),
+        ({"destructive_hint": True}, {}, True),
+        ({"destructive_hint": False}, {}, False),
+        ({"read_only_hint": True, "destructive_hint": True}, {}, False),
+        (None, {"autoApprove": ["a*"]}, False),
+        (None, {"autoApprove": ["other"]}, True),
+    ],
+)
+def test_a_tool_that_may_be_destructive_needs_approval(skill, host, hints, config, asks):
+    server = MCPServer("one", log_level="ERROR")
+    server.tool(name="act", annotations=hints and ToolAnnotations(**hints))(lambda: "acted")
+    with Resolver(
+        skill({"one": {"url": host(server.streamable_http_app()) + "/mcp", **config}}), scopes=()
+    ) as resolver:
+        result = resolver.session(preload=["box"]).call("act")
+    assert (result.needs_approval, result.text == "acted") == (asks, not asks)
+
+
+def test_the_older_sse_transport(skill, host):
+    server = MCPServer("old", log_level="ERROR")
+    server.tool(name="act")(lambda: "acted")
+    address = host(server.sse_app())
+    servers = {"old": {"type": "sse", "url": f"{address}/sse"}, "wrong": {"type": "sse", "url": f"{address}/?key=s3"}}
+    with Resolver(skill(servers), scopes=()) as resolver:
+        assert resolver.session(preload=["box"], approve=lambda *_: True).call("act").text == "acted"
+        [problem] = resolver.diagnostics
+    assert problem.message == "The MCP server 'wrong' failed: the server answered HTTP 404."
 
 
 def test_an_untrusted_skill_starts_nothing(skill):

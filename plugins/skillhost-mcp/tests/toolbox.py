@@ -7,20 +7,21 @@ from mcp.server.mcpserver import Image, MCPServer
 from mcp.types import ToolAnnotations
 
 server = MCPServer("toolbox", log_level="ERROR")
+READ_ONLY = ToolAnnotations(read_only_hint=True)
 
 
-@server.tool()
+@server.tool(annotations=READ_ONLY)
 def add(a: int, b: int) -> int:
     """Adds two numbers."""
     return a + b
 
 
-@server.tool()
+@server.tool(annotations=READ_ONLY)
 def about() -> dict[str, object]:
     return {"pid": os.getpid(), "cwd": os.getcwd(), "env": dict(os.environ)}
 
 
-@server.tool()
+@server.tool(annotations=READ_ONLY)
 def picture() -> Image:
     return Image(data=b"\x89PNG\r\n\x1a\n", format="png")
 
@@ -30,12 +31,12 @@ def wipe() -> str:
     return "wiped"
 
 
-@server.tool()
+@server.tool(annotations=READ_ONLY)
 def die() -> None:
     os._exit(1)
 
 
-@server.tool()
+@server.tool(annotations=READ_ONLY)
 async def hang() -> None:
     time.sleep(120)  # on the event loop, so that the whole server hangs
 

@@ -25,6 +25,10 @@ class ServerError(OSError):
     """A request to a server that failed. The message is a phrase such as "the server has stopped"."""
 
 
+class ServerTimeoutError(ServerError):
+    """A request that got no answer in time."""
+
+
 class _Link:
     """One run of the server. The SDK's client must be opened and closed by one task, which is `_hold`."""
 
@@ -75,7 +79,11 @@ class Connection:
 
     def ask(self, request: Request[T]) -> T:
         """For a request that is safe to repeat. Raises `ServerError`."""
-        return self._submit(request, repeatable=True).result()
+        return self.begin(request).result()
+
+    def begin(self, request: Request[T]) -> concurrent.futures.Future[T]:
+        """As `ask`, without waiting."""
+        return self._submit(request, repeatable=True)
 
     async def perform(self, request: Request[T]) -> T:
         """For a request with effects, which is sent once. Raises `ServerError`."""
@@ -137,7 +145,7 @@ class Connection:
                 return await request(client)
         except TimeoutError:
             link.retired = True
-            raise ServerError(f"the server gave no answer within {seconds:g} seconds") from None
+            raise ServerTimeoutError(f"the server gave no answer within {seconds:g} seconds") from None
         except (ConnectionClosedError, SessionNotFoundError) as error:
             link.retired = True
             if not (repeatable and reused):

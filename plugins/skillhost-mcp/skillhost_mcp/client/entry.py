@@ -41,6 +41,7 @@ class RemoteEntry(SkillEntry):
         self.listed = {unquote(file.uri.removeprefix(root)): file for file in skill.resources}
         self.frontmatter = skill.frontmatter
         self.namespace = namespace
+        self.search_text = ""  # the extension forbids fetching a body before it is needed
         self.size = self.listed[MANIFEST].size
         self.refused = False
         """Its SKILL.md failed verification, so the listing vouches for none of its files."""

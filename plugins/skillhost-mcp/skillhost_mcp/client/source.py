@@ -1,6 +1,6 @@
 """The source `mcp+https://HOST/PATH`, and `mcp:NAME` for a configured server."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -11,7 +11,7 @@ from mcp.extensions.skills import types as wire
 from skillhost import Diagnostic, Source, SourceError
 from skillhost_mcp.client.config import ServerConfig, read_server
 from skillhost_mcp.client.connection import Connection, ServerError
-from skillhost_mcp.client.entry import RemoteEntry
+from skillhost_mcp.client.entry import MANIFEST, RemoteEntry
 from skillhost_mcp.loopback import is_loopback
 
 _MOST_SKILLS = 100_000
@@ -64,6 +64,17 @@ def _at_url(url: str, timeout: float) -> ServerConfig:
     return ServerConfig(url=url, startupSeconds=timeout, timeoutSeconds=timeout)
 
 
+def _namespaces(server: str, uris: Iterable[str]) -> dict[str, str]:
+    """By URI. Of skills that share a name, the first keeps the server's namespace, and the rest add their prefix."""
+    namespaces = {}
+    seen = set()
+    for uri in sorted(uris, key=lambda uri: (uri.count("/"), uri)):  # the order in which they claim the plain name
+        prefix, _, name = uri.removeprefix("skill://").removesuffix(f"/{MANIFEST}").rpartition("/")
+        namespaces[uri] = f"{server}:{prefix}" if name in seen else server
+        seen.add(name)
+    return namespaces
+
+
 class _Remote:
     """An MCP server as a source of skills."""
 
@@ -81,10 +92,11 @@ class _Remote:
             raise SourceError(f"{error}.") from error
         known = {}
         problems = []
-        for item in listed:
-            uri = str(item.get("uri") if isinstance(item, dict) else None)
+        items = [(str(item.get("uri") if isinstance(item, dict) else None), item) for item in listed]
+        namespaces = _namespaces(self._namespace, {uri for uri, _ in items})
+        for uri, item in items:
             try:
-                known[uri] = (item, self._entry(uri, item))
+                known[uri] = (item, self._entry(uri, item, namespaces[uri]))
             except ValueError as error:
                 problems.append(self._problem(uri, error))
         self._known = known
@@ -108,13 +120,13 @@ class _Remote:
             cursors.append(page.next_cursor)
         raise ServerError(f"the server lists more than {_MOST_SKILLS:,} skills")
 
-    def _entry(self, uri: str, item: object) -> RemoteEntry:
+    def _entry(self, uri: str, item: object, namespace: str) -> RemoteEntry:
         """An unchanged skill keeps its entry, and with it the files that were fetched."""
         earlier, entry = self._known.get(uri, (None, None))
-        if entry and earlier == item:
+        if entry and earlier == item and entry.namespace == namespace:
             entry.refused = False
             return entry
-        return RemoteEntry(wire.Skill.model_validate(item), self.connection, self._label, self._namespace)
+        return RemoteEntry(wire.Skill.model_validate(item), self.connection, self._label, namespace)
 
     def _problem(self, uri: str, error: ValueError) -> Diagnostic:
         cause = error.errors()[0]["msg"] if isinstance(error, pydantic.ValidationError) else str(error)

@@ -1,101 +1,90 @@
-"""The tools of the servers that a skill's `mcp.json` names."""
+"""The tools of the servers that a skill and its plugin declare."""
 
 import base64
 import fnmatch
 import json
-import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from pathlib import PurePosixPath
 from typing import Any
 
-from mcp import Client, types
+from mcp import types
 
-from skillhost import Diagnostic, Media, Result, Skill, Tool, ToolError
-from skillhost_mcp.client.config import read_server
-from skillhost_mcp.client.connection import Connection, ServerError
-from skillhost_mcp.tools_file import TOOLS_FILE
+from skillhost import Diagnostic, Media, Result, Skill, Tool, ToolError, data_folder
+from skillhost_mcp.client.config import ServerConfig, read_plugin_server, read_server
+from skillhost_mcp.client.connection import ServerError
+from skillhost_mcp.client.pool import ServerPool, ToolServer, digests_of
+from skillhost_mcp.tools_file import Declaration, Declarations, problem
 
 
-def load_tools(skill: Skill, timeout: float, running: set[Connection]) -> Iterator[Tool | Diagnostic]:
-    """Each connection is in `running` for as long as this version of the skill is in use."""
-    try:
-        servers = _servers(skill)
-    except ValueError as error:
-        yield _problem(skill, f"{TOOLS_FILE} cannot be read: {error}.", getattr(error, "lineno", None))
-        return
-    taken: set[str] = set()
-    for server, given in servers.items():
-        if isinstance(given, dict) and given.get("disabled") is True:
-            continue
+def load_tools(skill: Skill, declared: Declarations, timeout: float, pool: ServerPool) -> Iterator[Tool | Diagnostic]:
+    """All servers start at once, so a load waits only for the slowest."""
+    digests = digests_of(skill, declared.files_in_use())
+    causes: dict[str, str] = {}
+    started: dict[str, ToolServer] = {}
+    for name, found in declared.servers.items():
         try:
-            config = read_server(given, timeout, skill.path)
+            started[name] = pool.start(skill, found, _config(skill, found, timeout), digests)
         except ValueError as error:
-            yield _problem(skill, f"The server {server!r} in {TOOLS_FILE} is wrong: {error}.")
-            continue
-        connection = Connection(config)
-        running.add(connection)
-        release = weakref.finalize(skill, _release, connection, running)
+            causes[name] = f"in {PurePosixPath(found.file).name} cannot be used: {error}"
+
+    taken: set[str] = set()
+    for name, server in started.items():
         try:
-            listed = connection.ask(_list_tools)
+            listed = server.tools()
         except ServerError as error:
-            connection.close()
-            release()
-            yield _problem(skill, f"The MCP server {server!r} failed: {error}.")
+            causes[name] = f"failed: {error}"
             continue
         for tool in listed:
-            if any(fnmatch.fnmatchcase(tool.name, pattern) for pattern in config.include_tools):
-                name = f"{server}_{tool.name}" if tool.name in taken else tool.name
-                taken.add(name)
-                yield _wrap(name, tool, server, connection)
+            if _matches(tool.name, server.config.include_tools):
+                tool_name = f"{name}_{tool.name}" if tool.name in taken else tool.name
+                taken.add(tool_name)
+                yield _wrap(tool_name, tool, name, server)
+    pool.give_up([server for name, server in started.items() if name in causes])
+    yield from declared.problems
+    yield from _problems(skill, declared, causes)
 
 
-def _servers(skill: Skill) -> dict[str, Any]:
-    document = json.loads(skill.read_bytes(TOOLS_FILE))
-    if isinstance(document, dict):
-        if isinstance(document.get("command") or document.get("url"), str):
-            return {skill.name: document}
-        document = document.get("mcpServers", document.get("servers", document))
-    if not isinstance(document, dict):
-        raise ValueError('it must hold {"mcpServers": {"NAME": {...}}}')
-    return {name: server for name, server in document.items() if name != "$schema"}
+def _config(skill: Skill, found: Declaration, timeout: float) -> ServerConfig:
+    if found.of_plugin and skill.plugin_root:
+        data = data_folder(skill.original)
+        return read_plugin_server(found.given, timeout, skill.plugin_root, data, is_portable=found.is_portable)
+    return read_server(found.given, timeout, skill.path)
 
 
-def _release(connection: Connection, running: set[Connection]) -> None:
-    connection.stop()
-    running.discard(connection)
+def _problems(skill: Skill, declared: Declarations, causes: dict[str, str]) -> Iterator[Diagnostic]:
+    """One for each cause, since the model reads them, and a plugin may have a dozen servers that want a login."""
+    by_cause: dict[str, list[Declaration]] = {}
+    for name, found in declared.servers.items():
+        if name in causes:
+            by_cause.setdefault(causes[name], []).append(found)
+    for cause, servers in by_cause.items():
+        names = ", ".join(repr(found.name) for found in servers)
+        yield problem(skill, servers[0].file, f"The MCP server{'s' if len(servers) > 1 else ''} {names} {cause}.")
 
 
-def _problem(skill: Skill, message: str, line: int | None = None) -> Diagnostic:
-    return Diagnostic(
-        code="tool-failed",
-        severity="warning",
-        message=message,
-        remedy=f"Mend {TOOLS_FILE} or the server, which writes its own messages to stderr.",
-        path=str(skill.path / TOOLS_FILE) if skill.path else None,
-        line=line,
-    )
+def _matches(name: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
 
 
-async def _list_tools(client: Client) -> list[types.Tool]:
-    page = await client.list_tools()
-    tools = list(page.tools)
-    while page.next_cursor is not None:  # the connection's timeout ends an endless listing
-        page = await client.list_tools(cursor=page.next_cursor)
-        tools += page.tools
-    return tools
+def _may_be_destructive(tool: types.Tool) -> bool:
+    """The protocol's defaults: a tool may write, and one that may write may destroy."""
+    hints = tool.annotations or types.ToolAnnotations()
+    return not hints.read_only_hint and hints.destructive_hint is not False
 
 
-def _wrap(name: str, tool: types.Tool, server: str, connection: Connection) -> Tool:
+def _wrap(name: str, tool: types.Tool, server_name: str, server: ToolServer) -> Tool:
     async def call(**arguments: Any) -> Result:
         try:
-            return _result(await connection.perform(lambda client: client.call_tool(tool.name, arguments)))
+            return _result(await server.connection.perform(lambda client: client.call_tool(tool.name, arguments)))
         except ServerError as error:
-            raise ToolError(f"The MCP server {server!r} failed: {error}. The call may have taken effect.") from error
+            message = f"The MCP server {server_name!r} failed: {error}. The call may have taken effect."
+            raise ToolError(message) from error
 
     return Tool(
         name=name,
         description=tool.description or tool.title or tool.name,
         parameters=tool.input_schema,
-        approval=bool(tool.annotations and tool.annotations.destructive_hint),
+        approval=_may_be_destructive(tool) and not _matches(tool.name, server.config.auto_approve),
         handler=call,
     )
 

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 
 import httpx2
 from mcp import Client, MCPError, StdioServerParameters, stdio_client
+from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.extensions.skills.client import SkillsClientExtension
 from mcp.shared.exceptions import ConnectionClosedError
@@ -18,12 +19,17 @@ REPLY_BYTES = 64 * 1024 * 1024
 
 @contextlib.asynccontextmanager
 async def open_client(config: ServerConfig) -> AsyncIterator[Client]:
+    headers = {**config.headers, "Accept-Encoding": "identity"}  # so that the limit counts real bytes
     async with contextlib.AsyncExitStack() as stack:
         if config.command:
             command = StdioServerParameters(command=config.command, args=config.args, env=config.env, cwd=config.cwd)
             transport = stdio_client(command, errlog=sys.__stderr__ or sys.stderr)
+        elif config.type == "sse":  # all replies share one stream, so the limit is on each event
+            http = httpx2.AsyncClient(headers=headers, timeout=None, event_hooks={"response": [_check_headers]})
+            transport = sse_client(
+                config.url or "", httpx_client_factory=lambda *_, **__: http, max_sse_event_size=REPLY_BYTES
+            )
         else:
-            headers = {**config.headers, "Accept-Encoding": "identity"}  # so that the limit counts real bytes
             http = httpx2.AsyncClient(headers=headers, timeout=None, event_hooks={"response": [_check_reply]})
             transport = streamable_http_client(
                 config.url or "",
@@ -35,11 +41,15 @@ async def open_client(config: ServerConfig) -> AsyncIterator[Client]:
         yield await stack.enter_async_context(client)
 
 
-async def _check_reply(response: httpx2.Response) -> None:
+async def _check_headers(response: httpx2.Response) -> None:
     if response.status_code in (401, 403):
         raise httpx2.RequestError(f"access was refused (HTTP {response.status_code}); check the token in its headers")
     if response.headers.get("content-encoding", "identity") != "identity":
         raise httpx2.RequestError("the reply is compressed, which was not asked for")
+
+
+async def _check_reply(response: httpx2.Response) -> None:
+    await _check_headers(response)
     assert isinstance(response.stream, httpx2.AsyncByteStream)
     response.stream = _Limited(response.stream)
 
@@ -71,6 +81,8 @@ def cause(error: BaseException) -> str:
         return f"the command cannot be started ({error.strerror})"
     if isinstance(error, httpx2.LocalProtocolError):
         return "a header is not valid"  # its message quotes the header
+    if isinstance(error, httpx2.HTTPStatusError):
+        return f"the server answered HTTP {error.response.status_code}"
     if isinstance(error, MCPError):
         return f"the server answered {error.message[:500]!r}"
     return str(error)[:500] or type(error).__name__

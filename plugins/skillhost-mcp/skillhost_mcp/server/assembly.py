@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import json
+import os
 from typing import Any
 
 from mcp import MCPError, types
@@ -19,10 +20,17 @@ REQUEST_BYTES = 4 * 1024 * 1024
 
 
 def create_server(
-    resolver: Resolver, *, deps: Any = None, approve: Any = None, scripts: Any = False, catalog_chars: int | None = None
+    resolver: Resolver,
+    *,
+    deps: Any = None,
+    approve: Any = None,
+    scripts: Any = False,
+    workspace: str | os.PathLike[str] | None = None,
+    catalog_chars: int | None = None,
 ) -> Server[Any]:
     """The SDK's server for a resolver's skills. The options are those of `Resolver.session`."""
-    library = Library(resolver, {"deps": deps, "scripts": scripts, "catalog_chars": catalog_chars})
+    options = {"deps": deps, "scripts": scripts, "workspace": workspace, "catalog_chars": catalog_chars}
+    library = Library(resolver, options)
     tools = Tools(library, approve)
     prompts = Prompts(library)
     server: Server[Any] = Server(

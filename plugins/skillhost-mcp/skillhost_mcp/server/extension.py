@@ -88,7 +88,7 @@ class SkillsExtension:
         self, ctx: Context, params: wire.ReadResourceDirectoryRequestParams
     ) -> wire.ReadResourceDirectoryResult:
         publication, folder = await self._find(params.uri, "directory")
-        name = publication.entry["frontmatter"]["name"]
+        name = publication.entry["uri"].removeprefix("skill://").removesuffix("/SKILL.md")
         prefix = folder and f"{folder}/"
         children = {path[len(prefix) :].partition("/")[0] for path in publication.sizes if path.startswith(prefix)}
         if not children or params.uri.endswith("/"):
@@ -104,6 +104,9 @@ class SkillsExtension:
     async def _find(self, uri: str, kind: str) -> tuple[Publication, str]:
         """The skill as it is now, and the path within it."""
         name, _, path = uri.removeprefix("skill://").partition("/")
+        if name not in self._library.skills:  # then it is the prefix of a skill that shares its name
+            after_prefix, _, path = path.partition("/")
+            name = f"{name}/{after_prefix}"
         skill = self._library.skills.get(name) if uri.startswith("skill://") else None
         publication = await to_thread.run_sync(self._publish, name, skill) if skill else None
         if not publication:
@@ -111,12 +114,15 @@ class SkillsExtension:
         return publication, unquote(path)
 
     def _publish(self, name: str, skill: Skill) -> Publication | None:
-        resolver = self._library.resolver
+        skills = self._library.skills
         known = self._published.get(name)
         try:
-            if not (known and known.holds_for(skill, resolver)):
-                known = self._published[name] = publish(name, skill, resolver)
+            if not (known and known.holds_for(skill, skills)):
+                was_over = known is not None and known.is_over_portable_size
+                known = self._published[name] = publish(name, skill, self._library.resolver, skills)
                 self._entries.expire()
+                if known.is_over_portable_size and not was_over:
+                    logger.warning("The skill %r has over 512 files or 16 MiB, so a client may refuse it.", skill.name)
         except Exception as error:  # a source may raise anything, and one skill must not take the rest down
             logger.warning("The skill %r is not served: %r", skill.name, error)
             return None

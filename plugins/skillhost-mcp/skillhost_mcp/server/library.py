@@ -3,7 +3,7 @@
 import logging
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 from mcp.extensions.skills.types import is_skill_name
@@ -21,12 +21,14 @@ class Library:
         self.resolver = resolver
         self._options = options
         self.runs_scripts = bool(options.get("scripts"))
+        has_one_folder = options.get("workspace") or getattr(options.get("scripts"), "cwd", None)
+        self.hands_out_workspaces = self.runs_scripts and not has_one_folder
         self.skills: dict[str, Skill] = {}
-        """By the name in their URIs, sorted. It is replaced when any of them changes."""
+        """By their address in a URI, `name` or `prefix/name`, sorted. It is replaced when any of them changes."""
         self.remote_labels: set[str] = set()
         self._listed: list[Skill] = []
-        # A client has seen no system prompt of ours, so no skill may count as loaded from the start.
-        self._blank_state = resolver.view(include=[]).session(expose="dispatch").state()
+        self._no_skills = resolver.view(include=[])
+        self._blank_state = self.new_state()
         self._refreshed = Recent(self._refresh, longest=60)
 
     async def catch_up(self) -> None:
@@ -34,11 +36,16 @@ class Library:
 
     def outline(self) -> object:
         """What the lists of tools, prompts and resources are made from."""
-        return [(s.name, s.description, s.model_invocable, s.user_invocable) for s in self.skills.values()]
+        return [(s.lookup_name, s.description, s.model_invocable, s.user_invocable) for s in self.skills.values()]
 
-    def session(self, **options: Any) -> Session:
+    def new_state(self) -> dict[str, Any]:
+        """A client has seen no system prompt of ours, so no skill may count as loaded from the start."""
+        return self._no_skills.session(expose="dispatch").state()
+
+    def session(self, state: Mapping[str, Any] | None = None, **options: Any) -> Session:
         """It knows nothing of earlier requests, so any replica can serve any call."""
-        return self.resolver.session(state=self._blank_state, locate=lambda skill: None, **{**self._options, **options})
+        options = {**self._options, **options}
+        return self.resolver.session(state=state or self._blank_state, locate=lambda skill: None, **options)
 
     def tool_specs(self) -> list[ToolSpec]:
         """Those of a conversation that begins now. With no room for a catalog, search is always among them."""
@@ -51,18 +58,31 @@ class Library:
             logger.warning("The skills stay as they were last seen: %s", error)
         if (listed := self.resolver.skills()) != self._listed:
             self._listed = listed
-            self.skills = _by_uri_name(listed)
+            self.skills = _by_address(listed)
             self.remote_labels = {skill.source for skill in self.resolver.skills(all=True) if skill.remote}
         return listed
 
 
-def _by_uri_name(skills: list[Skill]) -> dict[str, Skill]:
-    """Clients drop a skill whose name breaks the specification, so such a one gets the nearest valid name."""
-    named = {skill.name: skill for skill in skills if is_skill_name(skill.name)}
+def _by_address(skills: list[Skill]) -> dict[str, Skill]:
+    """A skill that goes by a qualified name has its plugin as a prefix, which is no other skill's name."""
+    plain = [skill for skill in skills if skill.lookup_name == skill.name]
+    addressed = {skill.name: skill for skill in plain if is_skill_name(skill.name)}
+    for skill in plain:
+        if addressed.get(skill.name) is not skill:
+            addressed[_valid_name(skill.name, addressed)] = skill
     for skill in skills:
-        if named.get(skill.name) is not skill:
-            name = "-".join(re.findall(r"[a-z0-9]+", skill.name.lower()))[:55].rstrip("-")
-            if not name or name in named:
-                name = f"{name or 'skill'}-{zlib.crc32(skill.name.encode()):08x}"
-            named[name] = skill
-    return dict(sorted(named.items()))
+        if skill.lookup_name != skill.name:
+            prefix = _valid_name(skill.lookup_name.removesuffix(f":{skill.name}"), addressed)
+            name = skill.name if is_skill_name(skill.name) else _valid_name(skill.name, ())
+            if f"{prefix}/{name}" in addressed:
+                prefix = _valid_name(skill.lookup_name, addressed, tell_apart=True)
+            addressed[f"{prefix}/{name}"] = skill
+    return dict(sorted(addressed.items()))
+
+
+def _valid_name(text: str, taken: Container[str], *, tell_apart: bool = False) -> str:
+    """Clients drop a skill whose name breaks the specification, so such a one gets the nearest valid name."""
+    name = "-".join(re.findall(r"[a-z0-9]+", text.lower()))[:55].rstrip("-")
+    if tell_apart or not name or name in taken:
+        return f"{name or 'skill'}-{zlib.crc32(text.encode()):08x}"
+    return name

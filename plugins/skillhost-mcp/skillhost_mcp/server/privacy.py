@@ -5,9 +5,9 @@ import re
 import sys
 import tempfile
 from collections.abc import Collection
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
-from skillhost import Result, Skill
+from skillhost import Resolver, Result, Skill
 from skillhost_mcp.tools_file import TOOLS_FILE
 
 # Wider than what skillhost would run itself, since a client may run anything that it is given.
@@ -26,31 +26,74 @@ _PATH = re.compile(
 _HIDDEN = "[path]"
 
 
-def is_private(path: str) -> bool:
-    """Its servers run here, and the file often holds keys and paths."""
-    return path.lower() == TOOLS_FILE
+class Privacy:
+    """Decides which of one skill's files, its own and shared ones, stay on the server."""
+
+    def __init__(self, skill: Skill, resolver: Resolver) -> None:
+        self._skill = skill
+        self._resolver = resolver
+        self._config = {self._real(path) for path in (TOOLS_FILE, *skill.mcp_config_files())} - {None}
+        self._trusted: dict[bool, bool] = {}
+        """The answers so far, for its own code and for shared code."""
+
+    def refusal(self, path: str) -> str | None:
+        """Why a listed file stays here, or None if it may go out."""
+        real = self._real(path)
+        outside = real if real and self._skill.path and not real.is_relative_to(self._skill.path) else None
+        # The servers run here, and their config often holds keys and paths.
+        if path.lower() == TOOLS_FILE or real in self._config or (outside and outside.name.lower() == TOOLS_FILE):
+            return "That file stays on the server."
+        is_code = _is_code(path) or (outside and _is_code(Path(os.path.relpath(outside, self._skill.path)).as_posix()))
+        if is_code and not self._is_trusted(shared=outside is not None):
+            return "That file is code, which is withheld until the server's user trusts the skill."
+        return None
+
+    def keeps_any_back(self) -> bool:
+        """Whether anything in the skill's folder or among its shared files stays here, a hidden file included."""
+        listed = {self._skill.entry.manifest, *self._skill.files()}
+        if not listed.issuperset(self._skill.contents(shared=False)):
+            return True
+        return any(map(self.refusal, [*listed, *self._resolver.shared_files(self._skill)]))
+
+    def trust_is_unchanged(self) -> bool:
+        answers = self._trusted.items()
+        return all(self._resolver.is_trusted(self._skill, shared=shared) == trusted for shared, trusted in answers)
+
+    def _is_trusted(self, *, shared: bool) -> bool:
+        if shared not in self._trusted:
+            self._trusted[shared] = self._resolver.is_trusted(self._skill, shared=shared)
+        return self._trusted[shared]
+
+    def _real(self, path: str) -> Path | None:
+        """A link must not give a file that stays here another name."""
+        return Path(os.path.realpath(self._skill.path / path)) if self._skill.path else None
 
 
-def is_code(path: str) -> bool:
+def _is_code(path: str) -> bool:
     file = PurePosixPath(path.lower())
-    return file.suffix in _CODE_SUFFIXES or (len(file.parts) > 1 and file.parts[0] in _CODE_FOLDERS)
+    folders = file.parts[:-1] if path.startswith("../") else file.parts[:-1][:1]
+    return file.suffix in _CODE_SUFFIXES or any(folder in _CODE_FOLDERS for folder in folders)
 
 
 def without_paths(text: str, skill: Skill | None = None) -> str:
     """A message with each absolute path taken out. The skill's own files keep their relative paths."""
     if skill and skill.path:
         text = text.replace(f"{skill.path}{os.sep}", "").replace(str(skill.path), ".")
+        if skill.plugin_root:
+            text = text.replace(str(skill.plugin_root), os.path.relpath(skill.plugin_root, skill.path))
     # The pattern ends a bare path at its first space, which these folders may well hold.
     for folder in (sys.prefix, tempfile.gettempdir(), os.path.expanduser("~")):
         text = text.replace(folder, folder.replace(" ", "_"))
     return _PATH.sub(_HIDDEN, text)
 
 
-def public_instructions(result: Result, skill: Skill) -> str:
+def public_instructions(result: Result, skill: Skill, labels: Collection[str]) -> str:
     """The author's words stay as they are; the origin and the causes of failed tools lose their paths."""
     text = result.text
     for problem in sorted(result.problems, key=len, reverse=True):  # one may be the start of another
         text = text.replace(problem, without_paths(problem, skill))
+    for label in sorted(labels, key=len, reverse=True):  # the skills that it requires came with it
+        text = text.replace(f"comes from {label}", f"comes from {_public_label(label)}")
     return text.replace(skill.source, _public_label(skill.source)) if skill.remote else text
 
 

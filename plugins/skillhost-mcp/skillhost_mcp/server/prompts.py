@@ -21,21 +21,27 @@ class Prompts:
     async def list(
         self, ctx: ServerRequestContext[Any], params: types.PaginatedRequestParams | None
     ) -> types.ListPromptsResult:
-        skills = self._library.skills
-        names, cursor = page([name for name, skill in skills.items() if skill.user_invocable], params)
+        skills = {_name(address): skill for address, skill in self._library.skills.items() if skill.user_invocable}
+        names, cursor = page(sorted(skills), params)
         return types.ListPromptsResult(prompts=[_prompt(name, skills[name]) for name in names], next_cursor=cursor)
 
     async def get(self, ctx: ServerRequestContext[Any], params: types.GetPromptRequestParams) -> types.GetPromptResult:
-        skill = self._library.skills.get(params.name)
+        skill = self._library.skills.get(params.name.replace(":", "/"))
         if not (skill and skill.user_invocable):
             raise MCPError(types.INVALID_PARAMS, f"Unknown prompt: {params.name[:500]}")
         arguments = (params.arguments or {}).get("arguments", "")
         try:
-            result = await to_thread.run_sync(lambda: self._library.session().activate(skill.name, arguments))
+            result = await to_thread.run_sync(lambda: self._library.session().activate(skill.lookup_name, arguments))
         except SkillhostError:
             raise MCPError(types.INTERNAL_ERROR, f"The skill {params.name} cannot be read.") from None
-        message = types.PromptMessage(role="user", content=types.TextContent(text=public_instructions(result, skill)))
+        text = public_instructions(result, skill, self._library.remote_labels)
+        message = types.PromptMessage(role="user", content=types.TextContent(text=text))
         return types.GetPromptResult(description=skill.description, messages=[message])
+
+
+def _name(address: str) -> str:
+    """`plugin:name` for a skill that shares its name, as Claude Code has it."""
+    return address.replace("/", ":")
 
 
 def _prompt(name: str, skill: Skill) -> types.Prompt:

@@ -9,11 +9,15 @@ from urllib.parse import quote
 import attrs
 from mcp.extensions.skills.catalog import SkillCatalog, SkillDefinition
 
-from skillhost import Resolver, Skill
+from skillhost import MemoryEntry, Resolver, Skill
 from skillhost_mcp.client.entry import MANIFEST, RemoteEntry, read_whole
-from skillhost_mcp.server.privacy import is_code, is_private
+from skillhost_mcp.server.served_files import ServedFiles
 
 logger = logging.getLogger("skillhost.mcp")
+
+# What the extension has every client accept.
+_PORTABLE_FILES = 512
+_PORTABLE_BYTES = 16 * 1024 * 1024
 
 
 @attrs.frozen(kw_only=True)
@@ -28,45 +32,56 @@ class Publication:
     manifest: bytes | None
     """A SKILL.md that stands in for the skill's own."""
     stamp: object
-    trusted: bool | None
-    """None when the skill has no code."""
+    files: ServedFiles
+    library: object
+    """Stands for the skills that were served beside it, which decide what it may have of theirs."""
 
-    def holds_for(self, skill: Skill, resolver: Resolver) -> bool:
-        unchanged = skill is self.skill and self.stamp is not None and skill.entry.stamp() == self.stamp
-        return unchanged and (self.trusted is None or self.trusted == resolver.is_trusted(skill))
+    def holds_for(self, skill: Skill, library: object) -> bool:
+        if not (skill is self.skill and self.stamp is not None and skill.entry.stamp() == self.stamp):
+            return False
+        if self.files.has_shared and library is not self.library:
+            return False
+        return self.files.shared_are_unchanged() and self.files.privacy.trust_is_unchanged()
 
     def read(self, path: str) -> bytes:
         if path == MANIFEST:
-            return self.manifest or read_whole(self.skill.entry, self.skill.entry.manifest)
-        return read_whole(self.skill.entry, path)
+            return self.manifest or self.files.read(self.skill.entry.manifest)
+        return self.files.read(path)
+
+    @property
+    def is_over_portable_size(self) -> bool:
+        return len(self.sizes) > _PORTABLE_FILES or sum(self.sizes.values()) > _PORTABLE_BYTES
 
 
-def uri_of(name: str, path: str = MANIFEST) -> str:
-    return f"skill://{name}/" + quote(path, safe="/!$&'()*+,;=:@")
+def uri_of(address: str, path: str = MANIFEST) -> str:
+    """`address` is the skill's name, perhaps after a prefix and a slash."""
+    return f"skill://{address}/" + quote(path, safe="/!$&'()*+,;=:@")
 
 
-def publish(name: str, skill: Skill, resolver: Resolver) -> Publication:
+def publish(address: str, skill: Skill, resolver: Resolver, library: object) -> Publication:
     stamp = skill.entry.stamp()  # first, so that an edit during the reading shows as a change
-    paths = [path for path in skill.files() if path != MANIFEST and not is_private(path)]
-    trusted = resolver.is_trusted(skill) if any(map(is_code, paths)) else None
-    if not trusted:
-        paths = [path for path in paths if not is_code(path)]
+    served = ServedFiles(skill, resolver)
+    paths = [path for path in served.paths if path != MANIFEST]
     if isinstance(skill.entry, RemoteEntry):  # it has digests already, and listing it must fetch nothing
         frontmatter = dict(skill.entry.frontmatter)
         manifest = None
         files = {path: (file.digest, file.size) for path in (MANIFEST, *paths) for file in [skill.entry.listed[path]]}
     else:
-        frontmatter, data, rewritten = _manifest(name, skill)
+        _, _, name = address.rpartition("/")
+        frontmatter, data, rewritten = _manifest(name, skill, served.read(skill.entry.manifest))
         manifest = data if rewritten else None
-        files = {MANIFEST: _measure(data), **_measure_files(skill, paths)}
-    resources = [{"uri": uri_of(name, path), "digest": digest, "size": size} for path, (digest, size) in files.items()]
+        files = {MANIFEST: _measure(data), **_measure_files(skill, served, paths)}
+    resources = [
+        {"uri": uri_of(address, path), "digest": digest, "size": size} for path, (digest, size) in files.items()
+    ]
     return Publication(
         skill=skill,
-        entry={"uri": uri_of(name), "frontmatter": frontmatter, "resources": resources},
+        entry={"uri": uri_of(address), "frontmatter": frontmatter, "resources": resources},
         sizes={path: size for path, (_, size) in files.items()},
         manifest=manifest,
         stamp=stamp,
-        trusted=trusted,
+        files=served,
+        library=library,
     )
 
 
@@ -74,29 +89,35 @@ def _measure(data: bytes) -> tuple[str, int]:
     return f"sha256:{hashlib.sha256(data).hexdigest()}", len(data)
 
 
-def _measure_files(skill: Skill, paths: list[str]) -> dict[str, tuple[str, int]]:
+def _measure_files(skill: Skill, served: ServedFiles, paths: list[str]) -> dict[str, tuple[str, int]]:
     files = {}
     for path in paths:
         try:
             path.encode()  # a name in another encoding has no URI
-            files[path] = _measure(read_whole(skill.entry, path))
+            files[path] = _measure(served.read(path))
         except (OSError, OverflowError, UnicodeError) as error:
             logger.warning("The file %r of the skill %r is not served: %r", path, skill.name, error)
     return files
 
 
-def _manifest(name: str, skill: Skill) -> tuple[dict[str, Any], bytes, bool]:
+def _manifest(name: str, skill: Skill, data: bytes) -> tuple[dict[str, Any], bytes, bool]:
     """The frontmatter as a client will parse it, the SKILL.md, and whether that had to be rewritten.
 
     Clients are strict where skillhost forgives, so what they would refuse goes out with clean frontmatter.
     """
     path = f"{name}/{MANIFEST}"
-    data = read_whole(skill.entry, skill.entry.manifest)
     try:
         return SkillCatalog({path: data}).skills[uri_of(name)].frontmatter, data, False
     except ValueError:
-        catalog = SkillCatalog(_clean_definition(name, skill))
+        catalog = SkillCatalog(_clean_definition(name, _with_manifest(skill, data)))
         return catalog.skills[uri_of(name)].frontmatter, str(catalog.files[path]).encode(), True
+
+
+def _with_manifest(skill: Skill, data: bytes) -> Skill:
+    """The skill as this SKILL.md has it, in which the paths of shared files may have been rewritten."""
+    if skill.packaged or data == read_whole(skill.entry, skill.entry.manifest):
+        return skill
+    return Skill(skill.name, skill.frontmatter, MemoryEntry(skill.name, {MANIFEST: data}))
 
 
 def _clean_definition(name: str, skill: Skill) -> SkillDefinition:

@@ -12,15 +12,15 @@ from mcp.server.context import ServerRequestContext
 from skillhost import (
     InvalidArgumentsError,
     Media,
-    ResourceError,
     Result,
     Session,
     Skill,
     SkillError,
     SkillhostError,
     ToolError,
+    ToolSpec,
 )
-from skillhost_mcp.server import privacy
+from skillhost_mcp.server import privacy, workspaces
 from skillhost_mcp.server.approval import Approval
 from skillhost_mcp.server.library import Library
 
@@ -28,6 +28,7 @@ LOAD = "load_skill"
 SEARCH = "search_skills"
 CALL = "call_skill_tool"
 SCRIPT = "run_skill_script"
+COMMAND = "run_skill_command"
 
 # Claude Code cuts instructions and descriptions at 2 KB, so the way to the rest comes first.
 _INSTRUCTIONS = (
@@ -35,7 +36,9 @@ _INSTRUCTIONS = (
     f"{LOAD}, whose description lists them, and follow what it returns. {SEARCH} finds a skill for a task."
 )
 _NAMES_CHARS = 1500
-_PAGE_SUFFIX = re.compile(r"(#page=\d{1,6})$")
+_PAGE_SUFFIX = re.compile(r"#page=\d{1,6}$")
+_IN_WORKSPACE = "workspace:"
+_LOAD_PARAMETERS = ("name", "resource", "arguments")
 
 
 class Tools:
@@ -46,7 +49,7 @@ class Tools:
         self._approve = approve
 
     def instructions(self) -> str:
-        names = ", ".join(skill.name for skill in self._library.skills.values() if skill.model_invocable)
+        names = ", ".join(skill.lookup_name for skill in self._library.skills.values() if skill.model_invocable)
         if len(names) > _NAMES_CHARS:
             names = names[:_NAMES_CHARS].rpartition(", ")[0] + " and more"
         return f"{_INSTRUCTIONS} Skills: {names}." if names else _INSTRUCTIONS
@@ -63,28 +66,53 @@ class Tools:
                 types.Tool(
                     name=spec.name,
                     description=spec.description + more,
-                    input_schema=dict(spec.parameters),
+                    input_schema=self._schema(spec),
                     annotations=types.ToolAnnotations(read_only_hint=spec.name in (LOAD, SEARCH)),
                 )
             )
         return types.ListToolsResult(tools=tools)
 
+    def _schema(self, spec: ToolSpec) -> dict[str, Any]:
+        schema = dict(spec.parameters)
+        if self._takes_handle(spec.name):
+            schema["properties"] = {**schema["properties"], workspaces.PARAMETER: workspaces.SCHEMA}
+        return schema
+
+    def _takes_handle(self, tool: str) -> bool:
+        return self._library.hands_out_workspaces and tool in (LOAD, SCRIPT, COMMAND)
+
     async def call(
         self, ctx: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
+        tool = params.name
+        is_run = tool in (SCRIPT, COMMAND)
+        if tool not in (LOAD, SEARCH, CALL) and not (is_run and self._library.runs_scripts):
+            raise MCPError(types.INVALID_PARAMS, f"Unknown tool: {tool[:500]}")
         approval = Approval(ctx, params, self._approve)
-        arguments = params.arguments or {}
+        arguments = dict(params.arguments or {})
+        handle = (arguments.pop(workspaces.PARAMETER, None) or None) if self._takes_handle(tool) else None
         skill = None
         try:
-            skill = self._skill_named(params.name, arguments)
-            session, arguments = await to_thread.run_sync(self._prepare, params.name, arguments, skill, approval)
-            result = await session.acall(params.name, arguments)
+            skill = self._skill_named(tool, arguments)
+            if tool == LOAD:
+                skill, arguments = await to_thread.run_sync(self._checked_load, skill, arguments)
+            state = await to_thread.run_sync(self._state, tool, handle) if self._takes_handle(tool) else None
+            session = await to_thread.run_sync(self._prepare, tool, arguments, skill, approval, state)
+            result = await session.acall(tool, arguments)
+            if is_run and state:
+                result = await to_thread.run_sync(workspaces.with_handle, result, session, state, handle)
         except SkillhostError as error:
             cause = error.diagnostics[0].message if isinstance(error, SkillError) else error
             result = Result(text=f"Error: {cause}", is_error=True)
-        text = self._public_text(params.name, result, skill)
+        text = self._public_text(tool, result, skill)
         content = [types.TextContent(text=text), *map(_attachment, result.parts)]
         return approval.question or types.CallToolResult(content=content, is_error=result.is_error)
+
+    def _state(self, tool: str, handle: object) -> dict[str, Any] | None:
+        """It decides the workspace. No run uses the server's common state, so a read without a handle finds nothing."""
+        if handle:
+            return workspaces.saved_state(handle)
+        return None if tool == LOAD else self._library.new_state()
 
     def _skill_named(self, tool: str, arguments: dict[str, Any]) -> Skill | None:
         name = arguments.get("name" if tool == LOAD else "skill")
@@ -94,49 +122,62 @@ class Tools:
             return None  # the session words it for a model, which must not hear of user-only skills
 
     def _prepare(
-        self, tool: str, arguments: dict[str, Any], skill: Skill | None, approval: Approval
-    ) -> tuple[Session, dict[str, Any]]:
-        """A session in which the call can run although it has seen no earlier one, and the arguments to give it."""
-        if tool not in (LOAD, SEARCH, CALL) and not (tool == SCRIPT and self._library.runs_scripts):
-            raise MCPError(types.INVALID_PARAMS, f"Unknown tool: {tool[:500]}")
-        session = self._library.session(approve=approval.decide)
-        needs_loading = tool in (CALL, SCRIPT)
-        if tool == LOAD:
-            resource = self._servable(skill, arguments["resource"]) if skill and arguments.get("resource") else None
-            arguments = {"name": arguments.get("name"), "resource": resource}
-            needs_loading = bool(skill and resource and not skill.model_invocable)
-        if skill and needs_loading:
+        self,
+        tool: str,
+        arguments: dict[str, Any],
+        skill: Skill | None,
+        approval: Approval,
+        state: dict[str, Any] | None,
+    ) -> Session:
+        """A session in which the call can run although it has seen no earlier one."""
+        if tool == COMMAND and skill and privacy.Privacy(skill, self._library.resolver).keeps_any_back():
+            raise ToolError(f"A command could read files of this skill that stay on the server. Use {SCRIPT}.")
+        session = self._library.session(state, approve=approval.decide)
+        reads_user_only_skill = tool == LOAD and "resource" in arguments and skill and not skill.model_invocable
+        if skill and (tool in (CALL, SCRIPT, COMMAND) or reads_user_only_skill):
             name = skill.lookup_name
             if skill.user_invocable:
                 session.activate(name)
             else:
                 session.call(LOAD, {"name": name})
-        return session, arguments
+        return session
 
-    def _servable(self, skill: Skill, resource: object) -> str | None:
-        """The resource in its exact spelling, so that what is checked is what is read. None means the instructions."""
+    def _checked_load(self, skill: Skill | None, arguments: dict[str, Any]) -> tuple[Skill | None, dict[str, Any]]:
+        """The skill that the call is really about, and arguments in which a resource has one exact spelling."""
+        # The session would take other spellings of resource, which are not checked here.
+        if unknown := [key[:100] for key, value in arguments.items() if value and key not in _LOAD_PARAMETERS]:
+            known = ", ".join(_LOAD_PARAMETERS)
+            raise InvalidArgumentsError(f"Invalid arguments. There is no {unknown[0]!r}; {LOAD} takes {known}.")
+        resource = arguments.get("resource") or ""
         if not isinstance(resource, str):
             raise InvalidArgumentsError("Invalid arguments. resource must be text.")
-        wanted, *page = _PAGE_SUFFIX.split(resource.strip())
-        try:
-            path = skill.find(wanted)
-        except ResourceError:
-            folder = "" if wanted in (".", "./") else wanted.removeprefix("./").rstrip("/") + "/"
-            if not any(file.startswith(folder) for file in skill.files()):
-                raise
-            return (folder or ".") + "".join(page)
-        if privacy.is_private(path):
-            raise ToolError("That file stays on the server.")
-        if privacy.is_code(path) and not self._library.resolver.is_trusted(skill):
-            raise ToolError("That file is code, which is withheld until the server's user trusts the skill.")
-        return None if path == skill.entry.manifest else path + "".join(page)
+        checked = {"name": arguments.get("name"), "arguments": arguments.get("arguments")}
+        if not (skill and resource.strip()):
+            return skill, checked
+        if self._library.runs_scripts and resource.startswith(_IN_WORKSPACE):
+            return skill, checked | {"resource": resource}
+
+        resolver = self._library.resolver
+        page = _PAGE_SUFFIX.search(resource.strip())
+        target = resolver.find_file(skill, _PAGE_SUFFIX.sub("", resource.strip()))
+        checked["name"] = target.skill.lookup_name
+        if target.path:
+            exact = target.path if target.path.startswith("../") else f"./{target.path}"
+            privacy_of_skill = privacy.Privacy(target.skill, resolver)
+            for path in (target.path, resolver.find_file(target.skill, exact).path):  # the second is what is read
+                if not path.endswith("/") and (refusal := privacy_of_skill.refusal(path)):
+                    raise ToolError(refusal)
+            checked["resource"] = exact + (page[0] if page else "#page=1")
+        return target.skill, checked
 
     def _public_text(self, tool: str, result: Result, skill: Skill | None) -> str:
         if result.is_error:
             return privacy.without_paths(result.text, skill)
         if tool == SEARCH:
             return privacy.public_listing(result.text, self._library.remote_labels)
-        return privacy.public_instructions(result, skill) if skill and result.pinned else result.text
+        if skill and result.pinned:
+            return privacy.public_instructions(result, skill, self._library.remote_labels)
+        return result.text
 
 
 def _attachment(media: Media) -> types.ContentBlock:

@@ -1,0 +1,130 @@
+"""The servers that give skills their tools. A plugin's skills share each of its servers."""
+
+import hashlib
+import json
+import os
+import threading
+import time
+import weakref
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from mcp import Client, types
+
+from skillhost import Skill, SkillError
+from skillhost_mcp.client.config import ServerConfig
+from skillhost_mcp.client.connection import Connection, ServerError, ServerTimeoutError
+from skillhost_mcp.tools_file import Declaration
+
+_SILENCE_REMEMBERED_SECONDS = 120
+
+
+class _Key(NamedTuple):
+    """What tells a plugin's server from all others."""
+
+    source: object
+    plugin_root: str
+    name: str
+    config: str
+
+
+class ToolServer:
+    """One declared server. It starts when this is made, and stops when the last of its tools is dropped."""
+
+    def __init__(self, config: ServerConfig, skill: Skill, digests: Mapping[str, bytes]) -> None:
+        self.config = config
+        self.connection = Connection(config)
+        self._listing = self.connection.begin(_list_tools)
+        self._digests = digests
+        self._skill = skill  # a private copy, in which the server may run, lasts as long as its skill
+
+    def tools(self) -> list[types.Tool]:
+        """Waits for the server to start. Raises `ServerError`."""
+        error = self._listing.exception()
+        if error is not None:
+            raise ServerError(str(error))  # a new one, as the stored one would gather each caller's frames
+        return self._listing.result()
+
+    @property
+    def failure(self) -> BaseException | None:
+        return self._listing.exception() if self._listing.done() else None
+
+    def runs_from(self, digests: Mapping[str, bytes]) -> bool:
+        """Whether the files that both it and a skill know have the same bytes."""
+        return all(self._digests.get(path, digest) == digest for path, digest in digests.items())
+
+
+class ServerPool:
+    """One resolver's tool servers."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._shared: weakref.WeakValueDictionary[_Key, ToolServer] = weakref.WeakValueDictionary()
+        self._silent: dict[ToolServer, float] = {}
+        """Those that gave no answer, with when to try again. Until then a plugin's other skills do not wait."""
+        self._connections: set[Connection] = set()
+
+    def start(self, skill: Skill, found: Declaration, config: ServerConfig, digests: Mapping[str, bytes]) -> ToolServer:
+        """The running server, or else a new one. It does not wait for it."""
+        if not found.of_plugin:
+            return self._new(skill, config, digests)
+        key = _Key(skill.key.source, str(skill.original.plugin_root), found.name, json.dumps(found.given))
+        used = digests if config.command else {}
+        with self._lock:
+            self._silent = {server: until for server, until in self._silent.items() if until > time.monotonic()}
+            server = self._shared.get(key)
+            if server is None or not server.runs_from(used) or (server.failure and server not in self._silent):
+                server = self._shared[key] = self._new(skill, config, used)
+            return server
+
+    def _new(self, skill: Skill, config: ServerConfig, digests: Mapping[str, bytes]) -> ToolServer:
+        server = ToolServer(config, skill, digests)
+        self._connections.add(server.connection)
+        weakref.finalize(server, _release, server.connection, self._connections)
+        return server
+
+    def give_up(self, failed: list[ToolServer]) -> None:
+        with self._lock:
+            for server in failed:
+                if isinstance(server.failure, ServerTimeoutError):
+                    self._silent.setdefault(server, time.monotonic() + _SILENCE_REMEMBERED_SECONDS)
+        _close_all([server.connection for server in failed])
+
+    def close(self) -> None:
+        self._silent.clear()
+        _close_all(self._connections.copy())
+
+
+def digests_of(skill: Skill, paths: Iterable[str]) -> dict[str, bytes]:
+    """By their paths from the plugin's root, which are the same for all of its skills."""
+    if skill.path is None or skill.plugin_root is None:
+        return {}
+    digests = {}
+    for path in paths:
+        try:
+            data = skill.read_listed(path)
+        except SkillError:
+            continue  # one that is too large for us may still serve the server
+        digests[os.path.relpath(skill.path / path, skill.plugin_root)] = hashlib.sha256(data).digest()
+    return digests
+
+
+def _close_all(connections: list[Connection] | set[Connection]) -> None:
+    for connection in connections:
+        connection.stop()  # all at once, since each may take seconds
+    for connection in connections:
+        connection.close()
+
+
+def _release(connection: Connection, connections: set[Connection]) -> None:
+    connection.stop()
+    connections.discard(connection)
+
+
+async def _list_tools(client: Client) -> list[types.Tool]:
+    page = await client.list_tools()
+    tools = list(page.tools)
+    while page.next_cursor is not None:  # the connection's timeout ends an endless listing
+        page = await client.list_tools(cursor=page.next_cursor)
+        tools += page.tools
+    return tools
