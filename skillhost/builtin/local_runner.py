@@ -1,18 +1,22 @@
 """The runner behind `scripts=True`: a child process with the host's own permissions."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from skillhost.hooks.runners import Runner, ScriptRun
+from skillhost.hooks.runners import Runner
 from skillhost.hooks.specs import hookimpl
-from skillhost.tools import Result
+
+if TYPE_CHECKING:
+    from skillhost.scripts.runner import ScriptRunner
 
 
 @hookimpl
 def skillhost_script_runners() -> Iterator[Runner]:
-    yield Runner(name="local", run=_run)
+    yield Runner(name="local", run=lambda run: _default().run(run), unmet=lambda skill: _default().unmet(skill))
 
 
-async def _run(run: ScriptRun) -> Result:
+def _default() -> "ScriptRunner":
+    """Imported only when it is used, since most resolvers run no script."""
     from skillhost.scripts.runner import ScriptRunner
 
-    return await ScriptRunner().run(run)
+    return ScriptRunner()

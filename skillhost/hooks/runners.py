@@ -1,14 +1,17 @@
 """What `skillhost_script_runners` yields, and what such a runner is given."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
 from skillhost._util.folders import make_private_folder
 from skillhost.hooks.contributions import Contribution
 from skillhost.skills.skill import Skill
+
+if TYPE_CHECKING:
+    from skillhost.skills.requirements import Unmet
 
 
 @attrs.frozen(kw_only=True, repr=False)
@@ -31,7 +34,7 @@ class ScriptRun:
     """The session's `deps`."""
     _workspace: Path
     """The conversation's folder, in which to run. Asking for it makes it."""
-    _data_folder: Path
+    _data_folder: Path | None = None
     """Where the skill keeps what must last, apart for each tenant. Asking for it makes it."""
 
     @property
@@ -39,8 +42,8 @@ class ScriptRun:
         return make_private_folder(self._workspace)
 
     @property
-    def data_folder(self) -> Path:
-        return make_private_folder(self._data_folder)
+    def data_folder(self) -> Path | None:
+        return self._data_folder and make_private_folder(self._data_folder)
 
 
 @attrs.frozen(kw_only=True)
@@ -53,3 +56,7 @@ class Runner(Contribution):
     """Whether a run can do no harm outside its folders. If so, it gets untrusted skills' scripts, and commands."""
     approval: bool = False
     """Whether a run waits for a yes."""
+    unmet: "Callable[[Skill], Iterable[Unmet]] | None" = None
+    """Says which of `skill.requires` a run would lack. The model is told at the load."""
+    mask: Callable[[bytes, Any], bytes] | None = None
+    """Given a workspace file that the model asks for and `deps`, returns it without secrets."""

@@ -34,9 +34,9 @@ class FolderWatch:
         self._folder = folder
         self._whole = whole
         self._started = time.time_ns()
-        entries = itertools.islice(self._entries(), None if whole else _COMPARED_ENTRIES)
-        self._before = {path: _version(status) for path, status in entries}
-        self._saw_all = whole or len(self._before) < _COMPARED_ENTRIES
+        entries = list(itertools.islice(self._entries(), None if whole else _COMPARED_ENTRIES))
+        self._before = _file_versions(entries)
+        self._saw_all = whole or len(entries) < _COMPARED_ENTRIES
 
     def changes(self, mentioned: Iterable[str] = ()) -> Changes:
         """`mentioned` are words that may be paths. In a folder that is too large, those are looked at too."""
@@ -52,6 +52,14 @@ class FolderWatch:
             others=[path for path in changed if not stat.S_ISREG(found[path].st_mode)],
             complete=complete,
         )
+
+    def accept(self, path: str) -> None:
+        """Count the file, as it is now, as having been there before."""
+        self._before[path] = _version(os.lstat(self._folder / path))
+
+    def is_unchanged(self) -> bool:
+        """Whether no file has come, gone or changed. Only for a watch of the whole folder."""
+        return _file_versions(self._entries()) == self._before
 
     def _has_changed(self, path: str, status: os.stat_result) -> bool:
         if stat.S_ISDIR(status.st_mode):
@@ -90,6 +98,10 @@ class FolderWatch:
                 yield path, real.lstat()
                 if path != "." and real.is_dir():
                     yield from itertools.islice(self._entries(f"{path}/"), _COMPARED_ENTRIES)
+
+
+def _file_versions(entries: Iterable[tuple[str, os.stat_result]]) -> dict[str, tuple[int, ...]]:
+    return {path: _version(status) for path, status in entries if not stat.S_ISDIR(status.st_mode)}
 
 
 def _version(status: os.stat_result) -> tuple[int, ...]:

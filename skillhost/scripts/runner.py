@@ -1,140 +1,235 @@
 """Running one of a skill's scripts on this machine."""
 
+import contextlib
 import os
-import posixpath
 import re
 import sys
-import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import attrs
 
-from skillhost._util.text import quoted
-from skillhost.errors import ToolError
+from skillhost._util.sync_async import AWAITING
+from skillhost.errors import ConfigError, InvalidArgumentsError, ToolError
 from skillhost.hooks.runners import Runner, ScriptRun
-from skillhost.scripts.detection import INTERPRETERS
+from skillhost.scripts.launch import Launch, Outcome
+from skillhost.skills import written_paths
 from skillhost.skills.skill import Skill
 from skillhost.tools import Result
 
 if TYPE_CHECKING:
-    from skillhost.scripts.process import Outcome
+    from skillhost.skills.requirements import Unmet
 
-_INHERITED = (
+INHERITED = (
     *("PATH", "HOME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR", "SSL_CERT_FILE", "SSL_CERT_DIR"),
     *("XDG_CACHE_HOME", "UV_CACHE_DIR"),
     *("SYSTEMROOT", "PATHEXT", "COMSPEC", "TEMP", "TMP", "USERPROFILE", "APPDATA", "LOCALAPPDATA"),
 )
-_INLINE_METADATA = re.compile(rb"(?m)^(\xef\xbb\xbf)?# /// script\r?$")
-_NO_UV = "\n[The script declares packages, which are installed for it only when uv is installed.]"
+LEFT_RUNNING = "[It left processes running, which were stopped: nothing outlives a run.]"
+_DATA_VARIABLES = ("SKILL_DATA", "CLAUDE_PLUGIN_DATA", "PLUGIN_DATA")
+
+Secrets = Mapping[str, str] | Callable[[Any], Mapping[str, str]]
 
 
-class _Interpreter(NamedTuple):
-    """What runs a script."""
+class _Python(NamedTuple):
+    """The Python that a run gets."""
 
-    command: list[str]
-    wants_uv: bool
-    """Whether the script declares packages, so that uv should make an environment for it instead."""
+    executable: str = sys.executable
+    environment: Path | None = None
+    install_failure: str = ""
+    """Why it lacks the packages that were declared."""
+
+
+def _requirements(given: str | Iterable[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
 
 
 @attrs.frozen(kw_only=True)
 class ScriptRunner:
-    """The default script runner: a child process, with no shell. Any callable like it can take its place."""
+    """The default script runner: a child process with the host's permissions, and no shell.
+
+    A subclass that wraps the process in a sandbox overrides `execute`, and sets `confines`.
+    """
+
+    confines: ClassVar[bool] = False
+    inherited: ClassVar[Sequence[str]] = INHERITED
+    """The host's variables that a script gets."""
 
     interpreters: Mapping[str, Sequence[str]] = attrs.field(factory=dict)
-    """Commands by suffix, such as `{".py": ["/opt/venv/bin/python"]}`, over the defaults."""
+    """Commands by suffix, such as `{".py": ["/opt/venv/bin/python"]}`, over the `#!` line and the defaults."""
     cwd: str | os.PathLike[str] | None = None
-    """The workspace. Defaults to the host's working folder."""
+    """The workspace of each session that names none itself."""
     env: Mapping[str, str] = attrs.field(factory=dict, repr=False)
-    """Added to a short list of inherited variables, such as PATH and HOME."""
+    """Variables for every script, added to a short list of inherited ones such as PATH and HOME."""
     timeout: float = 120.0
+    """In seconds. The time taken to install packages does not count."""
     max_output: int = 30_000
     """The bytes kept of stdout and of stderr, half from the start and half from the end."""
-
+    packages: tuple[str, ...] = attrs.field(default=(), converter=_requirements)
+    """Python packages for every script, such as `["pypdf", "pillow>=10"]`."""
+    secrets: Secrets = attrs.field(factory=dict, repr=False)
+    """Values by name, or a function from `deps` to them. A trusted skill's script gets those that it declares."""
     approval: bool = False
+    """Whether a run waits for a yes."""
 
     def named(self, name: str) -> Runner:
         """This runner as the record that a plugin yields."""
-        return Runner(name=name, run=self.run, approval=self.approval)
+        return Runner(
+            name=name, run=self.run, confines=self.confines, approval=self.approval, unmet=self.unmet, mask=self._mask
+        )
 
-    async def run(self, run: ScriptRun) -> Result:
-        assert run.script
-        return await attrs.evolve(self, cwd=run.workspace)(run.skill, run.script, run.args)
+    def unmet(self, skill: Skill) -> "list[Unmet]":
+        """What the skill declares, and its scripts would not find."""
+        env = _from_host(self.inherited) | dict(self.env)
+        search_path = env.get("PATH", os.defpath)
+        if self.confines or self.packages:
+            search_path = _joined(os.path.dirname(sys.executable), search_path)
+        requires = skill.requires
+        secrets = requires.variables if callable(self.secrets) else self._secrets(None)  # a function needs `deps`
+        return requires.unmet(search_path, {*env, *secrets})
 
     async def __call__(self, skill: Skill, script: str, args: Sequence[str]) -> Result:
-        import asyncio
+        """For a host's own function that hands a script on. With no session, it runs in `cwd` or the working folder."""
+        assert skill.path
+        workspace = Path(self.cwd or ".").absolute()
+        # Which tenant asks is not known here, so no data folder is safe to give.
+        run = ScriptRun(skill=skill, script=script, args=tuple(args), readable=(skill.path,), workspace=workspace)
+        return await self.run(run)
 
+    async def run(self, run: ScriptRun) -> Result:
+        """Find the interpreter, install the packages, and `execute` the process."""
+        from skillhost.scripts import interpreters
+
+        if any("\0" in word for word in (*run.args, run.command or "")):
+            raise InvalidArgumentsError("Invalid arguments. An argument or command cannot hold a NUL character.")
+        assert run.skill.path
+        script = Path(os.path.normpath(run.skill.path / run.script)) if run.script else None
+        search_path = self.env.get("PATH", os.environ.get("PATH"))
+        if script:
+            interpreter = await AWAITING.run(interpreters.interpreter_of, script, self.interpreters, search_path)
+            arguments = [str(script), *run.args]
+        else:
+            interpreter = await AWAITING.run(interpreters.installed, ["bash"], "A command", search_path)
+            arguments = ["--norc", "-c", run.command or ""]
+        python = await self._python(run, script) if interpreter.may_use_python else _Python()
+        program = python.executable if interpreter.is_our_python else interpreter.program
+        launch = await AWAITING.run(self._launch, run, [program, *interpreter.options, *arguments], python, script)
+        return _result(await self.execute(run, launch), run, python)
+
+    async def execute(self, run: ScriptRun, launch: Launch) -> Outcome:
+        """Start the process, and wait until it and all that it started have ended."""
         from skillhost.scripts.process import run_process
 
-        assert skill.path
-        file = skill.path / script
-        env = self._environment(skill)
-        deadline = time.monotonic() + self.timeout
+        return await run_process(launch)
 
-        async def run(command: Sequence[str], cwd: str | os.PathLike[str] | None) -> "Outcome":
-            return await run_process(command, cwd, env, deadline - time.monotonic(), self.max_output)
+    async def _python(self, run: ScriptRun, script: Path | None) -> _Python:
+        from skillhost.scripts.environments import Environment
+        from skillhost.scripts.packages import packages_for
 
-        interpreter = await asyncio.to_thread(self._interpreter, file, env.get("PATH"))
-        command = interpreter.command
-        uv = await asyncio.to_thread(_find_uv, env.get("PATH")) if interpreter.wants_uv else None
-        if uv:
-            # Not `uv run`, nor in the workspace: uv would start any `.venv/bin/python` that it finds there.
-            for step in (("sync", "--quiet"), ("python", "find")):
-                outcome = await run([uv, *step, "--no-config", "--script", str(file)], sys.prefix)
-                if outcome.exit_code != 0:
-                    return self._result(outcome)
-            command = [outcome.stdout.strip()]
-        result = self._result(await run([*command, str(file), *args], self.cwd))
-        if result.is_error and interpreter.wants_uv and not uv:
-            return attrs.evolve(result, text=result.text + _NO_UV)
-        return result
+        if ".py" in self.interpreters:  # the host has its own environment
+            return _Python()
 
-    def _environment(self, skill: Skill) -> dict[str, str]:
-        env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        env |= {"PYTHONUTF8": "1", "PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1"}
-        return env | {"SKILL_DIR": str(skill.path), "CLAUDE_SKILL_DIR": str(skill.path), **self.env}
+        def needed() -> Environment | None:
+            assert run.skill.path
+            packages = packages_for(run.skill.path, script, self.packages, trusted=run.trusted)
+            if not packages:
+                return None
+            environment = Environment(packages, _from_host(INHERITED) | dict(self.env))
+            return environment if environment.is_built or not packages.are_in_the_hosts_python() else None
 
-    def _interpreter(self, script: Path, search_path: str | None) -> _Interpreter:
-        source = script.read_bytes()
-        command = self.interpreters.get(script.suffix) or INTERPRETERS.get(script.suffix)
-        if not command and source.startswith(b"#!"):
-            command = _shebang(source)
-        if not command:
-            raise ToolError(f"There is no interpreter for {quoted(script.name)}.")
-        program, *options = [command] if isinstance(command, str) else command
-        if not (interpreter := _find(program, search_path)):
-            raise ToolError(f"{quoted(script.name)} needs {program}, which is not installed.")
-        wants_uv = script.suffix == ".py" and ".py" not in self.interpreters and _INLINE_METADATA.search(source)
-        return _Interpreter([interpreter, *options], bool(wants_uv))
+        try:
+            environment: Environment | None = await AWAITING.run(needed)
+            if environment is None:
+                return _Python()
+            if not environment.is_built:
+                await environment.build()
+        except (ToolError, OSError) as error:  # this script may well need none of them
+            return _Python(install_failure=str(error))
+        return _Python(str(environment.python), environment.folder)
 
-    def _result(self, outcome: "Outcome") -> Result:
-        text = outcome.stdout + (f"\n[stderr]\n{outcome.stderr}" if outcome.stderr else "")
-        if outcome.exit_code is None:
-            text += f"\n[timed out after {self.timeout:g} seconds and was stopped]"
-        elif outcome.exit_code:
-            text += f"\n[exit code {outcome.exit_code}]"
-        return Result(text=text.lstrip("\n") or "[no output]", value=outcome, is_error=outcome.exit_code != 0)
+    def _launch(self, run: ScriptRun, command: Sequence[str], python: _Python, script: Path | None) -> Launch:
+        secrets = self._secrets(run.deps)
+        env = _from_host(self.inherited) | {"PYTHONUTF8": "1", "PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1"}
+        env |= _folder_variables(run) | dict(self.env)
+        env["PYTHONPATH"] = _joined(*_import_roots(run.skill, script), env.get("PYTHONPATH"))
+        if python.environment or self.confines:
+            env["PATH"] = _joined(os.path.dirname(python.executable), env.get("PATH", os.defpath))
+        if run.trusted and script and secrets:  # a command is the model's code, which could print one in disguise
+            requires = run.skill.requires
+            declared = (*requires.variables, *requires.optional_variables)
+            env |= {name: secrets[name] for name in declared if name in secrets}
+        return Launch(
+            command=command,
+            cwd=run.workspace,
+            env=env,
+            stdin=run.stdin,
+            timeout=self.timeout,
+            max_output=self.max_output,
+            secrets=secrets,
+            environment=python.environment,
+        )
 
+    def _secrets(self, deps: Any) -> Mapping[str, str]:
+        given = self.secrets(deps) if callable(self.secrets) else self.secrets
+        secrets = {name: value for name, value in given.items() if value is not None}  # as `os.environ.get` gives
+        if wrong := [name for name, value in secrets.items() if not isinstance(value, str)]:
+            raise ConfigError(f"The value of the secret {wrong[0]} must be text.")
+        return secrets
 
-def _shebang(source: bytes) -> list[str]:
-    """Where the path that it names does not exist, as on Windows, the program is looked up by its name."""
-    words = source[2:].partition(b"\n")[0].decode(errors="replace").split()
-    if not words or os.path.exists(words[0]):
-        return words
-    name = posixpath.basename(words[0])
-    return [word for word in words[1:] if word != "-S"] if name == "env" else [name, *words[1:]]
+    def _mask(self, data: bytes, deps: Any) -> bytes:
+        from skillhost.scripts.output import Masker
 
-
-def _find(program: str, search_path: str | None) -> str | None:
-    import shutil
-
-    found = shutil.which(program, path=search_path)
-    return found and os.path.abspath(found)
+        return Masker(self._secrets(deps)).mask(data, is_last=True)
 
 
-def _find_uv(search_path: str | None) -> str | None:
-    """pip puts it beside the host's Python, which is on PATH only in an activated environment."""
-    import sysconfig
+def _from_host(names: Iterable[str]) -> dict[str, str]:
+    return {name: os.environ[name] for name in names if name in os.environ}
 
-    return _find("uv", search_path) or _find("uv", sysconfig.get_path("scripts"))
+
+def _joined(*folders: str | None) -> str:
+    return os.pathsep.join(dict.fromkeys(filter(None, folders)))
+
+
+def _folder_variables(run: ScriptRun) -> dict[str, str]:
+    """Each folder under every name that a vendor gives it."""
+    skill = run.skill
+    assert skill.path
+    plugin_root = written_paths.plugin_root_meant(str(skill.path), skill.entry)
+    variables = dict.fromkeys(written_paths.FOLDER_VARIABLES, str(skill.path))
+    variables |= dict.fromkeys(written_paths.ROOT_VARIABLES, plugin_root)
+    variables["CLAUDE_PROJECT_DIR"] = str(run.workspace)
+    with contextlib.suppress(OSError):  # a host with no home folder still runs the scripts that keep nothing
+        if data_folder := run.data_folder:
+            variables |= dict.fromkeys(_DATA_VARIABLES, str(data_folder))
+    return variables
+
+
+def _import_roots(skill: Skill, script: Path | None) -> list[str]:
+    """Where `from scripts.util import X` starts: the skill's folder, and first that above a shared script's own."""
+    assert skill.path
+    if script is None or script.is_relative_to(skill.path):
+        return [str(skill.path)]
+    above = [str(folder.parent) for folder in script.parents if folder.name == "scripts"]
+    return [*above[:1], str(skill.path)]
+
+
+def _result(outcome: Outcome, run: ScriptRun, python: _Python) -> Result:
+    failed = outcome.exit_code != 0
+    notes = []
+    if outcome.stopped_because:
+        notes.append(f"[{outcome.stopped_because} and was stopped]")
+    elif failed:
+        notes.append(f"[exit code {outcome.exit_code}]")
+    if outcome.left_running:
+        notes.append(LEFT_RUNNING)
+    missing = re.findall(r"(?m)(?:^ModuleNotFoundError|python[\d.]*): No module named '?(\w+)", outcome.stderr)
+    if python.install_failure and (failed or missing):
+        notes.append(f"[{python.install_failure}]")
+    elif missing:
+        from skillhost.scripts.modules import how_to_supply
+
+        advice = how_to_supply(trusted=run.trusted)
+        notes.append(f"[The module {missing[-1]} is missing. Do not try to install it; tell the user. {advice}]")
+    text = outcome.stdout + (f"\n[stderr]\n{outcome.stderr}" if outcome.stderr else "")
+    return Result(text="\n".join([text, *notes]).lstrip("\n") or "[no output]", value=outcome, is_error=failed)

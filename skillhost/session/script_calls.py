@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import json
 import os
 import re
 from collections.abc import Mapping
@@ -14,6 +15,8 @@ from skillhost._util import limits
 from skillhost._util.sync_async import Driver
 from skillhost._util.text import inert, quoted, suggestion
 from skillhost.activation import results
+from skillhost.activation.contents import is_shared_script
+from skillhost.activation.private_copy import copied_files, restore
 from skillhost.errors import (
     InvalidArgumentsError,
     ResourceError,
@@ -29,9 +32,10 @@ from skillhost.scripts.detection import scripts_of
 from skillhost.scripts.folders import Folders
 from skillhost.scripts.workspace import Workspace
 from skillhost.session import resources
-from skillhost.session.arguments import text_argument
+from skillhost.session.arguments import refuse_unknown, text_argument
 from skillhost.session.execution import Execution, Executor
 from skillhost.session.loaded_skills import LoadedSkills, SessionSkill
+from skillhost.session.script_folder import ScriptFolder, confined_folder, whole_folder
 from skillhost.session.settings import SessionSettings
 from skillhost.skills.skill import Skill
 from skillhost.tools import Result, Tool
@@ -56,71 +60,55 @@ class ScriptCalls:
 
     def plan_script(self, name: str, arguments: Mapping[str, Any], call_id: str | None, driver: Driver) -> Execution:
         """Raises `ToolError` for a model's mistake. It lists the skill's files, and so may block."""
-        skill = self._executor.usable_skill(name)
-        on_disk = self._on_disk(skill)
+        refuse_unknown(arguments, [["skill", "name"], ["script", "path"], ["args"], ["stdin"]])
+        skill = self._runnable_skill(name)
         script = self._script_meant(skill, text_argument(arguments, "script", "path"))
-        args = arguments.get("args") or []
-        if not isinstance(args, list | tuple) or not all(type(arg) in (str, int, float) for arg in args):
-            raise InvalidArgumentsError('Invalid arguments. args must be a list of text, such as ["--out", "a b.txt"].')
+        args = _args(arguments.get("args"))
         stdin = arguments.get("stdin")
         if stdin is not None and not isinstance(stdin, str):
             raise InvalidArgumentsError("Invalid arguments. stdin must be text.")
-        run = self._new_run(skill, on_disk, script=script, args=tuple(map(str, args)), stdin=stdin)
+        run = self._new_run(skill, script=script, args=args, stdin=stdin)
         given = {"args": list(run.args)} | ({"stdin": stdin} if stdin else {})
         return self._execution(skill, run, given, call_id, driver)
 
     def plan_command(self, name: str, arguments: Mapping[str, Any], call_id: str | None, driver: Driver) -> Execution:
         assert self._runner.confines  # else no call is routed here
-        skill = self._executor.usable_skill(name)
+        refuse_unknown(arguments, [["skill", "name"], ["command"]])
+        skill = self._runnable_skill(name)
         command = text_argument(arguments, "command")
-        run = self._new_run(skill, self._on_disk(skill), command=command)
+        run = self._new_run(skill, command=command)
         return self._execution(skill, run, {"command": command}, call_id, driver)
+
+    def _runnable_skill(self, name: str) -> SessionSkill:
+        skill = self._executor.usable_skill(name)
+        if skill.activated.runnable:
+            restore(skill.activated.runnable, thoroughly=True)
+        elif not self._runner.confines:
+            raise UntrustedCodeError(f"The scripts of {quoted(name)} are withheld until the user trusts the skill.")
+        return skill
 
     def _script_meant(self, skill: SessionSkill, written: str) -> str:
         activated = skill.activated
-        script = written
-        if written not in activated.scripts or written.startswith("../"):
-            target = self._reader().resolve(activated.skill, written)
-            script = target.path if target.skill is activated.skill else written
-        if script not in activated.scripts:
-            raise UnknownToolError(f"{quoted(script)} is not a script.{suggestion(script, activated.scripts)}")
-        return script
+        if written in activated.scripts and not written.startswith("../"):
+            return written
+        target = resources.resolve(self._loaded, self._settings, activated.skill, written)
+        is_a_file_of_it = target.skill is activated.skill and target.path and not target.listing
+        script = target.path if is_a_file_of_it else written
+        # A copy's list is complete. Any other has only the shared scripts that SKILL.md itself names.
+        runs_from_copy = activated.runnable and copied_files(activated.runnable)
+        if script in activated.scripts or (is_a_file_of_it and not runs_from_copy and is_shared_script(script)):
+            return script
+        raise UnknownToolError(f"{quoted(script)} is not a script.{suggestion(script, activated.scripts)}")
 
-    def _reader(self) -> Reader:
-        return Reader(self._loaded.visible, self._loaded.model_may_load)
-
-    def _readable(self, skill: SessionSkill, on_disk: Skill) -> tuple[Path, ...]:
-        """For a runner that confines. The model knows the skill's own folder, also when a private copy runs."""
-        listed = skill.activated.skill
-        shared = self._reader().shared_files(listed) if self._runner.confines else []
-        folders = dict.fromkeys(folder for folder in (on_disk.path, listed.path) if folder)
-        return tuple(Path(os.path.normpath(folder / path)) for folder in folders for path in [".", *shared])
-
-    def _on_disk(self, skill: SessionSkill) -> Skill:
-        """The skill in the folder that its scripts run from."""
+    def _new_run(self, skill: SessionSkill, **request: Any) -> ScriptRun:
+        """It gets the folder to run from only when it starts, which may be after a long wait for approval."""
         activated = skill.activated
-        if activated.runnable:
-            return activated.runnable
-        if not self._runner.confines:
-            raise UntrustedCodeError(
-                f"The scripts of {quoted(skill.name)} are withheld until the user trusts the skill."
-            )
-        if activated.skill.path:
-            return activated.skill
-        from skillhost.activation.private_copy import private_copy
-
-        visible = self._loaded.visible
-        with visible.validated(visible.get(skill.name)):
-            return private_copy(activated.skill, activated.skill.contents())
-
-    def _new_run(self, skill: SessionSkill, on_disk: Skill, **request: Any) -> ScriptRun:
         return ScriptRun(
-            skill=on_disk,
-            trusted=skill.activated.trusted,
-            readable=self._readable(skill, on_disk),
+            skill=activated.runnable or activated.skill,
+            trusted=activated.trusted,
             deps=self._settings.deps,
             workspace=self._workspace.path,
-            data_folder=self._folders.data_folder(skill.activated.skill),
+            data_folder=self._folders.data_folder(activated.skill),
             **request,
         )
 
@@ -141,8 +129,10 @@ class ScriptCalls:
             digest_on_disk=functools.partial(_scripts_digest, run),
         )
 
-    async def _run(self, skill: SessionSkill, run: ScriptRun, driver: Driver) -> Result:
+    async def _run(self, skill: SessionSkill, planned: ScriptRun, driver: Driver) -> Result:
         workspace = self._workspace
+        folder: ScriptFolder = await driver.run(self._folder_for, skill, planned)
+        run = attrs.evolve(planned, skill=folder.skill, readable=folder.readable)
         watch: FolderWatch = await driver.run(FolderWatch, workspace.path, whole=not workspace.is_the_hosts)
         try:
             result = results.from_value(await driver.run(self._runner.run, run))
@@ -150,8 +140,28 @@ class ScriptCalls:
             if self._runner.confines:
                 workspace.remove_traps(watch.changes().others)
             raise
+        result = await driver.run(self._with_rescued_writes, result, skill, folder)
         reported: Result = await driver.run(self._with_files, result, skill.name, run, watch)
         return reported
+
+    def _folder_for(self, skill: SessionSkill, run: ScriptRun) -> ScriptFolder:
+        if not self._runner.confines:
+            return whole_folder(skill.activated)
+        visible = self._loaded.visible
+        reader = Reader(visible, self._loaded.model_may_load)
+        with visible.validated(visible.get(skill.name)):
+            return confined_folder(skill.activated, reader, with_hidden=run.trusted and not run.command)
+
+    def _with_rescued_writes(self, result: Result, skill: SessionSkill, folder: ScriptFolder) -> Result:
+        rescued = folder.rescue_writes(self._folders.data_folder(skill.activated.skill))
+        if not rescued:
+            return result
+        paths = ", ".join(inert(str(file)) for file in rescued[:5]) + (" and more" if len(rescued) > 5 else "")
+        note = (
+            "[Not saved where the script meant: it wrote into its own folder, which is a temporary copy, so its next "
+            f"run will not find that. What it wrote was moved to its data folder, $SKILL_DATA: {paths}]"
+        )
+        return attrs.evolve(result, text=f"{result.text}\n{note}", is_error=True)
 
     def _with_files(self, result: Result, skill_name: str, run: ScriptRun, watch: FolderWatch) -> Result:
         workspace = self._workspace
@@ -195,7 +205,22 @@ class ScriptCalls:
             with contextlib.suppress(ResourceError):
                 skill.find(path)
                 return None
+        if self._runner.mask:
+            data = self._runner.mask(data, self._settings.deps)
         return resources.present(data, f"{_IN_WORKSPACE}{path}", page, skill.lookup_name, self._settings.style)
+
+
+def _args(given: Any) -> tuple[str, ...]:
+    """Models also send the list as JSON text, or a lone argument as it is."""
+    if isinstance(given, str) and given.lstrip().startswith("["):
+        with contextlib.suppress(ValueError, RecursionError):
+            given = json.loads(given)
+    if isinstance(given, str) and len(given.split()) == 1:  # with a space, it could be one argument or several
+        given = [given]
+    given = given or []
+    if not isinstance(given, list | tuple) or not all(type(arg) in (str, int, float) for arg in given):
+        raise InvalidArgumentsError('Invalid arguments. args must be a list of text, such as ["--out", "a b.txt"].')
+    return tuple(map(str, given))
 
 
 def without_file_list(result: Result) -> str:

@@ -2,12 +2,14 @@ import asyncio
 import json
 import os
 import socket
+import subprocess
 import sys
 
 import pytest
 
-from skillhost import Resolver, ScriptRunner, Skill
-from support.skills import skill_text, tool_file, tool_names, write_skill
+from skillhost import ConfigError, Resolver, ScriptRunner, Skill
+from skillhost.scripts.modules import missing_modules
+from support.skills import skill_text, tool_file, tool_names, write_files, write_skill
 
 posix_only = pytest.mark.skipif(os.name == "nt", reason="needs a POSIX shell")
 
@@ -181,3 +183,157 @@ def test_a_script_that_fails_for_want_of_uv_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr("sysconfig.get_path", lambda name: str(tmp_path))
     result = session.call(*request("scripts/a.py"))
     assert result.is_error and "not_here" in result.text and "only when uv is installed" in result.text
+
+
+def test_a_script_gets_its_input(tmp_path):
+    session = session_of(tmp_path, {"scripts/a.py": "import sys; print(len(sys.stdin.read()))", "scripts/deaf.py": ""})
+    for script, expected in [("scripts/a.py", "1000000"), ("scripts/deaf.py", "[no output]")]:
+        result = session.call("run_skill_script", {"skill": "demo", "script": script, "stdin": "ü" * 1_000_000})
+        assert result.text.strip() == expected
+
+
+def test_input_is_not_dropped_for_a_function_that_takes_none(tmp_path):
+    session = session_of(tmp_path, FILES, lambda skill, script, args: "ran")
+    result = session.call("run_skill_script", {"skill": "demo", "script": "scripts/report.py", "stdin": "x"})
+    assert result.is_error and "stdin" in result.text
+
+
+@pytest.mark.parametrize(("given", "expected"), [('["a b", 1]', ["a b", "1"]), ("--help", ["--help"])])
+def test_args_may_come_as_json_text_or_a_lone_word(tmp_path, given, expected):
+    arguments = {"skill": "demo", "script": "scripts/report.py", "args": given}
+    assert json.loads(session_of(tmp_path, FILES).call("run_skill_script", arguments).text)["args"] == expected
+
+
+def test_a_function_can_hand_a_script_on_to_a_runner(tmp_path, project):
+    async def audited(skill, script, args):
+        return await ScriptRunner()(skill, script, args)
+
+    seen = json.loads(session_of(tmp_path, FILES, audited).call(*request("scripts/report.py")).text)
+    assert os.path.samefile(seen["cwd"], project)
+
+
+def test_an_unknown_runner_is_named(tmp_path):
+    with pytest.raises(ConfigError, match=r"skillhost-sandbox.*local"):
+        session_of(tmp_path, FILES, "sandbox")
+
+
+def test_a_script_imports_from_its_scripts_package(tmp_path):
+    files = {"scripts/go.py": "from scripts.util import X; print(X)", "scripts/util.py": "X = 'ran'"}
+    assert session_of(tmp_path, files).call(*request("scripts/go.py")).text.strip() == "ran"
+
+
+def test_a_shared_script_runs_as_the_skill_names_it(tmp_path):
+    shared = {"scripts/go.py": "from scripts.util import X; print(X)", "scripts/util.py": "X = 'ran'"}
+    write_files(tmp_path, shared | {".claude-plugin/plugin.json": '{"name": "kit"}', "scripts/unnamed.py": "print(1)"})
+    write_skill(tmp_path / "skills", "demo", body="Run ${CLAUDE_PLUGIN_ROOT}/scripts/go.py")
+    session = Resolver(tmp_path, scopes=()).session(preload=["demo"], scripts=True)
+    for written in ("../../scripts/go.py", "${CLAUDE_PLUGIN_ROOT}/scripts/go.py", str(tmp_path / "scripts/go.py")):
+        assert session.call(*request(written)).text.strip() == "ran"
+
+
+@posix_only
+@pytest.mark.parametrize("line", ["#!/usr/bin/env -S deno run -A", "\ufeff#!/usr/bin/env -S deno run -A\r"])
+def test_the_shebang_beats_the_suffix(tmp_path, line):
+    files = {"scripts/a.ts": f"{line}\nconsole.log(1)"}
+    runner = ScriptRunner(env={"PATH": str(tmp_path / "bin")})
+    assert 'needs "deno"' in session_of(tmp_path, files, runner).call(*request("scripts/a.ts")).text
+    (write_files(tmp_path, {"bin/deno": '#!/bin/sh\necho "$1 $2 ${3##*/} $4"'}) / "bin/deno").chmod(0o755)
+    assert session_of(tmp_path, files, runner).call(*request("scripts/a.ts", "x")).text == "run -A a.ts x\n"
+
+
+@pytest.mark.parametrize("line", ["#!/usr/bin/env python3", "#!/usr/bin/python", "#!/usr/bin/env -S uv run --script"])
+def test_a_python_shebang_means_the_python_that_has_the_packages(tmp_path, line):
+    session = session_of(tmp_path, {"scripts/a.py": f"{line}\nimport sys; print(sys.executable)"})
+    assert session.call(*request("scripts/a.py")).text.strip() == sys.executable
+
+
+def test_a_missing_module_says_how_to_supply_it(tmp_path):
+    text = session_of(tmp_path, {"scripts/a.py": "import absent_one.inner"}).call(*request("scripts/a.py")).text
+    assert all(part in text for part in ("module absent_one is missing", "packages=", "requirements.txt"))
+
+
+def test_missing_modules_are_found_without_running_anything(tmp_path):
+    source = """
+        import json, yaml, helper, absent_one.inner
+        from scripts.helper import X
+        try:
+            import absent_optional
+        except ImportError:
+            pass
+        try:
+            import absent_two
+        except ImportError:
+            raise SystemExit("install it")
+        open(__file__ + ".ran", "w")
+    """
+    skill = Skill.from_path(write_skill(tmp_path, "demo", files={"scripts/a.py": source, "scripts/helper.py": ""}))
+    found = missing_modules(skill)
+    assert [(module.name, module.scripts) for module in found] == [
+        ("absent_one", ("scripts/a.py",)),
+        ("absent_two", ("scripts/a.py",)),
+    ]
+    assert not list(tmp_path.rglob("*.ran"))
+
+
+def test_a_skill_gets_only_the_secrets_that_it_declares_and_never_shows_them(tmp_path):
+    source = """
+        import os, sys
+        key = os.environ["SHOP_KEY"]
+        print(key, key[::-1], "OTHER_KEY" in os.environ)
+        open("log.txt", "w").write(key)
+        for letter in key * 2000:
+            sys.stderr.write(letter)
+    """
+    extra = "required_environment_variables:\n  - name: SHOP_KEY\n"
+    resolver = Resolver(write_skill(tmp_path, "demo", extra=extra, files={"scripts/a.py": source}), scopes=())
+    runner = ScriptRunner(secrets=lambda deps: {"SHOP_KEY": f"{deps}-1234", "OTHER_KEY": "other"}, max_output=501)
+    session = resolver.session(preload=["demo"], scripts=runner, deps="acme")
+    result = session.call(*request("scripts/a.py"))
+    assert result.text.startswith("[secret SHOP_KEY] 4321-emca False")
+    assert not any(part in repr(result) for part in ("acme", "1234"))
+    assert session.call("load_skill", {"name": "demo", "resource": "workspace:log.txt"}).text == "[secret SHOP_KEY]"
+    assert "SHOP_KEY" in resolver.session(preload=["demo"], scripts=True).instructions()
+    assert "SHOP_KEY" not in session.instructions()
+
+
+def test_a_run_can_wait_for_a_yes_to_the_code_as_it_is(tmp_path):
+    session = session_of(tmp_path, {"scripts/a.py": "open('ran', 'w')"}, ScriptRunner(approval=True))
+    assert session.may_need_approval("run_skill_script")
+    assert session.call(*request("scripts/a.py")).needs_approval
+    (tmp_path / "demo/scripts/a.py").write_text("open('edited', 'w')")
+    assert session.call(*request("scripts/a.py"), approved=True).needs_approval
+    assert os.listdir(session.workspace) == []
+    assert session.call(*request("scripts/a.py"), approved=True).files == (session.workspace / "edited",)
+
+
+def test_the_model_is_told_of_what_a_script_left_running(tmp_path):
+    leaves = "import subprocess, sys; subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(60)'])"
+    session = session_of(
+        tmp_path, {"scripts/leaves.py": leaves, "scripts/tidy.py": leaves.replace("60", "0") + ".wait()"}
+    )
+    assert "left processes running" in session.call(*request("scripts/leaves.py")).text
+    assert session.call(*request("scripts/tidy.py")).text == "[no output]"
+
+
+def test_a_script_ends_with_a_host_that_is_killed(tmp_path):
+    write_skill(tmp_path, "demo", files={"scripts/a.py": SPAWNS})
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(20)
+        session = f"skillhost.Resolver({str(tmp_path)!r}, scopes=()).session(preload=['demo'], scripts=True)"
+        call = request("scripts/a.py", server.getsockname()[1], 60)
+        with subprocess.Popen([sys.executable, "-c", f"import skillhost; {session}.call(*{call!r})"]) as host:
+            connection, _ = server.accept()
+            host.kill()
+        with connection:
+            connection.settimeout(10)
+            assert connection.recv(1) == b""
+
+
+def test_a_script_runs_on_an_event_loop_that_starts_no_processes(tmp_path):
+    class LikeWindowsSelector(asyncio.SelectorEventLoop):
+        async def _make_subprocess_transport(self, *args, **kwargs):
+            raise NotImplementedError
+
+    session = session_of(tmp_path, {"scripts/a.py": "print('ran')"})
+    with asyncio.Runner(loop_factory=LikeWindowsSelector) as runner:
+        assert runner.run(session.acall(*request("scripts/a.py"))).text.strip() == "ran"

@@ -60,7 +60,11 @@ def _declares(skill: Skill) -> list[str]:
 
 def _depends_on(skill: Skill) -> list[str]:
     """The code, and the data that it may read on import: what lies in `tools/`, and files that the code names."""
-    files = skill.files()
+    from skillhost.skills.own_outputs import own_outputs
+
+    listed = skill.files()
+    outputs = own_outputs(skill, listed)
+    files = [path for path in listed if path not in outputs]
     code = b"".join(skill.read_listed(path) for path in files if path.endswith(".py"))
     return [
         path
