@@ -292,8 +292,8 @@ def test_a_skill_gets_only_the_secrets_that_it_declares_and_never_shows_them(tmp
     assert result.text.startswith("[secret SHOP_KEY] 4321-emca False")
     assert not any(part in repr(result) for part in ("acme", "1234"))
     assert session.call("load_skill", {"name": "demo", "resource": "workspace:log.txt"}).text == "[secret SHOP_KEY]"
-    assert "SHOP_KEY" in resolver.session(preload=["demo"], scripts=True).instructions()
-    assert "SHOP_KEY" not in session.instructions()
+    assert [unmet.names for unmet in ScriptRunner().unmet(resolver.get("demo"))] == [("SHOP_KEY",)]
+    assert ScriptRunner(secrets={"SHOP_KEY": "k"}).unmet(resolver.get("demo")) == []
 
 
 def test_a_run_can_wait_for_a_yes_to_the_code_as_it_is(tmp_path):
