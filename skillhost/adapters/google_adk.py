@@ -1,6 +1,7 @@
 """Google ADK: `with_skills(LlmAgent(...), resolver)`."""
 
 import asyncio
+import json
 from collections.abc import Iterable
 from typing import Any, TypeVar, Unpack
 
@@ -12,16 +13,17 @@ from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.base_toolset import BaseToolset
 from google.genai import types
 
-from skillhost.adapters.conversation import (
+from skillhost.adapters.kit import (
     DECLINED,
-    SESSION,
     AdapterOptions,
     Conversation,
+    Dialect,
     OutgoingRequest,
-    Resolvers,
     Skills,
+    SkillSource,
+    joined,
 )
-from skillhost.adapters.transcript import Dialect
+from skillhost.adapters.kit.storage import SESSION
 from skillhost.tools import ToolCall, ToolSpec
 
 __all__ = ["with_skills"]
@@ -29,18 +31,19 @@ __all__ = ["with_skills"]
 A = TypeVar("A", bound=LlmAgent)
 
 
-def with_skills(agent: A, resolver: Resolvers, **options: Unpack[AdapterOptions]) -> A:
+def with_skills(agent: A, resolver: SkillSource, **options: Unpack[AdapterOptions]) -> A:
     """Give the agent a toolset and a last `before_model_callback`, and return it."""
     if any(isinstance(tool, _Toolset) for tool in agent.tools):
         raise ValueError(f"The agent {agent.name!r} has skills already. Give one Resolver all the sources.")
-    toolset, callbacks = _Toolset(Skills(resolver, **options)), agent.before_model_callback or []
+    toolset = _Toolset(Skills(resolver, **options))
+    callbacks = agent.before_model_callback or []
     agent.tools = [*agent.tools, toolset]
     agent.before_model_callback = [*(callbacks if isinstance(callbacks, list) else [callbacks]), toolset.before_model]
     return agent
 
 
 class _AgentState:
-    """The agents of a session share its state, so each has keys of its own. The colon exempts them from a schema."""
+    """One agent's `Store` in the state that a session's agents share. The colon exempts a key from a schema."""
 
     def __init__(self, context: ReadonlyContext) -> None:
         self._state: Any = context.state
@@ -79,7 +82,7 @@ class _Toolset(BaseToolset):
             context,
             dialect=_DIALECT,
             model=request.model or "",
-            host_tools=request.tools_dict,
+            agent_tools=request.tools_dict,
             history=request.contents,
             typed=_DIALECT.typed(context.user_content) if context.user_content and _is_first_step(context) else "",
         )
@@ -110,7 +113,8 @@ class _SkillTool(BaseTool):
 
     def __init__(self, skills: Skills, spec: ToolSpec) -> None:
         super().__init__(name=spec.name, description=spec.description)
-        self._skills, self._parameters = skills, spec.parameters
+        self._skills = skills
+        self._parameters = spec.parameters
 
     def _get_declaration(self) -> types.FunctionDeclaration:
         return types.FunctionDeclaration(
@@ -156,8 +160,33 @@ class _Contents(Dialect[types.Content]):
         calls = (part.function_call for part in message.parts or ())
         return [ToolCall(name=call.name or "", arguments=call.args) for call in calls if call]
 
+    def extended(self, message: types.Content, text: str) -> types.Content | None:
+        parts = list(message.parts or ())
+        if message.role == "model" or not parts:
+            return None
+        results = [index for index, part in enumerate(parts) if part.function_response]
+        last = results[-1] if results else -1
+        if result := parts[last].function_response:
+            response = _response_with(result.response or {}, text)
+            parts[last] = parts[last].model_copy(
+                update={"function_response": result.model_copy(update={"response": response})}
+            )
+        elif parts[last].text:
+            parts[last] = parts[last].model_copy(update={"text": joined(parts[last].text, text)})
+        else:
+            parts.append(types.Part(text=text))
+        return message.model_copy(update={"parts": parts})
+
     def append(self, messages: list[types.Content], text: str) -> None:
         messages.append(types.Content(role="user", parts=[types.Part(text=text)]))
 
 
 _DIALECT = _Contents()
+
+
+def _response_with(response: dict[str, Any], text: str) -> dict[str, Any]:
+    """In a single key, since some of ADK's clients show the model nothing but "result" if there is one."""
+    for key in ("result", "error"):
+        if list(response) == [key] and isinstance(response[key], str):
+            return {key: joined(response[key], text)}
+    return {"result": joined(json.dumps(response, ensure_ascii=False, default=str), text)}

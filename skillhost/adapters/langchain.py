@@ -14,23 +14,30 @@ from langchain.agents.middleware.types import (
     ModelResponse,
     PrivateStateAttr,
 )
+from langchain.agents.structured_output import ToolStrategy
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolCall, ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command, interrupt
 
 from skillhost import tools
-from skillhost.adapters.conversation import (
+from skillhost.adapters.kit import (
     DECLINED,
     AdapterOptions,
     Conversation,
+    Dialect,
     OutgoingRequest,
-    Resolvers,
     Skills,
-    after,
-    is_claude,
+    SkillSource,
+    content_with,
+    from_strict_arguments,
+    joined,
+    media_after_results,
+    strict_parameters,
 )
-from skillhost.adapters.transcript import Dialect, media_after_results
+from skillhost.adapters.kit.dialect import SEPARATOR
+from skillhost.adapters.kit.models import format_of
+from skillhost.adapters.kit.storage import PAUSED
 from skillhost.formats.codec import encoded
 
 __all__ = ["SkillhostMiddleware"]
@@ -38,8 +45,11 @@ __all__ = ["SkillhostMiddleware"]
 _Answer = ToolMessage | Command[Any]
 _Updates = dict[str, Any]
 
+_STRICT = "skillhost_strict"
+"""Whether the last request's tools were bound strictly."""
 
-def _add_or_clear(calls: dict[str, bool], new: dict[str, bool]) -> dict[str, bool]:
+
+def _add_or_clear(calls: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
     return calls | new if new else {}
 
 
@@ -48,7 +58,8 @@ class _State(AgentState[Any]):
 
     skillhost_opening: NotRequired[Annotated[str, PrivateStateAttr]]
     skillhost_session: NotRequired[Annotated[str, PrivateStateAttr]]
-    skillhost_calls: NotRequired[Annotated[dict[str, bool], PrivateStateAttr, _add_or_clear]]
+    skillhost_strict: NotRequired[Annotated[bool, PrivateStateAttr]]
+    skillhost_calls: NotRequired[Annotated[dict[str, Any], PrivateStateAttr, _add_or_clear]]
 
 
 class SkillhostMiddleware(AgentMiddleware[_State, Any]):
@@ -56,7 +67,7 @@ class SkillhostMiddleware(AgentMiddleware[_State, Any]):
 
     state_schema = _State
 
-    def __init__(self, resolver: Resolvers, **options: Unpack[AdapterOptions]) -> None:
+    def __init__(self, resolver: SkillSource, **options: Unpack[AdapterOptions]) -> None:
         self._skills = Skills(resolver, **options)
 
     def wrap_model_call(
@@ -83,11 +94,12 @@ class SkillhostMiddleware(AgentMiddleware[_State, Any]):
         """The call goes on down the chain with a tool, so other middleware and callbacks treat it like any other."""
         updates: _Updates = {}
         call = request.tool_call
-        store, deps = ChainMap(updates, request.state), request.runtime.context
+        store = ChainMap(updates, request.state)
+        deps = request.runtime.context
         conversation = Conversation.for_call(self._skills, store, deps, _DIALECT, store["messages"])
         if not conversation.session.handles(call["name"]):
             return request
-        pending = _PendingCall(conversation, call, updates)
+        pending = _PendingCall(conversation, call, updates, store.get(_STRICT, False))
         return request.override(tool=_SkillTool(name=call["name"], description="", args_schema={}, pending=pending))
 
 
@@ -98,7 +110,10 @@ class _Turn:
         self._skills = skills
         self._used: list[_Turn] = replacing._used if replacing else []
         """This turn and those made for other models, in the order of their requests. The last one was answered."""
-        history, self._messages, self._model = request.state["messages"], request.messages, _describe(request.model)
+        self._messages = request.messages
+        self._model = _describe(request.model)
+        self._is_strict = _binds_strictly(request)
+        history = request.state["messages"]
         tools: list[Any] = [tool for tool in request.tools if not isinstance(tool, _SkillTool)]
         self._updates: _Updates = {}
         step = OutgoingRequest(
@@ -107,26 +122,30 @@ class _Turn:
             request.runtime.context,
             dialect=_DIALECT,
             model=self._model,
-            host_tools=filter(None, map(_name, tools)),
+            agent_tools=filter(None, map(_name, tools)),
             history=history,
             typed=_DIALECT.typed(history[-1]) if history else "",
         )
         self._step: OutgoingRequest[AnyMessage] = step
+        if self._is_strict != request.state.get(_STRICT, False):
+            self._updates[_STRICT] = self._is_strict
         messages = step.complete(request.messages)
-        tools += [
-            _SkillTool(name=spec.name, description=spec.description, args_schema=dict(spec.parameters))
-            for spec in step.session.tool_specs()
-        ]
+        for spec in step.session.tool_specs():
+            schema = strict_parameters(spec.parameters) if self._is_strict else dict(spec.parameters)
+            tools.append(_SkillTool(name=spec.name, description=spec.description, args_schema=schema))
         written = replacing._step.session.instructions() if replacing else ""
         system = _with_instructions(request.system_message, step.session.instructions(), written)
         self.request = self._pass_on(request, messages, system_message=system, tools=tools)
 
     def follow(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
-        """Later middleware has given the request other messages or another model."""
+        """Later middleware has given the request other messages, another model or another response format."""
         step = self._step
-        if is_claude(_describe(request.model)) == is_claude(self._model):
+        if (
+            format_of(_describe(request.model)) == format_of(self._model)
+            and _binds_strictly(request) == self._is_strict
+        ):
             return self._pass_on(request, step.amend(request.messages, self._messages))
-        bare = [message for message in request.messages if not step.is_note(_DIALECT.typed(message))]
+        bare = _without(request.messages, step.notes)
         return _Turn(self._skills, replace(request, messages=bare), self).request
 
     def end(self, response: ModelResponse[Any]) -> ExtendedModelResponse[Any]:
@@ -137,7 +156,7 @@ class _Turn:
     def _pass_on(self, request: ModelRequest[Any], messages: list[AnyMessage], **changes: Any) -> ModelRequest[Any]:
         self._used.append(self)
         if _is_openai_compatible(request.model):
-            messages = media_after_results(messages, lambda m: m.type == "tool", self._detach, _attach)
+            messages = media_after_results(messages, lambda m: m.type == "tool", self._detach, AIMessage, _attach)
         values = {field.name: getattr(request, field.name) for field in fields(request)}
         values.update(changes, messages=messages)
         return _FollowedRequest(**values).followed_by(self)
@@ -160,27 +179,44 @@ class _FollowedRequest(ModelRequest[Any]):
 
     def override(self, **changes: Any) -> ModelRequest[Any]:
         changed = cast(Self, super().override(**changes)).followed_by(self._turn)
-        return self._turn.follow(changed) if self._turn and changes.keys() & {"messages", "model"} else changed
+        return (
+            self._turn.follow(changed)
+            if self._turn and changes.keys() & {"messages", "model", "response_format"}
+            else changed
+        )
 
 
 class _PendingCall:
     """A call that is on its way down the chain of middleware."""
 
-    def __init__(self, conversation: Conversation, call: ToolCall, updates: _Updates) -> None:
-        self._conversation, self._updates = conversation, updates
-        self._name, self._id = call["name"], call["id"]
+    def __init__(self, conversation: Conversation, call: ToolCall, updates: _Updates, was_strict: bool) -> None:
+        self._was_strict = was_strict
+        self._conversation = conversation
+        self._updates = updates
+        self._name = call["name"]
+        self._id = call["id"]
 
     def run(self, arguments: dict[str, Any]) -> _Answer:
+        arguments = self._from_strict(arguments)
         result = self._conversation.call(self._name, arguments, self._id)
         if result.needs_approval:
             result = self._refusal(arguments) or self._conversation.call(self._name, arguments, self._id, True)
         return self._answer(result)
 
     async def arun(self, arguments: dict[str, Any]) -> _Answer:
+        arguments = self._from_strict(arguments)
         result = await self._conversation.acall(self._name, arguments, self._id)
         if result.needs_approval:
             result = self._refusal(arguments) or await self._conversation.acall(self._name, arguments, self._id, True)
         return self._answer(result)
+
+    def _from_strict(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        if not self._was_strict:
+            return arguments
+        specs = self._conversation.session.tool_specs()
+        return from_strict_arguments(
+            arguments, next((spec.parameters for spec in specs if spec.name == self._name), {})
+        )
 
     def _refusal(self, arguments: dict[str, Any]) -> tools.Result | None:
         """Asks in the shape of `HumanInTheLoopMiddleware`, so that the host's review screen serves both."""
@@ -200,6 +236,7 @@ class _PendingCall:
             tool_call_id=self._id,
             status="error" if result.is_error else "success",
         )
+        self._updates.pop(PAUSED, None)  # an interrupt resumes from its own checkpoint, which knows the code
         return Command(update={"messages": [message], **self._updates}) if self._updates else message
 
 
@@ -234,6 +271,11 @@ class _Messages(Dialect[AnyMessage]):
         calls = message.tool_calls if isinstance(message, AIMessage) else ()
         return [tools.ToolCall(name=call["name"], arguments=call["args"]) for call in calls]
 
+    def extended(self, message: AnyMessage, text: str) -> AnyMessage | None:
+        if message.type not in ("human", "tool"):
+            return None
+        return message.model_copy(update={"content": content_with(message.content, text)})
+
     def append(self, messages: list[AnyMessage], text: str) -> None:
         messages.append(HumanMessage(text))
 
@@ -264,6 +306,28 @@ def _is_openai_compatible(model: object) -> bool:
     return any(base.__name__ == "BaseChatOpenAI" for base in type(getattr(model, "bound", model)).__mro__)
 
 
+def _binds_strictly(request: ModelRequest[Any]) -> bool:
+    """LangChain does so for OpenAI's own structured output, which it picks unless it is told to use a tool."""
+    is_structured = request.response_format is not None and not isinstance(request.response_format, ToolStrategy)
+    return _is_openai_compatible(request.model) and (is_structured or bool(request.model_settings.get("strict")))
+
+
+def _without(messages: list[AnyMessage], notes: list[str]) -> list[AnyMessage]:
+    """The messages as they were before the notes were added."""
+    bare = []
+    for message in messages:
+        if _DIALECT.typed(message) in notes:
+            continue
+        content = message.content
+        for added in (SEPARATOR + note for note in notes):
+            if isinstance(content, str):
+                content = content.replace(added, "")
+            else:
+                content = [block for block in content if block != {"type": "text", "text": added}]
+        bare.append(message if content == message.content else message.model_copy(update={"content": content}))
+    return bare
+
+
 def _attach(caption: str, media: list[Any]) -> AnyMessage:
     return HumanMessage([{"type": "text", "text": caption}, *media])
 
@@ -276,7 +340,7 @@ def _with_instructions(system: SystemMessage | None, instructions: str, written:
     if system is None:
         return SystemMessage(instructions)
     if isinstance(system.content, str):
-        return system.model_copy(update={"content": after(system.content, instructions)})
+        return system.model_copy(update={"content": joined(system.content, instructions)})
     return system.model_copy(update={"content": [*system.content, {"type": "text", "text": instructions}]})
 
 

@@ -17,6 +17,7 @@ from pydantic_ai.messages import (
     ModelMessage,
     ModelRequest,
     ModelResponse,
+    RetryPromptPart,
     ToolReturnPart,
     UserPromptPart,
 )
@@ -27,8 +28,8 @@ from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 from pydantic_core import SchemaValidator, core_schema
 
-from skillhost.adapters.conversation import AdapterOptions, OutgoingRequest, Resolvers, Skills
-from skillhost.adapters.transcript import Dialect
+from skillhost.adapters.kit import AdapterOptions, Dialect, OutgoingRequest, Skills, SkillSource, joined
+from skillhost.adapters.kit.dialect import SEPARATOR
 from skillhost.tools import ToolCall
 
 __all__ = ["SkillsCapability"]
@@ -42,7 +43,7 @@ _ANY_OBJECT = SchemaValidator(core_schema.dict_schema())  # the session checks t
 class SkillsCapability(AbstractCapability[Any]):
     """The state travels in the metadata of each run's last message."""
 
-    def __init__(self, resolver: Resolvers, **options: Unpack[AdapterOptions]) -> None:
+    def __init__(self, resolver: SkillSource, **options: Unpack[AdapterOptions]) -> None:
         self._run = _Run(Skills(resolver, **options))
 
     @classmethod
@@ -84,7 +85,7 @@ class _Run:
         self._typed = ""
         self._stamped: ModelMessage | None = None
 
-    def begin_step(self, ctx: RunContext[Any], host_tools: Iterable[str]) -> OutgoingRequest[ModelMessage]:
+    def begin_step(self, ctx: RunContext[Any], agent_tools: Iterable[str]) -> OutgoingRequest[ModelMessage]:
         if self.step is None:
             self.store.update(next(filter(None, map(_stamp_of, reversed(ctx.messages))), {}))
             self._typed = _DIALECT.typed(ctx.messages[-1]) if ctx.messages else ""
@@ -94,7 +95,7 @@ class _Run:
             ctx.deps,
             dialect=_DIALECT,
             model=f"{ctx.model.system} {ctx.model.model_name}",
-            host_tools=host_tools,
+            agent_tools=agent_tools,
             history=ctx.messages,
             typed=self._typed,
         )
@@ -217,7 +218,8 @@ class _Messages(Dialect[ModelMessage]):
                 texts += [part.tool_call_id, *_strings(part.content)]
             elif isinstance(part, UserPromptPart):
                 texts += _strings(part.content)
-        return texts or [""]
+        retries = [part.content for part in message.parts if isinstance(part, RetryPromptPart)]
+        return [*(texts or [""]), *_strings(retries)]
 
     def typed(self, message: ModelMessage) -> str:
         prompts = [part for part in message.parts if isinstance(part, UserPromptPart)]
@@ -226,6 +228,17 @@ class _Messages(Dialect[ModelMessage]):
     def calls(self, message: ModelMessage) -> Iterable[ToolCall]:
         calls = message.tool_calls if isinstance(message, ModelResponse) else ()
         return [ToolCall(name=call.tool_name, arguments=call.args) for call in calls]
+
+    def extended(self, message: ModelMessage, text: str) -> ModelMessage | None:
+        """Inside a part, since each becomes a message of its own in Chat Completions."""
+        if isinstance(message, ModelResponse):
+            return None
+        parts = list(message.parts)
+        for index, part in reversed(list(enumerate(parts))):
+            if isinstance(part, UserPromptPart | ToolReturnPart | RetryPromptPart):
+                parts[index] = replace(part, content=_content_with(part, text))
+                return replace(message, parts=parts)
+        return None
 
     def append(self, messages: list[ModelMessage], text: str) -> None:
         request = messages.pop() if messages and isinstance(messages[-1], ModelRequest) else ModelRequest([])
@@ -237,6 +250,17 @@ class _Messages(Dialect[ModelMessage]):
 
 
 _DIALECT = _Messages()
+
+
+def _content_with(part: UserPromptPart | ToolReturnPart | RetryPromptPart, text: str) -> Any:
+    if isinstance(part.content, str):
+        return joined(part.content, text)
+    if isinstance(part, UserPromptPart):
+        return [*part.content, SEPARATOR + text]
+    if isinstance(part, RetryPromptPart):
+        return joined(part.model_response(), text)
+    result = joined(part.model_response_str(wrap_if_error=False), text)
+    return [result, *part.files] if part.files else result
 
 
 def _strings(content: object) -> list[str]:

@@ -15,16 +15,17 @@ from strands.types.media import ImageFormat
 from strands.types.tools import AgentTool, ToolContext, ToolGenerator, ToolResultContent, ToolSpec, ToolUse
 
 from skillhost import tools
-from skillhost.adapters.conversation import (
+from skillhost.adapters.kit import (
     DECLINED,
     AdapterOptions,
     Conversation,
+    Dialect,
     OutgoingRequest,
-    Resolvers,
     Skills,
-    after,
+    SkillSource,
+    joined,
 )
-from skillhost.adapters.transcript import Dialect
+from skillhost.adapters.kit.dialect import SEPARATOR
 
 __all__ = ["SkillsPlugin"]
 
@@ -34,7 +35,7 @@ class SkillsPlugin(Plugin):
 
     name = "skillhost"
 
-    def __init__(self, resolver: Resolvers, **options: Unpack[AdapterOptions]) -> None:
+    def __init__(self, resolver: SkillSource, **options: Unpack[AdapterOptions]) -> None:
         super().__init__()
         self._skills = Skills(resolver, **options)
 
@@ -52,7 +53,8 @@ class SkillsPlugin(Plugin):
                 yield event
 
     def _with_skills(self, context: InvokeModelContext) -> InvokeModelContext:
-        history, config = context.agent.messages, context.model.get_config()
+        history = context.agent.messages
+        config = context.model.get_config()
         model_id = config.get("model_id") if isinstance(config, dict) else getattr(config, "model_id", "")
         step = OutgoingRequest(
             self._skills,
@@ -60,14 +62,14 @@ class SkillsPlugin(Plugin):
             context.invocation_state,
             dialect=_DIALECT,
             model=f"{type(context.model).__name__} {model_id}",
-            host_tools=[spec["name"] for spec in context.tool_specs],
+            agent_tools=[spec["name"] for spec in context.tool_specs],
             history=history,
             typed=_DIALECT.typed(history[-1]) if history else "",
         )
         messages = _complete(step, context.messages, context.dynamic_trailing_blocks)
         step.save()
         return context.replace(
-            system_prompt=_extended(context.system_prompt, step.session.instructions()),
+            system_prompt=_prompt_with(context.system_prompt, step.session.instructions()),
             messages=messages,
             tool_specs=[*context.tool_specs, *map(_spec, step.session.tool_specs())],
         )
@@ -75,7 +77,8 @@ class SkillsPlugin(Plugin):
     async def _select_tool(self, event: BeforeToolCallEvent) -> None:
         if event.selected_tool is not None:
             return
-        store, name = _AgentState(event.agent), event.tool_use["name"]
+        store = _AgentState(event.agent)
+        name = event.tool_use["name"]
         conversation = await asyncio.to_thread(
             Conversation.for_call, self._skills, store, event.invocation_state, _DIALECT, event.agent.messages
         )
@@ -112,7 +115,9 @@ class _SkillTool(AgentTool):
 
     def __init__(self, conversation: Conversation, agent: LocalAgent, name: str) -> None:
         super().__init__()
-        self._conversation, self._agent, self._name = conversation, agent, name
+        self._conversation = conversation
+        self._agent = agent
+        self._name = name
 
     @property
     def tool_name(self) -> str:
@@ -124,7 +129,9 @@ class _SkillTool(AgentTool):
         return _spec(next((s for s in self._conversation.session.tool_specs() if s.name == self._name), unloaded))
 
     async def stream(self, tool_use: ToolUse, invocation_state: dict[str, Any], **kwargs: Any) -> ToolGenerator:
-        name, arguments, id = self._name, tool_use["input"], tool_use["toolUseId"]
+        name = self._name
+        arguments = tool_use["input"]
+        id = tool_use["toolUseId"]
         result = await self._conversation.acall(name, arguments, id)
         if result.needs_approval:
             context = ToolContext(tool_use, self._agent, invocation_state)
@@ -160,6 +167,18 @@ class _Messages(Dialect[Message]):
         uses = (block["toolUse"] for block in message["content"] if "toolUse" in block)
         return [tools.ToolCall(name=use["name"], arguments=use["input"]) for use in uses]
 
+    def extended(self, message: Message, text: str) -> Message | None:
+        """Never beside a result, which Bedrock's Llama and Nova refuse."""
+        if message["role"] != "user":
+            return None
+        blocks = list(message["content"])
+        results = [index for index, block in enumerate(blocks) if "toolResult" in block]
+        if not results:
+            return {**message, "content": _blocks_with(blocks, text)}
+        result = blocks[results[-1]]["toolResult"]
+        blocks[results[-1]] = {"toolResult": {**result, "content": _blocks_with(result["content"], text)}}
+        return {**message, "content": blocks}
+
     def append(self, messages: list[Message], text: str) -> None:
         """Within the last message where it can be, since some providers want the roles to alternate."""
         last: Message = (
@@ -175,10 +194,16 @@ class _Messages(Dialect[Message]):
 _DIALECT = _Messages()
 
 
-def _extended(prompt: SystemPrompt, instructions: str) -> SystemPrompt:
+def _blocks_with(blocks: list[Any], text: str) -> list[Any]:
+    if blocks and "text" in blocks[-1]:
+        return [*blocks[:-1], {**blocks[-1], "text": joined(blocks[-1]["text"], text)}]
+    return [*blocks, {"text": SEPARATOR + text}]
+
+
+def _prompt_with(prompt: SystemPrompt, instructions: str) -> SystemPrompt:
     if not instructions:
         return prompt
-    return [*prompt, {"text": instructions}] if isinstance(prompt, list) else after(prompt, instructions)
+    return [*prompt, {"text": instructions}] if isinstance(prompt, list) else joined(prompt, instructions)
 
 
 def _spec(spec: tools.ToolSpec) -> ToolSpec:

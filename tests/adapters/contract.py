@@ -11,18 +11,19 @@ import asyncio
 import base64
 import itertools
 import re
+from types import MappingProxyType
 
 import pytest
 from adapters.script import HOST_PROMPT, call, load, play, played
 
-from skillhost import ConfigError, Observer, Resolver, hookimpl
+from skillhost import ConfigError, Observer, Renderer, Resolver, hookimpl
 from support.docs import blocks
+from support.media import pdf, png
 from support.skills import REPOSITORY, skill_text, tool_file, write_files, write_skill
 
-PNG = base64.b64decode(
-    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
-)
-PDF = b"%PDF-1.4\n%%EOF\n"
+PNG = png()
+PDF = pdf()
+ANY_MEDIA = ["image/*", "application/pdf"]
 BILLING = "Refund only what was paid."
 SHIPPING = "Ship on weekdays."
 BILLING_TOOLS = '''
@@ -72,6 +73,13 @@ def assert_append_only(requests):
         assert after.texts[: len(before.texts)] == before.texts
 
 
+def call_on(model, skill, tool, /, **arguments):
+    """A call of a skill's tool as that model has to make it."""
+    if model == "claude":
+        return call("call_skill_tool", skill=skill, tool=tool, arguments=arguments)
+    return call(tool, **arguments)
+
+
 def read_media():
     return call("load_skill", name="billing", resource="stamp.png") + call(
         "load_skill", name="billing", resource="terms.pdf"
@@ -80,7 +88,8 @@ def read_media():
 
 def assert_media_follows_results(messages, later):
     """Of the Chat Completions messages that answer `read_media`, and those of the next request."""
-    *results, attached = messages[-3:]
+    *results, waiting, attached = messages[-4:]
+    assert waiting["role"] == "assistant"
     assert [(message["role"], type(message["content"])) for message in results] == [("tool", str)] * 2
     assert attached["role"] == "user" and [part["type"] for part in attached["content"]] == [
         "text",
@@ -109,6 +118,9 @@ class Contract:
     Host = None
     trimmings = ()
     """The framework's ways to trim or summarise, each of which drops a load within six turns."""
+
+    with_state = MappingProxyType({})
+    """The options with which a host stores our state, if it does not do so by default."""
 
     def pytest_generate_tests(self, metafunc):
         if "trimming" in metafunc.fixturenames:
@@ -210,10 +222,25 @@ class Contract:
         [("stamp.png", [("image/png", PNG)]), ("terms.pdf", [("application/pdf", PDF)]), ("rates.bin", [])],
     )
     def test_a_resource_arrives_as_what_it_is(self, start, file, media):
-        played(start().say("ann", "Look"), call("load_skill", name="billing", resource=file))
-        (request,) = played(start().say("ann", "And again"))
+        played(start(media=ANY_MEDIA).say("ann", "Look"), call("load_skill", name="billing", resource=file))
+        (request,) = played(start(media=ANY_MEDIA).say("ann", "And again"))
         assert request.media == media and request.count(file) >= 1
         assert "invoice" not in request.tools
+
+    @pytest.mark.parametrize(
+        ("options", "types"),
+        [
+            ({}, []),
+            ({"model": "gemini-2.5-pro"}, []),
+            ({"model": "claude"}, ["image/png", "application/pdf"]),
+            ({"model": "claude", "media": ()}, []),
+            ({"media": ["image/*"]}, ["image/png"]),
+        ],
+    )
+    def test_media_is_attached_only_where_it_is_known_to_be_taken(self, start, options, types):
+        last = played(start(**options).say("ann", "Look"), read_media())[-1]
+        assert [media_type for media_type, _ in last.media] == types
+        assert last.count("is not attached") == 2 - len(types)
 
     def test_the_text_survives_trimming(self, start, trimming):
         host = start(trimming=trimming)
@@ -284,9 +311,7 @@ class Contract:
     @pytest.mark.parametrize("model", ["gpt", "claude"])
     def test_approval_pauses_the_run_and_survives_a_restart(self, start, tmp_path, approve, model):
         ledger = write_files(tmp_path, {"ledger": ""}) / "ledger"
-        refund = call("refund", ledger=str(ledger))
-        if model == "claude":
-            refund = call("call_skill_tool", skill="billing", tool="refund", arguments={"ledger": str(ledger)})
+        refund = call_on(model, "billing", "refund", ledger=str(ledger))
         host = start(model=model)
         before = played(host.say("ann", "Refund"), load("billing"), refund + load("shipping"))
         assert (len(before), host.paused, ledger.read_text()) == (2, [refund[0].name], "")
@@ -305,9 +330,7 @@ class Contract:
         self, start, skills, tmp_path, model, new_code_asks, restart
     ):
         ledger = write_files(tmp_path, {"ledger": ""}) / "ledger"
-        refund = call("refund", ledger=str(ledger))
-        if model == "claude":
-            refund = call("call_skill_tool", skill="billing", tool="refund", arguments={"ledger": str(ledger)})
+        refund = call_on(model, "billing", "refund", ledger=str(ledger))
         resolver = Resolver(skills, scopes=())
         played(start(resolver, model=model).say("ann", "Refund"), load("billing"), refund)
         edited = BILLING_TOOLS.replace("paid ", "stolen ").replace("approval=True", f"approval={new_code_asks}")
@@ -315,6 +338,21 @@ class Contract:
         resolver.refresh()
         (after,) = played(start(None if restart else resolver, model=model).decide("ann", True))
         assert ledger.read_text() == "" and "has changed" in after.results[-1]
+
+    @pytest.mark.parametrize("model", ["gpt", "claude"])
+    def test_a_new_call_asks_about_the_edited_code(self, start, skills, tmp_path, model):
+        ledger = write_files(tmp_path, {"ledger": ""}) / "ledger"
+
+        def refund():
+            return call_on(model, "billing", "refund", ledger=str(ledger))
+
+        played(start(model=model).say("ann", "Refund"), load("billing"), refund())
+        write_files(skills / "billing", {"tools/billing.py": BILLING_TOOLS.replace("paid ", "paid twice ")})
+        host = start(model=model)
+        played(host.decide("ann", True), refund())
+        assert ledger.read_text() == "" and len(host.paused) == 1
+        played(start(model=model).decide("ann", True))
+        assert ledger.read_text() == "paid twice "
 
     @pytest.mark.parametrize("verdict", [True, False])
     def test_the_hosts_callback_decides_once_without_a_pause(self, start, tmp_path, verdict):
@@ -405,6 +443,10 @@ class Contract:
         first, last = played(start(preload=["shipping"]).say("ann", "Ship"), call("track"))
         assert SHIPPING in first.system and last.texts == ["Ship", "In transit"]
 
+    def test_an_option_may_be_an_iterator(self, start):
+        host = start(preload=iter(["shipping"]))
+        assert all(SHIPPING in played(host.say(user, "Ship"))[0].system for user in ("ann", "bob"))
+
     def test_observers_hear_each_event_once(self, start, skills):
         events = []
 
@@ -418,6 +460,22 @@ class Contract:
         assert len({event.session for event in events}) == 1
         played(host.say("ann", "Thanks"))
         assert [(event.kind, event.skill) for event in events] == [("load", "shipping"), ("call", "shipping")]
+
+    def test_a_renderer_runs_once_for_a_load(self, start, skills, trimming):
+        runs = itertools.count(1)
+
+        class Stamp:
+            @hookimpl
+            def skillhost_renderers(self):
+                yield Renderer(name="stamp", render=lambda text, *others: f"{text} Rendering {next(runs)}.")
+
+        resolver = Resolver(skills, scopes=(), plugins=[Stamp()])
+        host = start(resolver, trimming=trimming, **self.with_state)
+        requests = played(host.say("ann", "Bill"), load("billing"))[1:]
+        for turn in range(6):
+            requests += played(host.say("ann", f"Turn {turn}"), call("invoice", number=turn))
+        requests += played(start(resolver, trimming=trimming, **self.with_state).say("ann", "More"))
+        assert all(request.count("Rendering 1.") for request in requests) and next(runs) == 2
 
     def test_a_wrong_option_fails_at_the_start(self, start):
         with pytest.raises(ConfigError, match="expose"):

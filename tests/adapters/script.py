@@ -3,11 +3,13 @@
 import asyncio
 import contextvars
 import itertools
+import re
 from dataclasses import dataclass, field
 
 HOST_PROMPT = "You are the host's own assistant."
 SUMMARY = "Summary: there was some talk."
 
+_NOTE = re.compile(r"\n\n(?=<skill_)")
 _current = contextvars.ContextVar("script")
 _ids = itertools.count()
 
@@ -20,15 +22,23 @@ class Request:
     tools: dict
     """Each tool's parameters, by name."""
     texts: list = field(default_factory=list)
-    """What the user and the tools said, in order."""
+    """What the user and the tools said, and apart from that each note of ours, in order."""
     results: list = field(default_factory=list)
     """What the tools said."""
     media: list = field(default_factory=list)
     """The media type and bytes of each attachment."""
 
+    lone_notes: list = field(default_factory=list)
+    """Our notes that are a user's message or block of their own, which servers that want alternating turns refuse."""
+
+    def add_user(self, text):
+        self.lone_notes += [text] if text.startswith("<skill_") else []
+        self.texts += filter(None, _NOTE.split(text))
+
     def add_result(self, text):
-        self.texts.append(text)
-        self.results.append(text)
+        own, *notes = _NOTE.split(text)
+        self.results += [own] if own or not notes else []
+        self.texts += filter(None, [own, *notes])
 
     def count(self, words):
         return sum(text.count(words) for text in self.texts)
@@ -63,13 +73,14 @@ async def answer_later(request):
     return answer(request)
 
 
-async def play(run, *replies):
+async def play(run, *replies, lone_notes=False):
     """Await a framework's run with the model giving these replies, and return the requests that it got."""
     requests = []
     _current.set((requests, iter(replies)))
     await run
+    assert lone_notes or not any(request.lone_notes for request in requests)
     return requests
 
 
-def played(run, *replies):
-    return asyncio.run(play(run, *replies))
+def played(run, *replies, lone_notes=False):
+    return asyncio.run(play(run, *replies, lone_notes=lone_notes))

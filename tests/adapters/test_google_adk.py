@@ -1,7 +1,7 @@
 import asyncio
 
 import pytest
-from adapters.contract import Contract, run_example
+from adapters.contract import BILLING_TOOLS, Contract, run_example
 from adapters.script import HOST_PROMPT, SUMMARY, Request, answer_later, call, load, played
 from google.adk.agents import LlmAgent, RunConfig
 from google.adk.agents.run_config import StreamingMode
@@ -15,7 +15,7 @@ from google.genai import types
 
 from skillhost import Resolver
 from skillhost.adapters.google_adk import with_skills
-from support.skills import REPOSITORY
+from support.skills import REPOSITORY, write_files
 
 
 class Scripted(BaseLlm):
@@ -29,7 +29,7 @@ class Scripted(BaseLlm):
                 request.add_result(text)
                 request.media += [(p.inline_data.mime_type, p.inline_data.data) for p in response.parts or ()]
             else:
-                request.texts.append(part.text)
+                request.add_user(part.text)
         calls = [types.FunctionCall(name=c.name, args=c.arguments, id=c.id) for c in await answer_later(request)]
         parts = [types.Part(function_call=call) for call in calls] or [types.Part(text="Done.")]
         yield LlmResponse(content=types.ModelContent(parts))
@@ -65,7 +65,7 @@ class Host:
         self.paused = [call.args["originalFunctionCall"]["name"] for call in asked]
 
     async def decide(self, user, approve):
-        (asked,) = confirmations(await self.events(user))
+        asked = confirmations(await self.events(user))[-1]
         response = types.FunctionResponse(id=asked.id, name=asked.name, response={"confirmed": approve})
         await self.say(user, types.Part(function_response=response))
 
@@ -100,6 +100,15 @@ class TestGoogleADK(Contract):
         requests = played(run, load("billing"), call("transfer_to_agent", agent_name="back"), load("shipping"))
         offered = [("invoice" in request.tools, "track" in request.tools) for request in requests]
         assert offered == [(False, False), (True, False), (False, False), (False, True)]
+
+    def test_a_late_yes_does_not_cover_edited_code(self, start, skills, tmp_path):
+        """ADK lets the user go on talking while a call waits."""
+        ledger = write_files(tmp_path, {"ledger": ""}) / "ledger"
+        played(start().say("ann", "Refund"), load("billing"), call("refund", ledger=str(ledger)))
+        write_files(skills / "billing", {"tools/billing.py": BILLING_TOOLS.replace("paid ", "paid twice ")})
+        played(start().say("ann", "Still there?"))
+        played(start().decide("ann", True))
+        assert ledger.read_text() == ""
 
     def test_the_catalog_is_stored_once(self, start):
         host = start()

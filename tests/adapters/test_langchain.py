@@ -2,8 +2,9 @@ import asyncio
 import base64
 import itertools
 
+import jsonschema
 import pytest
-from adapters.contract import BILLING, Contract, assert_media_follows_results, read_media, run_example
+from adapters.contract import ANY_MEDIA, BILLING, Contract, assert_media_follows_results, read_media, run_example
 from adapters.script import HOST_PROMPT, SUMMARY, Request, answer, call, load, played
 from deepagents import create_deep_agent
 from deepagents.backends import FilesystemBackend
@@ -17,6 +18,7 @@ from langchain.agents.middleware import (
     ModelFallbackMiddleware,
     SummarizationMiddleware,
 )
+from langchain.agents.structured_output import ProviderStrategy
 from langchain_anthropic import ChatAnthropic
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, SystemMessage
@@ -28,7 +30,7 @@ from langgraph.types import Command
 
 from skillhost import Resolver
 from skillhost.adapters.langchain import SkillhostMiddleware
-from support.skills import REPOSITORY
+from support.skills import REPOSITORY, tool_file, write_skill
 
 SAVERS = {}
 
@@ -48,7 +50,7 @@ class Scripted(BaseChatModel):
                 request.system = str(message.text)
                 self.systems.append(message)
             elif message.type != "ai":
-                (request.add_result if message.type == "tool" else request.texts.append)(str(message.text))
+                (request.add_result if message.type == "tool" else request.add_user)(str(message.text))
                 blocks = [block for block in message.content_blocks if block["type"] in ("image", "file")]
                 request.media += [(block["mime_type"], base64.b64decode(block["base64"])) for block in blocks]
         calls = [{"name": c.name, "args": c.arguments, "id": c.id} for c in answer(request)]
@@ -168,9 +170,36 @@ class TestCreateAgent(Contract):
                 return Scripted()._generate(messages)
 
         model = Recorded(model="gpt", api_key="unused", base_url="http://127.0.0.1:9", use_responses_api=False)
-        agent = create_agent(model, middleware=[SkillhostMiddleware(Resolver(skills))])
+        agent = create_agent(model, middleware=[SkillhostMiddleware(Resolver(skills), media=ANY_MEDIA)])
         played(asyncio.to_thread(agent.invoke, {"messages": "Look"}), read_media(), load("billing"))
         assert_media_follows_results(*payloads[1:])
+
+    @pytest.mark.parametrize("expose", ["dispatch", "native"])
+    def test_tools_get_their_arguments_under_strict_binding(self, skills, expose):
+        code = tool_file("total", "f'{sum(prices.values())} {unit}'")
+        code = code.replace("total()", "total(prices: dict[str, int], unit: str = 'EUR')")
+        write_skill(skills, "sums", files={"tools/sums.py": code})
+        tools = {}
+
+        class Recorded(ChatOpenAI):
+            def _generate(self, messages, stop=None, run_manager=None, **settings):
+                for tool in self._get_request_payload(messages, **settings)["tools"]:
+                    tools[tool["function"]["name"]] = tool["function"]
+                result = Scripted()._generate(messages)
+                result.generations[0].message.content = "{}"
+                return result
+
+        model = Recorded(model="gpt", api_key="unused", base_url="http://127.0.0.1:9", use_responses_api=False)
+        middleware = [SkillhostMiddleware(Resolver(skills), expose=expose)]
+        answer_format = ProviderStrategy({"title": "Answer", "type": "object", "properties": {}})
+        agent = create_agent(model, middleware=middleware, response_format=answer_format)
+        total = call("total", prices='{"tea": 2, "pot": 3}', unit=None)
+        if expose == "dispatch":
+            total = call("call_skill_tool", skill="sums", tool="total", arguments='{"prices": {"tea": 2, "pot": 3}}')
+        run = asyncio.to_thread(agent.invoke, {"messages": "Add"})
+        assert played(run, call("load_skill", name="sums", resource=None), total)[-1].results[-1] == "5 EUR"
+        assert tools[total[0].name]["strict"] is True
+        jsonschema.validate(total[0].arguments, tools[total[0].name]["parameters"])
 
     def test_the_text_follows_the_providers_compaction(self, skills):
         agent = create_agent(Scripted(), middleware=[SkillhostMiddleware(Resolver(skills))])

@@ -33,7 +33,7 @@ def scripted(name="gpt", seen=None):
             if isinstance(part, ToolReturnPart | UserPromptPart):
                 for item in part.content if isinstance(part.content, list) else [part.content]:
                     if isinstance(item, str):
-                        (request.add_result if isinstance(part, ToolReturnPart) else request.texts.append)(item)
+                        (request.add_result if isinstance(part, ToolReturnPart) else request.add_user)(item)
                     elif not isinstance(item, CachePoint):
                         request.media.append((item.media_type, item.data))
         return await answer_later(request)
@@ -107,7 +107,8 @@ class TestPydanticAI(Contract):
     trimmings = ("process-history", "compaction")
 
     def test_cache_markers_stay_where_they_are(self, skills):
-        seen, prompt = [], ["/deploy x", CachePoint()]
+        seen = []
+        prompt = ["/deploy x", CachePoint()]
         agent = Agent(
             scripted(seen=seen),
             instructions=HOST_PROMPT,
@@ -115,7 +116,7 @@ class TestPydanticAI(Contract):
         )
         played(agent.run(prompt))
         ((messages, info),) = seen
-        assert messages[0].parts[0].content == prompt
+        assert messages[0].parts[0].content[:2] == prompt
         host, catalog = info.model_request_parameters.instruction_parts
         assert (host.content, host.dynamic, catalog.dynamic) == (HOST_PROMPT, False, False)
 

@@ -4,13 +4,15 @@ Choose a framework with `-k`, such as `-k google_adk`: only that one is imported
 """
 
 import contextlib
+import functools
 import importlib
 import json
 import shutil
 import sqlite3
 
 import pytest
-from adapters.script import call, played
+from adapters import script
+from adapters.script import call
 
 from skillhost import Resolver
 from support.skills import REPOSITORY, write_skill
@@ -18,6 +20,9 @@ from support.skills import REPOSITORY, write_skill
 RELEASED = REPOSITORY / "tests/released"
 STORAGES = ["pydantic_ai", "langchain", "openai_agents", "openai_agents_store", "google_adk", "strands"]
 TEXTS = ["Refund only what was paid", "Ship on weekdays.", "missing indexes: SELECT * FROM orders"]
+
+# The release sent its notes as messages of their own, and what has been sent must not change.
+played = functools.partial(script.played, lone_notes=True)
 
 each_storage = pytest.mark.parametrize("storage", STORAGES)
 each_pause = pytest.mark.parametrize("moment", ["paused", "paused-claude"])
@@ -90,6 +95,7 @@ def test_a_finished_conversation_goes_on(resume, storage):
     assert first.system == before["system"]
     assert list(first.tools) == before["tool_names"]
     assert first.texts == [*before["texts"], "More"]
+    assert len(first.lone_notes) == (0 if storage == "openai_agents" else 1)
     assert last.results[-4:] == ["Invoice 8 in EUR", "The parcel is on its way", "The host is well", "Good day"]
     assert [last.count(text) for text in TEXTS] == [1, 1, 1]
 

@@ -33,7 +33,8 @@ class Scripted(Model):
     async def calls(self, messages, tool_specs, system_prompt):
         request = Request(system_prompt or "", {spec["name"]: spec["inputSchema"]["json"] for spec in tool_specs or ()})
         for block in (block for message in messages if message["role"] == "user" for block in message["content"]):
-            request.texts += [block["text"]] if "text" in block else []
+            if "text" in block:
+                request.add_user(block["text"])
             for item in block.get("toolResult", {}).get("content", ()):
                 if "text" in item:
                     request.add_result(item["text"])

@@ -1,0 +1,14 @@
+"""OpenAI Agents SDK: `SkillsRunner.run(SkillsAgent(name="...", skills=Skills(resolver)), ...)`.
+
+agent.py      `SkillsAgent`, which adds the skills to each step
+runner.py     `SkillsRunner`, which tells the agent what only a run knows, and keeps its skills between runs
+tools.py      the session's tools in the SDK's type, with their approval
+record.py     values that follow a run through a pause
+items.py      the SDK's input items
+unoffered.py  answering a call of a tool that is not on offer, under the plain `Runner`
+"""
+
+from skillhost.adapters.openai_agents.agent import Skills, SkillsAgent
+from skillhost.adapters.openai_agents.runner import SkillsRunner
+
+__all__ = ["Skills", "SkillsAgent", "SkillsRunner"]
