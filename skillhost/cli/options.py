@@ -98,8 +98,8 @@ def startup_options(ctx: click.Context | None = None) -> StartupOptions:
     )
 
 
-def make_resolver(ctx: click.Context, **overrides: Any) -> "Resolver":
-    """The resolver that the options describe. It is closed when the command ends."""
+def make_resolver(ctx: click.Context, *sources: str, **overrides: Any) -> "Resolver":
+    """The resolver that the options describe, with any further sources. It is closed when the command ends."""
     from skillhost.errors import SkillhostError
     from skillhost.resolver import Resolver
 
@@ -109,7 +109,7 @@ def make_resolver(ctx: click.Context, **overrides: Any) -> "Resolver":
         "exclude": chosen("exclude", ctx) or None,
     }
     try:
-        return ctx.with_resource(Resolver(*chosen("sources", ctx), **options | overrides))
+        return ctx.with_resource(Resolver(*sources, *chosen("sources", ctx), **options | overrides))
     except SkillhostError:
         raise
     except ValueError as error:  # include and exclude
