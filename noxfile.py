@@ -42,7 +42,7 @@ def lint(session: nox.Session) -> None:
 def types(session: nox.Session) -> None:
     """mypy on the core and the plugins. Each adapter is checked in its framework's session."""
     session.install(*MYPY, "-e", ".[test]", *editable(*PLUGINS))
-    adapters = rf"adapters/({'|'.join(map(module, FRAMEWORKS))})\.py"
+    adapters = rf"adapters/({'|'.join(map(module, FRAMEWORKS))})"
     session.run("mypy", "--exclude", adapters, "skillhost", *(f"plugins/{name}/{module(name)}" for name in PLUGINS))
 
 
@@ -86,7 +86,7 @@ def adapter(session: nox.Session, name: str) -> None:
     )
     session.run("pytest", f"tests/adapters/test_{module(name)}.py", *session.posargs)
     session.run("pytest", "tests/adapters/test_released_state.py", "-k", module(name))
-    session.run("mypy", f"skillhost/adapters/{module(name)}.py")
+    session.run("mypy", *map(str, Path("skillhost/adapters").glob(f"{module(name)}*")))
 
 
 @nox.session(tags=["ci"])
