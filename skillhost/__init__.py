@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from skillhost._util.storage import write_atomically as write_atomically
     from skillhost._util.text import estimate_tokens as estimate_tokens
     from skillhost.config.editing import edit_config as edit_config
+    from skillhost.config.merged import merged_config as merged_config
     from skillhost.diagnostics.diagnostic import Diagnostic as Diagnostic
     from skillhost.errors import CodeChangedError as CodeChangedError
     from skillhost.errors import ConfigError as ConfigError
@@ -72,6 +73,7 @@ _EXPORTS = {
     "scripts.loader_data": "data_folder",
     "scripts.runner": "ScriptRunner",
     "config.editing": "edit_config",
+    "config.merged": "merged_config",
     "hooks.contributions": (
         "Event Observer Pin PinPolicy Ranker RenderContext Renderer Source SourceOpener ToolLoader Validator Verifier"
     ),
