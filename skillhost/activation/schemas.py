@@ -23,7 +23,7 @@ def portable(schema: Mapping[str, Any]) -> dict[str, Any]:
     A recursive model keeps its `$defs`.
     """
     converter = _Converter(schema)
-    root: dict[str, Any] = {"type": "object", "properties": {}} | converter.convert(schema)
+    root: dict[str, Any] = {"type": "object", "properties": {}} | converter.convert(schema, within=("#",))
     if root["type"] != "object":
         raise TypeError("its parameters must be an object with named properties")
     # Anthropic and OpenAI refuse these at the top. The tool's own check still holds a call to them.
@@ -53,7 +53,7 @@ class _Converter:
         if not isinstance(node, Mapping):
             return node
         reference = node.get("$ref")
-        if reference not in (None, "#"):
+        if reference is not None:
             beside = {key: value for key, value in node.items() if key != "$ref"}
             target = self._target(reference)
             if target is None:  # a provider cannot look it up either
@@ -65,10 +65,12 @@ class _Converter:
         converted: dict[str, Any] = {}
         for key, value in _in_current_draft(node).items():
             if key in _SCHEMAS_BY_NAME:
-                converted[key] = {field: self.convert(item, within) for field, item in value.items()}
+                converted[key] = {field: self.convert(_as_object(item), within) for field, item in value.items()}
+            elif key in _COMBINATORS:
+                converted[key] = self.convert(list(map(_as_object, value)), within)
             elif key not in _DROPPED and not (isinstance(value, float) and not math.isfinite(value)):
                 converted[key] = value if key in _DATA else self.convert(value, within)
-        return _with_items(converted)
+        return _without_open_pattern(_with_items(converted))
 
     def definitions_in_use(self) -> dict[str, Any]:
         kept: dict[str, Any] = {}
@@ -79,7 +81,7 @@ class _Converter:
 
     def _target(self, reference: Any) -> Mapping[str, Any] | None:
         """What a JSON pointer into this schema leads to. zod points at the first use of a type, wherever that is."""
-        if not isinstance(reference, str) or not reference.startswith("#/"):
+        if not isinstance(reference, str) or not f"{reference}/".startswith("#/"):
             return None
         target: Any = self._root
         for step in unquote(reference).split("/")[1:]:
@@ -90,10 +92,17 @@ class _Converter:
 
     def _name_of(self, reference: str) -> str:
         if reference not in self._names:
-            name = re.sub(r"[^\w.-]", "_", reference.removeprefix("#/$defs/").removeprefix("#/definitions/"))
+            name = re.sub(r"[^\w.-]", "_", re.sub(r"^#(/\$defs|/definitions)?/?", "", reference)) or "Arguments"
             is_taken = name in self._names.values()
             self._names[reference] = f"{name}_{len(self._names)}" if is_taken else name
         return self._names[reference]
+
+
+def _as_object(schema: Any) -> Any:
+    """llama-server takes no boolean as a schema."""
+    if isinstance(schema, bool):
+        return {} if schema else {"not": {}}
+    return schema
 
 
 def _unescaped(step: str) -> str:
@@ -137,4 +146,13 @@ def _with_items(schema: dict[str, Any]) -> dict[str, Any]:
         schema["maxItems"] = len(places)
     if not isinstance(schema.get("items"), dict):
         schema["items"] = {"anyOf": places} if places and schema.get("items") is not True else {}
+    return schema
+
+
+def _without_open_pattern(schema: dict[str, Any]) -> dict[str, Any]:
+    """llama-server refuses a pattern that is not anchored at both ends, so the model is told of it in words."""
+    pattern = schema.get("pattern")
+    if isinstance(pattern, str) and not (pattern.startswith("^") and pattern.endswith("$")):
+        del schema["pattern"]
+        schema["description"] = f"{schema.get('description', '')} Must match the regular expression {pattern}".lstrip()
     return schema

@@ -37,7 +37,7 @@ FOREIGN_SCHEMAS = {
     "dependencies": _object(a=_TEXT, b=_TEXT) | {"dependencies": {"a": ["b"], "b": {"required": ["a"]}}},
     "OpenAPI": _object(name={"type": "string", "nullable": True}),
     "nulls": {"type": "object", "properties": None, "required": None, "description": None},
-    "no type": _object(anything={}, described={"description": "Anything."}, true=True),
+    "no type": _object(anything={}, described={"description": "Anything."}, true=True, false=False),
     "open pattern": _object(code={"type": "string", "pattern": "[A-Z]+"}),
     "pattern with classes": _object(day={"type": "string", "pattern": r"^\d{4}-\w+$"}),
     "pattern with a lookahead": _object(mail={"type": "string", "pattern": r"^(?!\.)[a-z.]+@[a-z]+$"}),
