@@ -1,6 +1,7 @@
-"""The user's `/name arguments` in a history. It takes three forms:
+"""The user's `/name arguments` in a history. It takes four forms:
 
 - An *invocation* is the envelope that tells the model to follow the skill now. It must not outlive its request.
+- An *answered command* stands in place of an invocation that a subagent has carried out, and holds its answer.
 - A *command* is the plain text that the user typed. A compactor gets this in place of an invocation.
 - A *past command* is an envelope around a command that the compactor kept. It says that nothing is being asked. The
   next compactor gets the command again.
@@ -16,11 +17,19 @@ from skillhost.history.envelopes import Envelope, wrap
 # Stored histories are read by this label, so it can never change.
 _ARGUMENTS_LABEL = "\nARGUMENTS: "
 _PAST_LABEL = "The user typed this command earlier. It is not a new request, so do not carry it out again."
+_ANSWERED_LABEL = (
+    "The user typed this command, and a subagent has carried it out. Do not repeat it; go on from its answer."
+)
 
 
 def invocation(name: str, arguments: str) -> Envelope:
     request = f"{_ARGUMENTS_LABEL}{arguments}\n" if arguments else ""
     return wrap("invocation", name, f"The user invoked this skill. Follow its instructions now.{request}")
+
+
+def answered_command(command: str, answer: str) -> Envelope:
+    """The first line is our label. A compactor gets the rest."""
+    return wrap("answered", "", f"{_ANSWERED_LABEL}\n{command}\n\n[The subagent's answer]\n{answer}\n")
 
 
 def past_command(command: str) -> Envelope:
@@ -29,8 +38,8 @@ def past_command(command: str) -> Envelope:
 
 
 def command_of(envelope: Envelope) -> str:
-    """What the user typed, for an invocation or a past command."""
-    if envelope.kind == "past":
+    """What the user typed, for any of the three envelopes."""
+    if envelope.kind != "invocation":
         _label, _, command = envelope.inner.partition("\n")
         return command
     _instruction, _, arguments = envelope.inner.partition(_ARGUMENTS_LABEL)

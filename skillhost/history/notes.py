@@ -9,7 +9,7 @@ from skillhost.history.envelopes import MARK, Envelope
 
 Note = list[Envelope]
 
-COMMAND_KINDS = ("invocation", "past")
+COMMAND_KINDS = ("invocation", "answered", "past")
 """The envelopes that hold the user's own words, which no session can write again."""
 
 

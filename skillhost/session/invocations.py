@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from skillhost.history import commands, turns
+from skillhost.history import commands, notes, turns
 from skillhost.history.envelopes import MARK, Envelope
 from skillhost.history.notes import Note
 from skillhost.session.loaded_skills import LoadedSkills, SessionSkill
@@ -24,6 +24,9 @@ class Invocations:
         self._loaded = loaded
         self._pending: dict[str, _Invocation] = {}
         self._delivered: dict[str, _Invocation] = {}
+        self._pending_notes: list[Note] = []
+        """For the `/name`s that load nothing here, as a subagent has carried them out."""
+        self._delivered_notes: list[Note] = []
         self._delivered_to: Sequence[str] | None = None
         """The context that `_delivered` went to. A retry of that very request gets them again."""
 
@@ -31,6 +34,9 @@ class Invocations:
         self._pending.pop(skill.name, None)  # so that it moves to the end
         self._pending[skill.name] = _Invocation(skill.loaded_at, arguments)
         return [self._content(skill, arguments), commands.invocation(skill.name, arguments)]
+
+    def queue(self, note: Note) -> None:
+        self._pending_notes.append(note)
 
     def pending(self) -> set[str]:
         """The names of the skills whose invocation has yet to be delivered."""
@@ -44,7 +50,8 @@ class Invocations:
         """A note for each invocation that the context lacks. `in_context` has the id of each skill's text there."""
         if not self._is_retry(texts, unread):
             self._delivered = {}
-            self._delivered_to = turns.unfold_texts(texts) if self._pending else None
+            self._delivered_notes = []
+            self._delivered_to = turns.unfold_texts(texts) if self._pending or self._pending_notes else None
         skills = self._loaded.skills
         self._delivered = _unlapsed(self._delivered | self._pending, skills)
         self._pending = {}
@@ -54,7 +61,9 @@ class Invocations:
             request = commands.invocation(name, invocation.arguments)
             if not any(request.text in text for text in unread):
                 due.append([request] if in_context.get(name) == content.id else [content, request])
-        return due
+        self._delivered_notes += self._pending_notes
+        self._pending_notes = []
+        return due + [note for note in self._delivered_notes if not any(notes.text_of(note) in text for text in unread)]
 
     def _is_retry(self, texts: Sequence[str], unread: Sequence[str]) -> bool:
         """Whether it is the same context again, with or without our notes, and the model has not answered."""

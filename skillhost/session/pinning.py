@@ -55,6 +55,11 @@ class Pinning:
         with self._lock:
             return self._invocations.add(skill, arguments)
 
+    def queue(self, note: Note) -> None:
+        """Have the next request get a note with the user's words, as it gets a `/name`."""
+        with self._lock:
+            self._invocations.queue(note)
+
     def mark_answered(self) -> None:
         """The model has replied to the last request."""
         self._invocations.mark_answered()
