@@ -17,7 +17,7 @@ _WORD = re.compile(r"[\w./-]+")
 _CONVENTIONAL = re.compile(
     r"(tools|tests?|evals?|agents)/.*|(.*/)?("
     r"(licen[cs]e|notice|readme|changelog|requirements|third.party)[^/]*|__\w+__\.py|[^/]*\.lock"
-    r"|(mcp|skill|package|package-lock)\.json|pyproject\.toml)",
+    r"|(mcp|skill|package|package-lock)\.json|pyproject\.toml|skill\.oms\.sig)",
     re.IGNORECASE,
 )
 
