@@ -33,6 +33,8 @@ class ActivatedSkill:
     """The skill whose code may run, in its own folder or in a private copy. None if it is not trusted."""
     trusted_digest: str | None = None
     """The digest on which its trust rests, if it rests on one."""
+    own_files_only: bool = False
+    """Whether its trust leaves out shared files, as a signature does."""
     loaded_from: Skill | None = None
     """What the tool loaders got. Its modules and private copy last as long as it does, so no tool gets it."""
 

@@ -100,6 +100,7 @@ class SkillContents:
 
             activated.loaded_from = private_copy(self._skill, self._copied, exact=bool(self._verified))
             own = _scripts(activated.loaded_from, [path for path in self._files if path in self._copied])
+            activated.own_files_only = any(path not in self._copied for path in self._skill.outside_files())
             activated.scripts = [*own, *filter(is_shared_script, self._copied)]
         activated.runnable = attrs.evolve(activated.loaded_from)
         activated.trusted_digest = self._digest if self._grant.digests and not self._verified else None

@@ -21,7 +21,7 @@ import attrs
 
 from skillhost._util.text import quoted
 from skillhost.activation.activated import ActivatedSkill
-from skillhost.activation.contents import SkillContents, has_code
+from skillhost.activation.contents import SkillContents, has_code, shared_scripts
 from skillhost.activation.tool_loading import ToolLoading, missing_modules
 from skillhost.activation.trust import Grant, Trust
 from skillhost.activation.verification import verify
@@ -206,12 +206,17 @@ class Gate:
         if skill.origin.vouched_for or (skill.entry.fetched_on_demand and skill.key not in self._activations):
             return None
         try:
-            if not has_code(skill, self._registry) or self.is_trusted(skill):
+            has_shared_code = bool(shared_scripts(skill) or skill.mcp_config_files())
+            if not has_code(skill, self._registry) or self.is_trusted(skill, shared=has_shared_code):
                 return None
+            own_files_only = has_shared_code and self.is_trusted(skill)
         except Exception:
             return None  # loading the skill reports it
         message = f"The code of {quoted(skill.name)}, from {skill.source}, is withheld until it is trusted."
-        message += self._trust.why_not(skill) + verify(skill, self._registry).failure
+        if own_files_only:
+            message += " Its own files are trusted, but not those that it shares with its collection."
+        else:
+            message += self._trust.why_not(skill) + verify(skill, self._registry).failure
         problem = report("code-withheld", message, path=skill.location, skill=skill.name)
         can_be_pasted = re.fullmatch(r"\w[\w.-]*", skill.name)
         return attrs.evolve(problem, remedy=problem.remedy.replace("NAME", skill.name)) if can_be_pasted else problem

@@ -51,14 +51,16 @@ def _run(
     return text
 
 
-def allowed_tools_of(skill: Skill, settings: SessionSettings) -> list[str]:
+def allowed_tools_of(skill: Skill, settings: SessionSettings, *, own_files_only: bool) -> list[str]:
     """The skill's `allowed-tools` with their variables filled in. No argument may widen a rule."""
+    # A rule that leads out of the skill would have the host run, unasked, a file that nobody has vouched for.
+    rules = [rule for rule in skill.allowed_tools if not (own_files_only and ("PLUGIN_ROOT" in rule or "../" in rule))]
     variables = Variables(skill, settings)
 
     def value_of(found: re.Match[str]) -> str:
         return variables.get(found["braced"] or found["bare"], found[0])
 
-    return [re.sub(r"\$?\{(?P<braced>\w+)\}|\$(?P<bare>\w+)", value_of, rule) for rule in skill.allowed_tools]
+    return [re.sub(r"\$?\{(?P<braced>\w+)\}|\$(?P<bare>\w+)", value_of, rule) for rule in rules]
 
 
 def shown_folder(skill: Skill, settings: SessionSettings) -> str | None:

@@ -94,6 +94,8 @@ class ScriptCalls:
         target = resources.resolve(self._loaded, self._settings, activated.skill, written)
         is_a_file_of_it = target.skill is activated.skill and target.path and not target.listing
         script = target.path if is_a_file_of_it else written
+        if activated.own_files_only and script.startswith("../"):
+            raise UntrustedCodeError(f"{quoted(script)} is a shared file, withheld until the user trusts the skill.")
         # A copy's list is complete. Any other has only the shared scripts that SKILL.md itself names.
         runs_from_copy = activated.runnable and copied_files(activated.runnable)
         if script in activated.scripts or (is_a_file_of_it and not runs_from_copy and is_shared_script(script)):

@@ -173,7 +173,12 @@ class Session:
         """What the loaded, trusted skills ask the host to pre-approve. It restricts nothing."""
         self._loaded.follow_refresh()
         current = [skill.activated for skill in self._loaded.skills.values() if not skill.changed]
-        rules = (rule for each in current if each.trusted for rule in allowed_tools_of(each.skill, self._settings))
+        rules = (
+            rule
+            for each in current
+            if each.trusted
+            for rule in allowed_tools_of(each.skill, self._settings, own_files_only=each.own_files_only)
+        )
         return tuple(dict.fromkeys(rules))
 
     def handles(self, name: str) -> bool:

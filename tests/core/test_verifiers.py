@@ -85,3 +85,19 @@ def test_outdated_stored_trust_does_not_stand_in_its_way(folder):
     write_files(folder, {"data.csv": "new"})
     session = resolver_with(lambda skill, contents: contents).session(preload=["demo"])
     assert session.call("read", {"path": "data.csv"}).text == "b'new'"
+
+
+def test_a_shared_script_is_neither_run_nor_pre_approved(project):
+    plugin = write_files(project / ".agents/skills/ops", {".claude-plugin/plugin.json": "{}", "bin/go.py": "print(1)"})
+    rules = "allowed-tools: Read Bash(${CLAUDE_PLUGIN_ROOT}/bin/go.py)\n"
+    write_skill(plugin / "skills", "demo", body="Run ../../bin/go.py.", extra=rules)
+    resolver = resolver_with(lambda skill, contents: contents)
+    session = resolver.session(preload=["demo"], scripts=True)
+    assert session.allowed_tools == ("Read",)
+    assert "withheld" in session.call("run_skill_script", {"skill": "demo", "script": "../../bin/go.py"}).text
+    assert "not those that it shares" in resolver.diagnostics[0].message
+
+    cli("trust", "demo", "--yes")
+    resolver.refresh()
+    assert len(resolver.session(preload=["demo"]).allowed_tools) == 2
+    assert codes(resolver) == []
