@@ -1,15 +1,24 @@
 """Commands that show skills as the model would get them."""
 
 import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from skillhost._util.text import estimate_tokens, one_line, quoted
-from skillhost.cli.options import complete_from_skill, json_option, pass_resolver, skill_argument
+from skillhost.cli.options import (
+    complete_from_skill,
+    json_option,
+    make_resolver,
+    pass_resolver,
+    skill_argument,
+    source_options,
+)
 from skillhost.cli.output import (
     cause_of,
     count,
+    diagnostic_record,
     echo,
     echo_json,
     echo_line,
@@ -22,12 +31,16 @@ from skillhost.cli.output import (
 )
 
 if TYPE_CHECKING:
+    from skillhost.authoring.costs import Cost
     from skillhost.diagnostics.diagnostic import Diagnostic
     from skillhost.resolver import Resolver
+    from skillhost.skills.match import Match
     from skillhost.skills.skill import Skill
 
 _PROBLEMS_SHOWN = 10
 _NO_SKILLS = "No skills were found. Name a folder with -s, or put skills in .agents/skills."
+
+_ranker_option = click.option("--ranker", default="keywords", metavar="NAME", help="Search with this plugin's ranker.")
 
 
 @click.command("list")
@@ -49,10 +62,15 @@ def list_skills(resolver: "Resolver", as_json: bool) -> None:
 def _summarise(diagnostics: list["Diagnostic"]) -> None:
     """What is missing from the list is spelt out; of the skills that are in it, the names will do."""
     pressing = [d for d in diagnostics if d.severity == "error" or (d.severity == "warning" and d.skill is None)]
-    for problem in pressing[:_PROBLEMS_SHOWN]:
-        say(f"{problem.severity}: {problem}", err=True)
-    if len(pressing) > _PROBLEMS_SHOWN:
-        note(f"And {len(pressing) - _PROBLEMS_SHOWN:,} more; see skillhost check.")
+    # One file may have the same fault for many skills, as a lock does before the first sync.
+    alike: dict[object, list[Diagnostic]] = {}
+    for problem in pressing:
+        alike.setdefault((problem.code, problem.path, problem.remedy) if problem.path else problem, []).append(problem)
+    for problem, *others in list(alike.values())[:_PROBLEMS_SHOWN]:
+        more = f" The same goes for {len(others):,} more." if others else ""
+        say(f"{problem.severity}: {problem}{more}", err=True)
+    if len(alike) > _PROBLEMS_SHOWN:
+        note(f"And {len(alike) - _PROBLEMS_SHOWN:,} more; see skillhost check.")
     warnings = [found for found in diagnostics if found.severity == "warning"]
     if faulty := sorted({found.skill for found in warnings if found.skill and found.code != "code-withheld"}):
         note(f"Warnings for {first_few(faulty)}; see skillhost why NAME.")
@@ -104,21 +122,37 @@ def _show_file(data: bytes) -> None:
 @click.option(
     "-n", "--limit", default=5, type=click.IntRange(1), metavar="N", show_default=True, help="How many to show."
 )
+@_ranker_option
 @json_option
-@pass_resolver
-def search(resolver: "Resolver", query: tuple[str, ...], limit: int, as_json: bool) -> None:
+@source_options
+def search(query: tuple[str, ...], limit: int, ranker: str, as_json: bool, **_: Any) -> None:
     """Find the skills that fit a request, best first."""
-    skills = resolver.search(" ".join(query), limit)
+    resolver = make_resolver(click.get_current_context(), ranker=ranker)
+    matches = resolver.rank(" ".join(query), limit)
     if as_json:
-        echo_json([skill_record(skill) for skill in skills])
+        echo_json([skill_record(match.skill) | {"score": match.score, "fits": match.fits} for match in matches])
     else:
-        table(("NAME", "SOURCE", "DESCRIPTION"), [(skill.name, skill.source, skill.description) for skill in skills])
-    if not skills:
+        _show_matches(matches)
+    if not matches:
         raise _no_match(resolver, query)
+    if not any(match.fits for match in matches):
+        note("None of these fits the request well.")
 
 
-def _no_match(resolver: "Resolver", query: tuple[str, ...]) -> click.ClickException:
-    return click.ClickException(f"No skill matches {quoted(' '.join(query))}." if resolver.skills() else _NO_SKILLS)
+def _show_matches(matches: list["Match"]) -> None:
+    """Scripts read the columns of a pipe by position, so only a terminal gets the scores."""
+    rows = [[match.skill.lookup_name, match.skill.source, match.skill.description] for match in matches]
+    if not sys.stdout.isatty():
+        return table(("NAME", "SOURCE", "DESCRIPTION"), rows)
+    scored = [[f"{match.score:.1f}", *row] for match, row in zip(matches, rows, strict=True)]
+    return table(("SCORE", "NAME", "SOURCE", "DESCRIPTION"), scored)
+
+
+def _no_match(resolver: "Resolver", query: tuple[str, ...], weak: Sequence["Match"] = ()) -> click.ClickException:
+    request = quoted(" ".join(query))
+    if weak:
+        return click.ClickException(f"No skill fits {request}. skillhost search shows those that share a word with it.")
+    return click.ClickException(f"No skill matches {request}." if resolver.skills() else _NO_SKILLS)
 
 
 @click.command()
@@ -126,39 +160,71 @@ def _no_match(resolver: "Resolver", query: tuple[str, ...]) -> click.ClickExcept
     "--chars", type=click.IntRange(0), metavar="N", default=20_000, show_default=True, help="The catalog's budget."
 )
 @click.option("--style", type=click.Choice(["default", "timbal", "agentium"]), help="The model's set of tools.")
+@click.option("--costs", "show_costs", is_flag=True, help="List each skill's tokens, and what the budget cuts from it.")
 @json_option
 @pass_resolver
-def catalog(resolver: "Resolver", chars: int, style: Any, as_json: bool) -> None:
+def catalog(resolver: "Resolver", chars: int, style: Any, show_costs: bool, as_json: bool) -> None:
     """Print the text for the system prompt, and what it costs."""
+    from skillhost.authoring.costs import costs
+    from skillhost.authoring.descriptions import description_problems
+
     session = resolver.session(catalog_chars=chars, style=style)
     text = session.instructions()
     tokens = estimate_tokens(text)
     listing = session.catalog()
-    listed = {skill.name for skill in listing.listed}
+    by_skill = list(costs(resolver.skills(), listing)) if as_json or show_costs else []
+    problems = list(description_problems(resolver.skills() if by_skill else listing.listed))
     if as_json:
-        unlisted = [skill.name for skill in resolver.skills() if skill.model_invocable and skill.name not in listed]
-        cuts = {"listed": sorted(listed), "shortened": listing.shortened, "unlisted": unlisted}
-        return echo_json({"instructions": text, "characters": len(text), "tokens": tokens, **cuts})
-    if text:
+        return echo_json(
+            {
+                "instructions": text,
+                "characters": len(text),
+                "tokens": tokens,
+                "listed": sorted(skill.lookup_name for skill in listing.listed),
+                "shortened": listing.shortened,
+                "unlisted": [cost.skill.lookup_name for cost in by_skill if cost.listing == "unlisted"],
+                "skills": list(map(_cost_record, by_skill)),
+                "findings": list(map(diagnostic_record, problems)),
+            }
+        )
+    if show_costs:
+        table(("NAME", "IN CATALOG", "WHEN LOADED", "LISTING", "CUT"), list(map(_cost_row, by_skill)))
+    elif text:
         echo(text)
+    for code, fault in (("vague-description", "says nothing"), ("similar-description", "is nearly another's")):
+        if names := [found.skill for found in problems if found.skill and found.code == code]:
+            note(f"The description {fault}: {first_few(names)}; see skillhost check.")
     cut = f"{count(listing.shortened, 'description')} shortened, {count(listing.unlisted, 'skill')} not listed"
     return note(
-        f"{count(len(listed), 'skill')} in {len(text):,} characters, about {count(tokens, 'token')}; "
-        f"{'nothing was cut' if listing.fits else cut}."
+        f"{count(len(listing.listed), 'skill')} in {len(text):,} characters, about {count(tokens, 'token')}; "
+        f"{'nothing was cut' if listing.fits else cut}.{'' if listing.fits or show_costs else ' --costs says which.'}"
     )
+
+
+def _cost_record(cost: "Cost") -> dict[str, Any]:
+    tokens = {"catalog_tokens": cost.catalog_tokens, "load_tokens": cost.load_tokens}
+    return {"name": cost.skill.lookup_name, **tokens, "listing": cost.listing, "cut": cost.cut}
+
+
+def _cost_row(cost: "Cost") -> list[str]:
+    loaded = cost.load_tokens
+    tokens = [str(cost.catalog_tokens), "?" if loaded is None else str(loaded)]
+    return [cost.skill.lookup_name, *tokens, cost.listing, cost.cut]
 
 
 @click.command()
 @click.argument("task", nargs=-1, required=True)
+@_ranker_option
 @json_option
-@pass_resolver
-def resolve(resolver: "Resolver", task: tuple[str, ...], as_json: bool) -> None:
+@source_options
+def resolve(task: tuple[str, ...], ranker: str, as_json: bool, **_: Any) -> None:
     """Load the best skill for a task, and show what the model gets."""
-    ranked = [skill for skill in resolver.search(" ".join(task), 20) if skill.model_invocable]
-    if not ranked:
-        raise _no_match(resolver, task)
-    skill = ranked[0]
-    others = [runner_up.name for runner_up in ranked[1:4]]
+    resolver = make_resolver(click.get_current_context(), ranker=ranker)
+    matches = [match for match in resolver.rank(" ".join(task), 20) if match.skill.model_invocable]
+    skill = next((match.skill for match in matches if match.fits), None)
+    if skill is None:
+        raise _no_match(resolver, task, matches)
+    others = [match.skill.lookup_name for match in matches if match.skill is not skill][:3]
     session = resolver.session()
     before = {spec.name for spec in session.tool_specs()}
     result = session.call("load_skill", {"name": skill.lookup_name})
@@ -172,7 +238,7 @@ def resolve(resolver: "Resolver", task: tuple[str, ...], as_json: bool) -> None:
         unlocked = [{"name": t.name, "description": t.description, "parameters": t.parameters} for t in tools]
         loaded = {"instructions": text, "files": skill.files(), "tools": unlocked}
         return echo_json({"skill": skill_record(skill), **loaded, "tokens": tokens, "runners_up": others})
-    echo_line(f"{skill.name} ({skill.source})", bold=True, fg="green")
+    echo_line(f"{skill.lookup_name} ({skill.source})", bold=True, fg="green")
     echo(f"\n{text}")
     if tools:
         echo("\nTools unlocked", bold=True)

@@ -22,7 +22,7 @@ _PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z0-9]+")
 _STACKED_MARKS = re.compile(r"([^\w\x00-\x7f]{30})[^\w\x00-\x7f]+")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _UNSPACED = re.compile("[\u0e01-\u0e4e\u3041-\u3096\u30a1-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af]+")
-_STOP_WORDS = frozenset(
+STOP_WORDS = frozenset(
     """a about an and any are as at be been but by can could d do does for from get had has have he help her his how i
     if in into is it its just ll m me my need no not of on or our please re s she should so some t than that the their
     them then there these they this to us ve want was we were what when where which who why will with would you your
@@ -58,8 +58,8 @@ def document(skill: Skill) -> Document:
 
 def request(query: str) -> Request:
     words = _WORD.findall(_prepared(query).lower())
-    telling = [word for word in words if word not in _STOP_WORDS] or words
-    pairs = (pair for pair in itertools.pairwise(words) if _STOP_WORDS.isdisjoint(pair))
+    telling = [word for word in words if word not in STOP_WORDS] or words
+    pairs = (pair for pair in itertools.pairwise(words) if STOP_WORDS.isdisjoint(pair))
     # A lone Chinese or Japanese character is in the index as the start of a pair.
     singles = (f'"{word}"*' if len(word) == 1 and _UNSPACED.match(word) else f'"{word}"' for word in telling)
     phrases = (f'"{first} {second}"' for first, second in pairs)
