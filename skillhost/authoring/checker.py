@@ -4,7 +4,7 @@ import contextlib
 import os
 import sys
 import tempfile
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,21 +13,25 @@ import attrs
 from skillhost._util import limits
 from skillhost._util.text import name_key
 from skillhost.activation.trust import Trust
-from skillhost.authoring import fixing, targets, wheels
-from skillhost.diagnostics.diagnostic import Diagnostic, report
-from skillhost.errors import SkillError
+from skillhost.authoring import costs, descriptions, fixing, references, targets, validator_fixes, wheels
+from skillhost.authoring.ignoring import Ignored
+from skillhost.config.loading import Config, Layer
+from skillhost.diagnostics.diagnostic import Diagnostic, describe, report
+from skillhost.errors import SkillError, SourceError
+from skillhost.hooks.contributions import Source
 from skillhost.hooks.registry import PluginRegistry
 from skillhost.library.filters import Filter
 from skillhost.library.gate import Gate
 from skillhost.library.precedence import clashes
-from skillhost.library.scan import list_source
-from skillhost.library.sources import OpenSource, close_source, open_source, redact
+from skillhost.library.scan import copies_of, list_source
+from skillhost.library.sources import OpenSource, SourceInput, Sources, close_source, open_source, redact
 from skillhost.library.validation import as_warning
 from skillhost.skills import manifest
 from skillhost.skills.entries import SkillEntry
 from skillhost.skills.skill import Origin, Skill
 
 _EXCERPT_BYTES = 1000
+_ARCHIVES = (".skill", ".zip", ".tar.gz", ".tgz")
 
 
 class Finding(NamedTuple):
@@ -43,34 +47,55 @@ class Checker:
     After `run`, `findings` has the problems, `checked` the manifests that were read and `fixed` those rewritten.
     """
 
-    def __init__(self, registry: PluginRegistry, filter: Filter, *, fix: bool, import_tools: bool) -> None:
+    def __init__(
+        self, registry: PluginRegistry, filter: Filter, ignored: Sequence[Ignored], *, fix: bool, import_tools: bool
+    ) -> None:
         self.findings: list[Finding] = []
         self.checked: set[str] = set()
         self.fixed: list[str] = []
         self._registry = registry
         self._filter = filter
+        self._ignored = ignored
         self._fix = fix
         self._imports_tools = import_tools
         # Asking for the import is the author's consent to run local code; remote code still needs stored trust.
         self._gate = Gate(registry, Trust(None))
+        self._open = contextlib.ExitStack()
+        self._known_names: set[str] = set()
+        """Of every skill that was found, be it filtered out or broken."""
+        self._ownerless: list[str] = []
 
-    def run(self, paths: Iterable[str]) -> None:
-        """Check each folder, file, wheel or source string."""
-        ownerless = []
-        with contextlib.closing(self._gate):
-            for path in dict.fromkeys(paths):
-                if os.path.isdir(path):
-                    self._check_all(targets.under(path), Origin(path), os.path.realpath(path), fix=self._fix)
-                elif not os.path.isfile(path):
-                    self._check_source(path)
-                elif path.lower().endswith(".whl"):
-                    self._check_wheel(os.path.abspath(path))
-                elif entry := targets.owner(path):
-                    self._check_all([entry], Origin(path), path, fix=self._fix)
-                else:
-                    ownerless.append(os.path.abspath(path))
+    def run(self, given: Iterable[SourceInput], project: Sequence[Layer]) -> None:
+        """Check each folder, file, wheel, archive or source. Together they are one library, but for a wheel.
+
+        `project` has the config files of the repositories that they lie in.
+        """
+        as_text = (os.fspath(target) if isinstance(target, os.PathLike) else target for target in given)
+        with self._open, contextlib.closing(self._gate):
+            skills = [skill for target in dict.fromkeys(as_text) for skill in self._check_target(target, project)]
+            self._check_together(skills)
         if not self.checked:  # otherwise they are just the other files of a commit
-            self.add(report("no-skills", "The file belongs to no skill.", path=path) for path in ownerless)
+            self.add(report("no-skills", "The file belongs to no skill.", path=path) for path in self._ownerless)
+
+    def _check_target(self, target: str | Skill | Source, project: Sequence[Layer]) -> list[Skill]:
+        if not isinstance(target, str) or not os.path.exists(target):
+            return self._check_source(open_source(self._registry, target))
+        if os.path.isdir(target):
+            return self._check_folder(target, project)
+        if target.lower().endswith(".whl"):
+            self._check_wheel(os.path.abspath(target))
+            return []
+        entry = targets.owner(target)
+        if target.lower().endswith(_ARCHIVES) and not (entry and targets.is_among_files(target, entry)):
+            return self._check_archive(os.path.abspath(target))
+        if entry:
+            return self._check_all([entry], Origin(target), target, fix=self._fix)
+        self._ownerless.append(os.path.abspath(target))
+        return []
+
+    def _check_together(self, skills: list[Skill]) -> None:
+        self.add(descriptions.description_problems(skills))
+        self.add(references.missing_skills(skills, self._known_names))
 
     def add(self, diagnostics: Iterable[Diagnostic]) -> None:
         """A line with a secret is quoted for none of these findings, since the output may be a build's log."""
@@ -81,14 +106,61 @@ class Checker:
             is_secret = (found.path, found.line) in secret_lines
             self.findings.append(Finding(found, None if is_secret else _excerpt(found, lines_by_path)))
 
-    def _check_source(self, text: str) -> None:
-        source = open_source(self._registry, text)
+    def _check_folder(self, path: str, project: Sequence[Layer]) -> list[Skill]:
+        """A project's folder stands for the sources in its config too, which are opened without the network."""
+        folder = Path(os.path.realpath(path))
+        items = targets.under(path)
+        config = Config(tuple(layer for layer in project if layer.path and layer.path.parent == folder))
+        if not any(layer.names("skills", "sources") for layer in config.layers):
+            return self._check_all(items, Origin(path), str(folder), fix=self._fix)
+        sources = Sources(self._registry)
+        self._open.callback(sources.close)
+        sources.follow(config)
+        self.add(sources.problems)
+        configured = [(opened.origin, list_source(opened, None)) for opened in sources.ranked()]
+        copies = self._check_copies(folder)
+        items = [item for item in items if not (isinstance(item, SkillEntry) and item.location in copies)]
+        skills = self._check_all(items, Origin(path), str(folder), fix=self._fix, may_be_empty=True)
+        for origin, listing in configured:
+            listed: list[SkillEntry | Diagnostic] = [
+                *listing.entries.values(),
+                *listing.notes,
+                *filter(None, [listing.failure]),
+            ]
+            skills += self._check_all(listed, origin, origin.label, fix=False, may_be_empty=True)
+        if not (self.checked or sources.problems or any(listing.notes for _, listing in configured)):
+            self.add([_no_skills(str(folder))])
+        return skills
+
+    def _check_copies(self, folder: Path) -> set[str]:
+        """Where `sync` has put copies, which are checked through their originals. An edited one is reported."""
+        copying = [source for source in self._registry.contributions(Source) if source.copies]
+        keepers = [OpenSource(source, Origin(source.name), must_work=False) for source in copying]
+        for keeper in keepers:
+            notes = list_source(keeper, None).notes
+            self.add(note for note in notes if note.path and Path(note.path).is_relative_to(folder))
+        return copies_of(keepers)
+
+    def _check_archive(self, path: str) -> list[Skill]:
+        """skillhost-remote opens an archive of any number of skills. Without it, an archive is one skill."""
         try:
-            origin = Origin(redact(source.label or source.name), remote=source.remote)
-            listing = list_source(OpenSource(source, origin, must_work=True), None)
-            self._check_all([*listing.entries.values(), *listing.notes], origin, origin.label, fix=False)
-        finally:
-            close_source(source)
+            with contextlib.suppress(SourceError):  # if the archive is at fault, the reading below says how
+                return self._check_source(open_source(self._registry, path))
+            with open(path, "rb") as file:
+                entry = Skill.from_archive(file.read(limits.SKILL_BYTES), max_bytes=limits.SKILL_BYTES).entry
+        except SkillError as error:
+            self.add(attrs.evolve(found, path=path) for found in error.diagnostics)
+            return []
+        entry.location = f"{path}/{entry.folder_name}"
+        return self._check_all([entry], Origin(path), path, fix=False)
+
+    def _check_source(self, source: Source) -> list[Skill]:
+        self._open.callback(close_source, source)
+        origin = Origin(redact(source.label or source.name), remote=source.remote)
+        listing = list_source(OpenSource(source, origin, must_work=True), None)
+        # A skill from text is at "<name>", so a second of that name would pass for checked.
+        self.checked -= {entry.manifest_location for entry in listing.entries.values() if not entry.folder}
+        return self._check_all([*listing.entries.values(), *listing.notes], origin, origin.label, fix=False)
 
     def _check_wheel(self, wheel: str) -> None:
         first_new = len(self.findings)
@@ -112,15 +184,25 @@ class Checker:
             skills = self._check_all(items, Origin(wheel), str(root), fix=False)
         finally:
             sys.path.remove(str(root))
+        self._check_together(skills)
         for skill in skills:
             self.add(wheels.missing_files(skill, root))
 
-    def _check_all(self, items: list[SkillEntry | Diagnostic], origin: Origin, where: str, *, fix: bool) -> list[Skill]:
+    def _check_all(
+        self,
+        items: Sequence[SkillEntry | Diagnostic],
+        origin: Origin,
+        where: str,
+        *,
+        fix: bool,
+        may_be_empty: bool = False,
+    ) -> list[Skill]:
         """Check what one path holds, and return the skills that can be read."""
         entries = [item for item in items if isinstance(item, SkillEntry)]
         scan_notes = [item for item in items if isinstance(item, Diagnostic)]
-        if not entries:
-            self.add([report("no-skills", "There is no SKILL.md or skill.json here.", path=where)])
+        if not (entries or may_be_empty):
+            self.add([_no_skills(where)])
+        self._known_names.update(entry.folder_name for entry in entries)
         skills = []
         for entry in self._filtered(entries, origin):
             if skill := self._check_entry(entry, origin, fix=fix):
@@ -129,7 +211,9 @@ class Checker:
         passed_over = filter(None, map(targets.passed_over, scan_notes))
         for entry in self._filtered(passed_over, origin):
             self._check_entry(entry, origin, fix=False, loads=False)
+        self._known_names.update(skill.name for skill in skills)
         self.add(clashes(skills))
+        self.add(costs.catalog_cuts(skills, where))
         return skills
 
     def _filtered(self, entries: Iterable[SkillEntry], origin: Origin) -> list[SkillEntry]:
@@ -146,6 +230,7 @@ class Checker:
         self.checked.add(entry.manifest_location)
         if fix:
             self._repair(entry)
+            self._apply_validators_fixes(entry, origin)
         parsed = manifest.read(entry, whole=True)
         found = manifest.diagnostics(entry, parsed)
         skill = None if parsed.fields is None else Skill(parsed.name, parsed.fields, entry, origin)
@@ -169,12 +254,34 @@ class Checker:
         except OSError as error:
             self.add([report("fix-failed", f"Cannot write it: {manifest.cause(error)}.", path=entry.manifest_location)])
 
+    def _apply_validators_fixes(self, entry: SkillEntry, origin: Origin) -> None:
+        """Each validator sees the skill as the one before it left it."""
+        validation = self._gate.validation
+        for validator in (validator for validator in validation.every if validator.fix):
+            parsed = manifest.read(entry, whole=True)
+            if parsed.fields is None or entry.folder is None:
+                return
+            skill = Skill(parsed.name, parsed.fields, entry, origin)
+            found = (found for found in validation.run([validator], skill) if found.code != "validator-crashed")
+            if all(any(rule.covers(diagnostic) for rule in self._ignored) for diagnostic in found):
+                continue
+            try:
+                self.fixed += map(str, validator_fixes.apply(validator, skill))
+            except (Exception, SystemExit) as error:
+                provider = self._registry.provider(validator)
+                message = f"The repair by {validator.name} of {provider} was not made: {describe(error)}."
+                self.add([report("fix-failed", message, path=skill.location, skill=skill.name, provider=provider)])
+
     def _tool_problems(self, skill: Skill) -> list[Diagnostic]:
         with contextlib.redirect_stdout(sys.stderr):
             problems = list(self._gate.activate(skill).problems)
             if withheld := self._gate.withheld(skill):
                 problems.append(withheld)
         return [attrs.evolve(problem, severity="error") for problem in problems]
+
+
+def _no_skills(where: str) -> Diagnostic:
+    return report("no-skills", "There is no SKILL.md or skill.json here.", path=where)
 
 
 def _names_of(skill: Skill, taken: Container[str]) -> list[str]:

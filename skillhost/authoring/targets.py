@@ -45,3 +45,9 @@ def owner(file: str) -> FolderEntry | None:
         if ".git" in names:
             break
     return None
+
+
+def is_among_files(file: str, entry: FolderEntry) -> bool:
+    """Whether an archive is one of a skill's assets. A .skill file, or one in dist/ or beside SKILL.md, is a build."""
+    path = Path(os.path.abspath(file))
+    return path.suffix.lower() != ".skill" and path.parent.name not in ("dist", entry.folder_name)

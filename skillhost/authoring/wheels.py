@@ -12,6 +12,8 @@ from skillhost._util.text import quoted
 from skillhost.diagnostics.diagnostic import Diagnostic, describe, report
 from skillhost.errors import ResourceError
 from skillhost.hooks import entry_points
+from skillhost.skills import shared_files
+from skillhost.skills.entries import FolderEntry
 from skillhost.skills.skill import Skill
 
 
@@ -61,9 +63,15 @@ def missing_files(skill: Skill, root: Path) -> Iterator[Diagnostic]:
     assert skill.path
     wanted = [(skill.frontmatter["main"], None)] if skill.packaged else skill.links()
     for path, line in wanted:
-        if not _is_packed(skill, path, root):
+        if not (_is_packed(skill, path, root) or _is_shared(skill, path)):
             message = f"The wheel lacks {quoted(path)}, which the skill refers to."
             yield report("missing-file", message, path=skill.location, line=line, skill=skill.name)
+
+
+def _is_shared(skill: Skill, path: str) -> bool:
+    """A shared file may also be named from its plugin's root, or by a variable."""
+    assert isinstance(skill.entry, FolderEntry)
+    return bool(shared_files.named_in(skill.entry, f"`{path}`", lambda written: True))
 
 
 def _is_packed(skill: Skill, path: str, root: Path) -> bool:

@@ -1,8 +1,8 @@
-"""`skillhost check`: findings in the manner of a compiler, as JSON, or as GitHub's annotations."""
+"""`skillhost check`: findings in the manner of a compiler, as JSON or SARIF, or as GitHub's annotations."""
 
 import collections
-import contextlib
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,8 @@ from skillhost.cli.options import chosen, json_option, source_options, startup_o
 from skillhost.cli.output import count, diagnostic_record, echo, echo_json, note, say
 
 if TYPE_CHECKING:
-    from skillhost.authoring.checker import Checker, Finding
+    from skillhost.authoring.checker import Finding
+    from skillhost.authoring.checking import Outcome
 
 _COLOURS = {"error": "red", "warning": "yellow", "info": "cyan"}
 
@@ -24,40 +25,46 @@ _COLOURS = {"error": "red", "warning": "yellow", "info": "cyan"}
 @click.option("--fail-on-warning", is_flag=True, help="Fail on any warning, a plugin's too.")
 @click.option("--fix", is_flag=True, help="Make the repairs that keep a skill's meaning.")
 @click.option("--import-tools", is_flag=True, help="Import each skill's tools, which runs its code.")
+@click.option("--ignore", multiple=True, metavar="CODE", help="Pass over the findings with this code.")
 @click.option("--github", is_flag=True, help="Print annotations for GitHub Actions.")
+@click.option("--sarif", is_flag=True, help="Print SARIF, for code scanning.")
 @json_option
 @source_options
 def check(
-    paths: tuple[str, ...], strict: bool, fail_on_warning: bool, github: bool, as_json: bool, **options: Any
+    paths: tuple[str, ...], fail_on_warning: bool, github: bool, sarif: bool, as_json: bool, **options: Any
 ) -> None:
     """Check skills for faults.
 
-    A PATH is a skill's folder, any file in a skill, a repository or a built wheel. The default is the working folder.
+    A PATH is a skill's folder, any file in a skill, a repository, an archive or a built wheel. The default is the
+    working folder.
     """
-    if github and as_json:
-        raise click.UsageError("Give --json or --github, not both.")
-    checker = _run([*paths, *chosen("sources")] or ["."], strict, options["fix"], options["import_tools"])
-    findings = sorted(set(checker.findings), key=_order)
-    if strict:
-        findings = list(map(_judged_strictly, findings))
+    if github + sarif + as_json > 1:
+        raise click.UsageError("Give only one of --json, --github and --sarif.")
+    outcome = _run([*paths, *chosen("sources")] or ["."], options)
+    diagnostics = [finding.diagnostic for finding in outcome.findings]
     if as_json:
-        echo_json([diagnostic_record(finding.diagnostic) for finding in findings])
+        echo_json(list(map(diagnostic_record, diagnostics)))
+    elif sarif:
+        from skillhost.cli.sarif import sarif_log
+
+        echo_json(sarif_log(diagnostics))
     else:
         show = _annotate if github else _show
-        for finding in findings:
+        for finding in outcome.findings:
             show(finding)
-    tally = collections.Counter(finding.diagnostic.severity for finding in findings)
-    for path in checker.fixed:
+    for path in outcome.fixed:
         note(f"Fixed {one_line(_relative(path))}")
+    for rule, number in outcome.ignored.items():
+        note(one_line(f"Ignored {count(number, 'finding')} of {rule.code}, as {_relative(rule.asked_by)} asks."))
+    tally = collections.Counter(found.severity for found in diagnostics)
     verdict = f"{count(tally['error'], 'error')}, {count(tally['warning'], 'warning')}"
-    note(f"Checked {count(len(checker.checked), 'skill')}: {verdict}.")
-    if tally["error"] or (fail_on_warning and tally["warning"]) or not checker.checked:
+    note(f"Checked {count(outcome.checked, 'skill')}: {verdict}.")
+    if tally["error"] or (fail_on_warning and tally["warning"]) or not outcome.checked:
         raise click.exceptions.Exit(1)
 
 
-def _run(paths: list[str], strict: bool, fix: bool, import_tools: bool) -> "Checker":
-    """The scopes bring their config, for the plugins' settings, but none of their skills."""
-    from skillhost.authoring.checker import Checker
+def _run(paths: list[str], options: Mapping[str, Any]) -> "Outcome":
+    from skillhost.authoring import checking
     from skillhost.library.filters import Filter
     from skillhost.startup import Startup
 
@@ -65,27 +72,15 @@ def _run(paths: list[str], strict: bool, fix: bool, import_tools: bool) -> "Chec
         filter = Filter.of(chosen("include") or None, chosen("exclude") or None)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
-    startup = Startup(**startup_options(), strict=strict)
-    with contextlib.closing(startup.registry):
-        checker = Checker(startup.registry, filter, fix=fix, import_tools=import_tools)
-        checker.add(startup.diagnostics)
-        checker.run(paths)
-    return checker
-
-
-def _judged_strictly(finding: "Finding") -> "Finding":
-    import attrs
-
-    from skillhost.diagnostics.diagnostic import fails_strict
-
-    if not fails_strict(finding.diagnostic):
-        return finding
-    return finding._replace(diagnostic=attrs.evolve(finding.diagnostic, severity="error"))
-
-
-def _order(finding: "Finding") -> tuple[str, int, str, str]:
-    found = finding.diagnostic
-    return found.path or "", found.line or 0, found.code, found.message
+    return checking.run(
+        paths,
+        Startup(**startup_options(), strict=options["strict"]),
+        strict=options["strict"],
+        ignore=[code.strip() for codes in options["ignore"] for code in codes.split(",")],
+        filter=filter,
+        fix=options["fix"],
+        import_tools=options["import_tools"],
+    )
 
 
 def _show(finding: "Finding") -> None:

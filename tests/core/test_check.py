@@ -138,10 +138,10 @@ def test_disabled_shadowed_and_nested_skills_are_all_checked(project):
 
 def test_fix_keeps_comments_order_line_ends_and_mode(project):
     before = (
-        "\ufeff---\n# top\ndescription: Use when: asked  # why\n\nmetadata:\n  # inner\n  ok: 1 # one\n  bad: a: b\n"
+        "\ufeff---\n# top\ndescription: Use when: baking  # why\n\nmetadata:\n  # inner\n  ok: 1 # one\n  bad: a: b\n"
         "license: MIT # last\n---\nBody: x\n"
     )
-    after = before.replace("Use when: asked  # why", '"Use when: asked"\n# why').replace("a: b", '"a: b"')
+    after = before.replace("Use when: baking  # why", '"Use when: baking"\n# why').replace("a: b", '"a: b"')
     file = write_files(project, {"a/SKILL.md": before.replace("\n", "\r\n").encode() + b"LF\n"}) / "a" / "SKILL.md"
     file.chmod(0o640)
     mode = file.stat().st_mode

@@ -4,14 +4,11 @@ import json
 import shutil
 import string
 from pathlib import Path
-from typing import NamedTuple
 
 import yaml
 
+from skillhost.authoring.scaffolds.existing import existing_skills as existing_skills
 from skillhost.authoring.scaffolds.names import package_of
-from skillhost.errors import SourceError
-from skillhost.skills.discovery import FolderScanner
-from skillhost.skills.entries import FolderEntry
 
 Plan = dict[str, str | Path]
 """By relative path, each file's text or the file to copy."""
@@ -53,33 +50,6 @@ def plugin(name: str, hook: str) -> Plan:
         f"tests/test_{package}.py": _render(f"test_{template}.py", name),
         **_under("skills/example", example),
     }
-
-
-class ExistingSkills(NamedTuple):
-    """The skills under a folder, ready to be copied into a pack."""
-
-    plan: Plan
-    left_out: list[str]
-    """A sentence for each thing that is not copied."""
-
-
-def existing_skills(folder: Path) -> ExistingSkills:
-    found = FolderScanner(folder)()
-    left_out = [str(item) for item in found if not isinstance(item, FolderEntry)]
-    plan: Plan = {}
-    taken: dict[str, FolderEntry] = {}
-    for entry in (item for item in found if isinstance(item, FolderEntry)):
-        other = taken.setdefault(entry.folder_name.casefold(), entry)
-        if other is not entry:
-            raise SourceError(f"{other.folder} and {entry.folder} have the same name. Rename one of them.")
-        for path in sorted(entry.files()):
-            if "/." in f"/{path}":  # such as .env, which a wheel would publish
-                left_out.append(f"Left out the hidden file {Path(entry.folder, path)}.")
-            else:
-                plan[f"{entry.folder_name}/{path}"] = Path(entry.folder, path)
-    if not taken:
-        raise SourceError(f"There are no skills in {folder}.")
-    return ExistingSkills(plan, left_out)
 
 
 def write(plan: Plan, folder: Path) -> None:
