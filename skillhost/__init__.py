@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from skillhost._util.storage import project_folders as project_folders
     from skillhost._util.storage import write_atomically as write_atomically
     from skillhost._util.text import estimate_tokens as estimate_tokens
+    from skillhost.authoring.checking import check as check
     from skillhost.config.editing import edit_config as edit_config
     from skillhost.config.merged import merged_config as merged_config
     from skillhost.diagnostics.diagnostic import Diagnostic as Diagnostic
@@ -72,6 +73,7 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "scripts.loader_data": "data_folder",
     "scripts.runner": "ScriptRunner",
+    "authoring.checking": "check",
     "config.editing": "edit_config",
     "config.merged": "merged_config",
     "hooks.contributions": (
