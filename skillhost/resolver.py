@@ -28,9 +28,10 @@ if TYPE_CHECKING:
     from skillhost.library.inspection import Inspection
     from skillhost.library.reading import Reader, Target
     from skillhost.session.model_tools import StyleName
-    from skillhost.session.options import Approve, Locate, Scripts, SessionOptions
+    from skillhost.session.options import Approve, Delegate, Locate, Scripts, SessionOptions
     from skillhost.session.session import Session
     from skillhost.skills.match import Match
+    from skillhost.tools import Tool
 
 
 class Resolver:
@@ -247,6 +248,8 @@ class Resolver:
         scripts: "Scripts" = False,
         workspace: str | os.PathLike[str] | None = None,
         locate: "Locate | None" = None,
+        host_tools: Iterable["Tool | str"] = (),
+        delegate: "Delegate | None" = None,
         media: Iterable[str] | None = None,
         state: Mapping[str, Any] | str | bytes | None = None,
     ) -> "Session":
@@ -267,6 +270,8 @@ class Resolver:
             "scripts": scripts,
             "workspace": workspace,
             "locate": locate,
+            "host_tools": host_tools,
+            "delegate": delegate,
             "media": media,
             "state": state,
         }

@@ -156,17 +156,25 @@ class PinPolicy(Contribution):
 class Event:
     """Something that a session or the resolver did."""
 
-    kind: Literal["load", "read", "call", "evict", "refresh"]
+    kind: Literal["load", "read", "search", "call", "refuse", "delegate", "compact", "evict", "refresh"]
     session: str | None = None
     skill: str | None = None
     tool: str | None = None
     resource: str | None = None
     is_error: bool = False
     seconds: float | None = None
+    size: int | None = None
+    """In characters: the text that was loaded, read or returned, or the history after a compaction."""
+    size_before: int | None = None
+    """The history before a compaction."""
+    reason: str | None = None
+    """Why a load failed or a call was refused: "approval", "declined", or the name of the exception's class."""
+    deps: Any = attrs.field(default=None, repr=False, eq=False)
+    """The session's `deps`."""
     files: tuple[Path, ...] = ()
     """What a script or command made or changed in the workspace."""
     names: tuple[str, ...] = ()
-    """The skills that a refresh added, changed or removed."""
+    """The skills that a refresh added, changed or removed, or that a search found."""
     arguments: Mapping[str, Any] | None = None
     """A call's arguments, only for an observer that asks for them."""
 

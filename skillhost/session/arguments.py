@@ -2,10 +2,13 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from skillhost._util.text import quoted
 from skillhost.errors import InvalidArgumentsError
+
+if TYPE_CHECKING:
+    from skillhost.activation.binding import BoundTool
 
 Arguments = Mapping[str, Any] | str | None
 """A mapping, or the JSON text of one, as the provider gave it."""
@@ -42,3 +45,43 @@ def text_argument(arguments: Mapping[str, Any], name: str, *other_names: str, re
     if not isinstance(value, str) or (required and not value.strip()):
         raise InvalidArgumentsError(f"Invalid arguments. {name} is required, and must be text.")
     return value.strip()
+
+
+def checked_arguments(bound: "BoundTool", arguments: dict[str, Any]) -> dict[str, Any]:
+    """A tool's arguments, checked and converted. Models often send a list or an object as its JSON text."""
+    try:
+        return _validated(bound, arguments)
+    except InvalidArgumentsError as error:
+        properties = bound.parameters["properties"]
+        decoded = {name: _decoded(value, properties.get(name)) for name, value in arguments.items()}
+        if decoded == arguments:
+            raise
+        try:
+            return _validated(bound, decoded)
+        except InvalidArgumentsError:
+            raise error from None
+
+
+def _validated(bound: "BoundTool", arguments: dict[str, Any]) -> dict[str, Any]:
+    declared = bound.tool.parameters
+    if isinstance(declared, Mapping):
+        from skillhost.activation.schema_checks import check_against
+
+        check_against(declared, arguments)
+    checked = bound.validate(arguments)
+    if isinstance(declared, type):  # a pydantic model ignores what it does not know
+        refuse_unknown(arguments, [[name] for name in {*checked, *bound.parameters["properties"]}])
+    return checked
+
+
+def _decoded(value: Any, schema: Any) -> Any:
+    if not (isinstance(value, str) and isinstance(schema, Mapping)):
+        return value
+    if any(
+        option.get("type") == "string" for option in (schema, *schema.get("anyOf", ())) if isinstance(option, Mapping)
+    ):
+        return value
+    try:
+        return json.loads(value)
+    except (ValueError, RecursionError):
+        return value

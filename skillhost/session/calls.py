@@ -1,7 +1,7 @@
 """Routing a model's call: to a skill's tool or script, to one of the model tools, or to the host's own tool."""
 
 import contextlib
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from skillhost._util.log import Logger
@@ -11,11 +11,13 @@ from skillhost.activation import results
 from skillhost.errors import InvalidArgumentsError, SkillhostError, UnknownToolError
 from skillhost.library.visible import VisibleSkills
 from skillhost.session.arguments import parse_arguments, text_argument
-from skillhost.session.browsing import Browser
+from skillhost.session.browsing import Browser, Requested
 from skillhost.session.execution import Drivers, Execution, Executor
 from skillhost.session.loaded_skills import LoadedSkills
 from skillhost.session.model_tools import Action
 from skillhost.session.settings import SessionSettings
+from skillhost.session.subagents import Subagents
+from skillhost.skills.skill import Skill
 from skillhost.tools import Result, ToolCall
 
 if TYPE_CHECKING:
@@ -35,6 +37,7 @@ class CallRouter:
         loaded: LoadedSkills,
         browser: Browser,
         executor: Executor,
+        subagents: Subagents,
         scripts: "ScriptCalls | None",
         settings: SessionSettings,
         logger: Logger,
@@ -42,13 +45,15 @@ class CallRouter:
         self._loaded = loaded
         self._browser = browser
         self._executor = executor
+        self._subagents = subagents
         self._scripts = scripts
         self._settings = settings
         self._logger = logger
 
     def can_route(self, name: str) -> bool:
         """Whether a call by this name would work, even if the tool is not on offer."""
-        return name in self._loaded.tool_owners or self._action(name) is not None
+        is_a_skills = name in self._loaded.tool_owners or self._settings.host_tools.runs(name)
+        return is_a_skills or self._action(name) is not None
 
     def loads_or_reads(self, name: str) -> bool:
         return self._action(name) in ("load", "read")
@@ -72,9 +77,20 @@ class CallRouter:
                     obstacle = await self._executor.ask(execution, driver)
                 return obstacle or await self._executor.run(execution, drivers)
             if action := self._action(call.name):
-                result: Result = await driver.run(self._browse, action, parse_arguments(call.arguments), sent_in_reply)
-                return result
+                arguments = parse_arguments(call.arguments)
+                outcome: Result | Requested = await driver.run(self._browse, action, arguments, sent_in_reply)
+                if isinstance(outcome, Requested):
+                    return await self._subagents.run(outcome.skill, outcome.arguments, drivers.tools)
+                return outcome
             raise await self._unknown_tool(call.name, driver)
+        except (Exception, SystemExit) as error:
+            return self._failure(call, error)
+
+    async def delegate(self, request: Requested, drivers: Drivers) -> Result:
+        """Run a forking skill for the user, as a load by the model would."""
+        call = ToolCall(name=self._settings.style.tool("load"), arguments={"name": request.skill.lookup_name})
+        try:
+            return await self._subagents.run(request.skill, request.arguments, drivers.tools)
         except (Exception, SystemExit) as error:
             return self._failure(call, error)
 
@@ -115,6 +131,8 @@ class CallRouter:
                 arguments = parse_arguments(call.arguments)
                 request = self._browser.requested(arguments) if self.loads_or_reads(call.name) else None
                 name = self._loaded.name_of(request.skill if request else self._browser.skill_of(arguments))
+                if request and self._subagents.takes(request.skill):
+                    return
                 if request and not request.file and (in_context is None or name in in_context):
                     self._loaded.load(request.skill, request.arguments, recalled=rendered)
                 else:
@@ -139,6 +157,8 @@ class CallRouter:
             await driver.run(self._loaded.follow_refresh)
         if owner := self._loaded.tool_owners.get(call.name):
             return self._executor.plan_tool(owner.skill, owner.tool, parse_arguments(call.arguments), call.id)
+        if self._settings.host_tools.runs(call.name):
+            return self._executor.plan_host_tool(call.name, parse_arguments(call.arguments), call.id)
         action = self._action(call.name)
         if action not in ("dispatch", "script", "command"):
             return None
@@ -154,7 +174,10 @@ class CallRouter:
         execution: Execution = await driver.run(plan, skill, arguments, call.id, driver)
         return execution
 
-    def _browse(self, action: Action, arguments: Mapping[str, Any], sent_in_reply: set[str] | None) -> Result:
+    def _browse(
+        self, action: Action, arguments: Mapping[str, Any], sent_in_reply: set[str] | None
+    ) -> Result | Requested:
+        """The result, or else the request for a skill that a subagent is to run."""
         if action == "list":
             return self._browser.list_page(arguments)
         if action == "search":
@@ -166,6 +189,8 @@ class CallRouter:
         request = self._browser.requested(arguments, path_required=action == "read")
         if request.file:
             return self._browser.read(request.file, request.page)
+        if self._subagents.takes(request.skill):
+            return request
         return self._browser.load(request.skill, request.arguments, set() if sent_in_reply is None else sent_in_reply)
 
     async def _unknown_tool(self, name: str, driver: Driver) -> UnknownToolError:
@@ -191,7 +216,10 @@ class CallRouter:
                     return f"Call it as {style.tool('dispatch')}(skill={name}, tool={quoted(tool)}, arguments)."
                 return f"The tool {quoted(tool)} of the skill {name} is called {quoted(public_name)} here."
         visible = self._loaded.visible
-        owner = visible.derived("skills by tool", lambda: _skills_by_tool(visible)).get(tool)
+        if tool in self._settings.host_tools.names:
+            owner = visible.derived("by host tool", lambda: _by_tool(visible, _host_tools_of)).get(tool)
+        else:
+            owner = visible.derived("by tool", lambda: _by_tool(visible, visible.declared_tools)).get(tool)
         if owner is None:
             return None
         if owner in self._loaded.skills:
@@ -232,7 +260,11 @@ def _dispatched_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return beside | nested if beside else nested
 
 
-def _skills_by_tool(visible: VisibleSkills) -> dict[str, str]:
+def _host_tools_of(skill: Skill) -> Iterable[str]:
+    return skill.requires.host_tools
+
+
+def _by_tool(visible: VisibleSkills, tools_of: Callable[[Skill], Iterable[str]]) -> dict[str, str]:
     """For each tool name, the skill of the highest precedence that has it."""
     skills = reversed(visible.offered[:_SKILLS_SEARCHED_FOR_A_TOOL])
-    return {tool: skill.lookup_name for skill in skills for tool in visible.declared_tools(skill)}
+    return {tool: skill.lookup_name for skill in skills for tool in tools_of(skill)}

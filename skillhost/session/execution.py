@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 
@@ -17,10 +17,14 @@ from skillhost.errors import (
     UntrustedCodeError,
 )
 from skillhost.session.approvals import Approvals, Question
+from skillhost.session.arguments import checked_arguments
 from skillhost.session.events import EventEmitter
 from skillhost.session.loaded_skills import LoadedSkills, SessionSkill
 from skillhost.session.settings import SessionSettings
 from skillhost.tools import Result, Tool, ToolContext
+
+if TYPE_CHECKING:
+    from skillhost.activation.binding import BoundTool
 
 _DECLINED = Result(text="Error: this call was declined and has not run.", is_error=True)
 _NEEDS_APPROVAL = "This call needs a person's approval and has not run. Do not repeat it; say that it awaits approval."
@@ -72,16 +76,30 @@ class Executor:
         """Raises `ToolError` for a model's mistake."""
         skill = self.usable_skill(skill_name)
         activated = skill.activated
-        bound = activated.tools.get(tool)
-        if bound is None or activated.runnable is None:
+        bound = activated.tools.get(tool) or skill.presentation.host_tools.get(tool)
+        if bound is None:
             missing = f"The skill {quoted(skill_name)} has no tool {quoted(tool)}."
             if activated.trusted:
                 raise UnknownToolError(missing + suggestion(tool, activated.tools))
             raise UntrustedCodeError(f"{missing} Its code is withheld until it is trusted.")
-        checked = bound.validate(arguments)
+        return self._plan(skill, bound, arguments, call_id)
+
+    def plan_host_tool(self, tool: str, arguments: dict[str, Any], call_id: str | None) -> Execution | None:
+        """On behalf of a loaded skill that names it. None if there is none."""
+        naming = [skill for skill in self._loaded.skills.values() if tool in skill.presentation.host_tools]
+        if not naming:
+            return None
+        skill = self.usable_skill(min(naming, key=lambda skill: skill.changed).name)
+        return self._plan(skill, skill.presentation.host_tools[tool], arguments, call_id)
+
+    def _plan(
+        self, skill: SessionSkill, bound: "BoundTool", arguments: dict[str, Any], call_id: str | None
+    ) -> Execution:
+        checked = checked_arguments(bound, arguments)
         context = None
         if bound.context_names:
-            context = ToolContext(deps=self._settings.deps, skill=activated.runnable, call_id=call_id)
+            owner = skill.activated.runnable or skill.activated.skill
+            context = ToolContext(deps=self._settings.deps, skill=owner, call_id=call_id)
         positional, keywords = bound.arrange(checked, context)
         return Execution(skill, bound.tool, call_id, arguments, checked, bound.function, positional, keywords)
 

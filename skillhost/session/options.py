@@ -16,13 +16,15 @@ from skillhost.hooks.registry import PluginRegistry
 from skillhost.library.visible import VisibleSkills
 from skillhost.scripts.choice import Scripts, choose_runner
 from skillhost.scripts.folders import Folders, Tenant
+from skillhost.session.host_tools import HostTools
 from skillhost.session.media import media_types
 from skillhost.session.model_tools import STYLE_NAMES, Style, StyleName
 from skillhost.session.session import Session
-from skillhost.session.settings import Approve, Locate, SessionSettings
+from skillhost.session.settings import Approve, Delegate, Locate, SessionSettings
 from skillhost.session.state import State, parse_state
+from skillhost.tools import Tool
 
-__all__ = ["Approve", "Locate", "Scripts", "SessionOptions", "SharedOptions", "make_session"]
+__all__ = ["Approve", "Delegate", "Locate", "Scripts", "SessionOptions", "SharedOptions", "make_session"]
 
 _DEFAULTS = {"format": "openai-chat", "style": "default", "catalog_chars": 20_000}
 
@@ -41,6 +43,8 @@ class SharedOptions(TypedDict, total=False):
     scripts: Scripts
     workspace: str | PathLike[str] | None
     locate: Locate | None
+    host_tools: Iterable[Tool | str]
+    delegate: Delegate | None
     media: Iterable[str] | None
 
 
@@ -85,11 +89,12 @@ def _settings(
     scripts = choose_runner(options.get("scripts"), registry)
     session_id = state["id"] if state else os.urandom(8).hex()
     workspace = options.get("workspace") or scripts.workspace
+    host_tools = HostTools(options.get("host_tools", ()))
     return SessionSettings(
         id=session_id,
         format=format,
         codec=CODECS[format],
-        style=Style(_one_of("style", style, STYLE_NAMES), reserved),
+        style=Style(_one_of("style", style, STYLE_NAMES), reserved | host_tools.names),
         expose=_one_of("expose", options.get("expose") or _default_expose(format, state), ("native", "dispatch")),
         catalog_chars=catalog_chars,
         suggest=suggest,
@@ -100,6 +105,8 @@ def _settings(
         runner=scripts.runner,
         folders=Folders(tenant, session_id, state["folders"] if state else None, workspace),
         locate=options.get("locate"),
+        host_tools=host_tools,
+        delegate=options.get("delegate"),
         renderers=registry.contributions(Renderer),
         media=media_types(options.get("media")),
     )

@@ -16,6 +16,7 @@ from skillhost.session.settings import SessionSettings
 
 if TYPE_CHECKING:
     from skillhost.activation.binding import BoundTool
+    from skillhost.skills.requirements import Requirements
 
 # OpenAI refuses a request with more.
 _MOST_TOOLS = 128
@@ -44,6 +45,9 @@ class Presentation(NamedTuple):
     """The skill's text."""
     tools: Mapping[str, "BoundTool"]
     """By the names that the model knows."""
+    host_tools: Mapping[str, "BoundTool"]
+    """Those of the host's that it names and the session runs. They are among `tools` too."""
+    requires: "Requirements"
     dispatched: bool
     """Its tools are called through `call_skill_tool`: by the session's choice, or as the tool list is full."""
     version: str
@@ -58,6 +62,7 @@ class Presenter:
     def __init__(self, settings: SessionSettings) -> None:
         self._settings = settings
         self._reserved = {*settings.reserved, *settings.style.by_name}
+        self._taken = self._reserved | settings.host_tools.names
         self.tool_owners: dict[str, ToolOwner] = {}
         """By public name."""
 
@@ -74,13 +79,17 @@ class Presenter:
         others: Iterable[Presentation],
     ) -> Presentation:
         """`others` are those of the other loaded skills, whose tools take up room in the tool list."""
-        dispatched = self._settings.always_dispatches or len(activated.tools) > self._room_for_tools(others)
+        requires = activated.skill.requires
+        host_tools = self._settings.host_tools.bound(requires.host_tools)
+        tool_count = len(activated.tools) + len(host_tools)
+        dispatched = self._settings.always_dispatches or tool_count > self._room_for_tools(others)
         tool_list: list[object]
         if dispatched:
-            tools = activated.tools
+            tools = activated.tools | {name: bound for name, bound in host_tools.items() if name not in activated.tools}
             tool_list = [(own_name, bound.description, bound.parameters) for own_name, bound in tools.items()]
         else:
             tools = {self._public_name(ToolOwner(name, own)): bound for own, bound in activated.tools.items()}
+            tools |= host_tools
             tool_list = list(tools)
         withheld = activated.has_code and not activated.trusted
         # Stored states hold this hash. A change to its recipe would deliver every loaded skill again.
@@ -88,25 +97,33 @@ class Presenter:
         write = functools.partial(
             wording.content, name, activated, tools, self._settings, dispatched=dispatched, rendered=rendering.text
         )
-        remarks = wording.requirement_remarks(required)
+        remarks = wording.requirement_remarks(activated.skill, requires, required, self._settings)
         given = [f"ARGUMENTS: {rendering.arguments}"] if rendering.arguments else []
         content = write(arguments=rendering.arguments, remarks=[*remarks, *given])
-        return Presentation(content, tools, dispatched, version, lambda typed: write(arguments=typed, remarks=remarks))
+        return Presentation(
+            content=content,
+            tools=tools,
+            host_tools=host_tools,
+            requires=requires,
+            dispatched=dispatched,
+            version=version,
+            with_arguments=lambda typed: write(arguments=typed, remarks=remarks),
+        )
 
     def restore_names(self, saved: Mapping[str, Sequence[str]]) -> None:
         for public_name, owner in saved.items():
-            if len(owner) == 2 and public_name == _legal(public_name) and public_name not in self._reserved:
+            if len(owner) == 2 and public_name == _legal(public_name) and public_name not in self._taken:
                 self.tool_owners[public_name] = ToolOwner(*owner)
 
     def _public_name(self, owner: ToolOwner) -> str:
         """The tool's own name if that is free."""
-        allowed = (name for name in _candidate_names(owner) if name not in self._reserved)
+        allowed = (name for name in _candidate_names(owner) if name not in self._taken)
         name = next(name for name in allowed if self.tool_owners.get(name, owner) == owner)
         self.tool_owners[name] = owner
         return name
 
     def _room_for_tools(self, others: Iterable[Presentation]) -> int:
-        listed = sum(len(other.tools) for other in others if not other.dispatched)
+        listed = len({name for other in others if not other.dispatched for name in other.tools})
         return max(0, _MOST_TOOLS - len(self._reserved) - listed)
 
 

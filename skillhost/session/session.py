@@ -1,13 +1,16 @@
 """One conversation's view of the skills."""
 
 import contextlib
+import functools
 import json
+import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import attrs
 
+from skillhost._util import limits
 from skillhost._util.folders import make_private_folder
 from skillhost._util.log import logger
 from skillhost._util.sync_async import AWAITING, BLOCKING, run_blocking
@@ -15,14 +18,14 @@ from skillhost._util.text import quoted
 from skillhost.activation.results import is_viewable
 from skillhost.errors import SkillError, UnknownSkillError
 from skillhost.formats.codec import Message
-from skillhost.history import notes
+from skillhost.history import commands, notes
 from skillhost.history.compaction import Compactor
 from skillhost.hooks.registry import PluginRegistry
 from skillhost.library.visible import VisibleSkills
 from skillhost.session import wording
 from skillhost.session.approvals import Approvals
 from skillhost.session.arguments import Arguments
-from skillhost.session.browsing import Browser
+from skillhost.session.browsing import Browser, Requested
 from skillhost.session.calls import CallRouter, Fallback
 from skillhost.session.catalog import Catalog
 from skillhost.session.events import EventEmitter
@@ -34,7 +37,9 @@ from skillhost.session.rendering import allowed_tools_of
 from skillhost.session.replies import Responder
 from skillhost.session.settings import SessionSettings
 from skillhost.session.state import VERSION, State
+from skillhost.session.subagents import Subagents
 from skillhost.session.system_prompt import SystemPrompt
+from skillhost.skills.skill import Skill
 from skillhost.tools import Result, ToolCall, ToolSpec
 
 _ON_EVENT_LOOP = Drivers(general=AWAITING, tools=AWAITING)
@@ -67,6 +72,9 @@ class Session:
         locate: `locate(skill)` gives the folder that the model is told of, or None to name none.
         media: The media types that may be attached to results, such as `["image/*", "application/pdf"]`. `()` is
             none. By default images and PDFs for "anthropic" and "gemini", and none for the other formats.
+        host_tools: The host's own `Tool`s, each on offer only while a loaded skill names it.
+        delegate: `delegate(child, task)`, sync or async, runs a `context: fork` skill. `child` is a `Session` with
+            the skill loaded, and the text that it returns is the load's result.
         state: What `state()` returned, or its JSON text, to resume from. It takes the place of `preload`, and gives
             the defaults of `format`, `style`, `expose` and `catalog_chars`.
     """
@@ -78,11 +86,12 @@ class Session:
         settings: SessionSettings,
         preload: Iterable[str],
         state: State | None,
+        forked: Requested | None = None,
     ) -> None:
         """Not for hosts, which call `Resolver.session`.
 
         `current_skills` gives the resolver's skills as of its latest refresh, and `registry` holds its plugins.
-        `settings`, `preload` and `state` are the options, checked.
+        `settings`, `preload` and `state` are the options, checked. `forked` is the load that a subagent is for.
         """
         self._id = settings.id
         self._settings = settings
@@ -96,6 +105,8 @@ class Session:
             loaded.resume(state)
         else:
             _preload(loaded, preload)
+        if forked:
+            loaded.load(forked.skill, forked.arguments)
         contents = (skill.presentation.content for skill in loaded.skills.values())
         self._prompt = SystemPrompt(settings, loaded.visible, contents, state["opening"] if state else None)
         self._pinning = Pinning(loaded, self._prompt, settings, session_logger, registry.provider)
@@ -107,7 +118,10 @@ class Session:
             from skillhost.session.script_calls import ScriptCalls
 
             scripts = ScriptCalls(settings.runner, loaded, executor, settings, self._folders)
-        self._router = CallRouter(loaded, browser, executor, scripts, settings, session_logger)
+        self._subagents = Subagents(
+            settings, loaded, events, functools.partial(_child, current_skills, registry, settings)
+        )
+        self._router = CallRouter(loaded, browser, executor, self._subagents, scripts, settings, session_logger)
         self._responder = Responder(self._router, self._pinning, settings, self.handles)
         self.awaiting_approval: tuple[ToolCall, ...] = ()
         """The calls of the last `respond` that did not run for want of a yes."""
@@ -150,12 +164,14 @@ class Session:
         edition = self._prompt.tools_edition
         offered = [model_tools[action] for action in actions if action in model_tools]
         specs = [model_tool.spec(edition) for model_tool in offered if self._router.can_route(model_tool.name)]
+        listed: dict[str, Any] = {}  # by name, since several skills may name one of the host's tools
         for skill in self._loaded.skills.values():
             if not skill.presentation.dispatched and (held or not skill.changed):
-                specs += [
-                    ToolSpec(name=name, description=bound.description, parameters=bound.parameters)
-                    for name, bound in skill.presentation.tools.items()
-                ]
+                listed.update(skill.presentation.tools)
+        specs += [
+            ToolSpec(name=name, description=bound.description, parameters=bound.parameters)
+            for name, bound in listed.items()
+        ]
         list_is_full = self._loaded.any_dispatched and not self._settings.always_dispatches
         if list_is_full and "dispatch" not in actions:
             specs.append(model_tools["dispatch"].spec(edition))
@@ -180,6 +196,17 @@ class Session:
             for rule in allowed_tools_of(each.skill, self._settings, own_files_only=each.own_files_only)
         )
         return tuple(dict.fromkeys(rules))
+
+    def requested_host_tools(self, *, held: bool = False) -> list[str]:
+        """The names of the host's tools that the loaded skills ask for. `held` is as for `tool_specs`."""
+        self._loaded.follow_refresh()
+        skills = [skill for skill in self._loaded.skills.values() if held or not skill.changed]
+        return list(dict.fromkeys(name for skill in skills for name in skill.presentation.requires.host_tools))
+
+    def would_delegate(self, name: str) -> bool:
+        """Whether loading or activating the skill `name` would run a subagent."""
+        skill = self._loaded.follow_refresh().find(name.removeprefix("/"))
+        return skill is not None and self._subagents.takes(skill)
 
     def handles(self, name: str) -> bool:
         """Whether a call of the tool `name` is ours to answer."""
@@ -287,20 +314,36 @@ class Session:
         return messages
 
     def activate(self, name: str, arguments: str = "") -> Result:
-        """The user's own `/name arguments`. The next `prepare` adds the returned text to the history."""
-        if not isinstance(arguments, str):
-            raise TypeError(f"arguments must be the text that follows the name, not {type(arguments).__name__}.")
-        skill = self._loaded.follow_refresh().get(name.removeprefix("/"))
-        if not skill.user_invocable:
-            raise UnknownSkillError(f"The skill {quoted(skill.name)} is for the model alone (user-invocable: false).")
-        loaded = self._loaded.load(skill, arguments, by_user=True)
-        note = self._pinning.invoke(loaded, arguments)
-        return Result(text=notes.text_of(note), pinned=True, problems=wording.problems(loaded.activated))
+        """The user's own `/name arguments`. The next `prepare` adds the returned text to the history.
+
+        With `delegate`, a `context: fork` skill runs now, and the text is its subagent's answer.
+        """
+        return run_blocking(self._activate(name, arguments, self._blocking))
 
     async def aactivate(self, name: str, arguments: str = "") -> Result:
         """As `activate`, with the import of the skill's tools kept off the event loop."""
-        result: Result = await AWAITING.run(self.activate, name, arguments)
-        return result
+        return await self._activate(name, arguments, _ON_EVENT_LOOP)
+
+    async def _activate(self, name: str, arguments: str, drivers: Drivers) -> Result:
+        if not isinstance(arguments, str):
+            raise TypeError(f"arguments must be the text that follows the name, not {type(arguments).__name__}.")
+        skill: Skill = await drivers.general.run(self._invocable_skill, name)
+        if self._subagents.takes(skill):
+            answer = await self._router.delegate(Requested(skill, arguments or None), drivers)
+            command = f"/{skill.lookup_name} {arguments}".strip()
+            self._pinning.queue([commands.answered_command(command, answer.text)])
+            return answer
+        loaded = await drivers.general.run(self._loaded.load, skill, arguments, by_user=True)
+        note = self._pinning.invoke(loaded, arguments)
+        required = [other.presentation.content for other in self._loaded.required_by(loaded)]
+        problems = wording.problems(loaded.activated)
+        return Result(text=notes.text_of([*required, *note]), pinned=True, problems=problems)
+
+    def _invocable_skill(self, name: str) -> Skill:
+        skill = self._loaded.follow_refresh().get(name.removeprefix("/")[: limits.PATH_CHARS])
+        if not skill.user_invocable:
+            raise UnknownSkillError(f"The skill {quoted(skill.name)} is for the model alone (user-invocable: false).")
+        return skill
 
     def deactivate(self, name: str) -> None:
         """Unload the skill `name`, if it is loaded. Its tools go now, and its text with the next compaction."""
@@ -367,6 +410,18 @@ class Session:
 def with_viewable_parts(result: Result) -> Result:
     """The result without the attachments that a model cannot take."""
     return attrs.evolve(result, parts=tuple(filter(is_viewable, result.parts))) if result.parts else result
+
+
+def _child(
+    current_skills: Callable[[], VisibleSkills],
+    registry: PluginRegistry,
+    settings: SessionSettings,
+    skill: Skill,
+    arguments: str | None,
+) -> Session:
+    """A subagent's session. It has its parent's view, options and workspace, and nothing of the conversation."""
+    inherited = attrs.evolve(settings, id=os.urandom(8).hex(), depth=settings.depth + 1)
+    return Session(current_skills, registry, inherited, (), None, Requested(skill, arguments))
 
 
 def _preload(loaded: LoadedSkills, names: Iterable[str]) -> None:

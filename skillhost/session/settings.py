@@ -10,11 +10,14 @@ from skillhost.formats.codec import Codec
 from skillhost.hooks.contributions import PinPolicy, Renderer
 from skillhost.hooks.runners import Runner
 from skillhost.scripts.folders import Folders
+from skillhost.session.host_tools import HostTools
 from skillhost.session.model_tools import Style
 from skillhost.skills.skill import Skill
 from skillhost.tools import Tool
 
 Approve = Callable[[Skill, Tool, Mapping[str, Any]], bool | Awaitable[bool | None] | None]
+Delegate = Callable[[Any, str], Any]
+"""Gets the child `Session` and its task."""
 Locate = Callable[[Skill], str | PathLike[str] | None]
 
 
@@ -38,6 +41,10 @@ class SessionSettings:
     folders: Folders
     locate: Locate | None
     renderers: Sequence[Renderer]
+    host_tools: HostTools
+    delegate: Delegate | None
+    depth: int = 0
+    """How many subagents lie between the host's own session and this one."""
     media: frozenset[str] | None
 
     @property

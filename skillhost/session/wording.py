@@ -13,9 +13,11 @@ from skillhost.session.model_tools import Style
 from skillhost.session.rendering import render_rest, shown_folder
 from skillhost.session.settings import SessionSettings
 from skillhost.skills import vendors
+from skillhost.skills.skill import Skill
 
 if TYPE_CHECKING:
     from skillhost.activation.binding import BoundTool
+    from skillhost.skills.requirements import Requirements
 
 RESTORED = wrap(
     "notice",
@@ -60,15 +62,26 @@ def content(
     return wrap("content", name, "\n".join(["", render_rest(skill, text, arguments, settings), *lines, *remarks, ""]))
 
 
-def requirement_remarks(required: RequiredSkills) -> list[str]:
+def requirement_remarks(
+    skill: Skill, requires: "Requirements", required: RequiredSkills, settings: SessionSettings
+) -> list[str]:
+    """Which of the skills, host tools, programs and variables that a skill requires are there."""
     remarks = []
     if required.found:
-        names = ", ".join(quoted(skill.lookup_name) for skill in required.found)
+        names = ", ".join(quoted(other.lookup_name) for other in required.found)
         remarks.append(f"It requires these skills, which are loaded with it: {names}.")
     if required.missing:
         remarks.append(
             f"It requires these skills, which are not available: {', '.join(map(quoted, required.missing))}."
         )
+    host_tools = settings.host_tools.names
+    absent = [name for name in requires.host_tools if name not in host_tools and name not in settings.reserved]
+    if absent and host_tools:  # without host_tools, we know nothing of the host's tools
+        remarks.append(f"It names these tools, which are not available: {', '.join(map(quoted, absent))}.")
+    # Only our own runners know the machine. The agent's own shell may be on another.
+    find_unmet = getattr(settings.runner, "unmet", None)
+    if find_unmet and (unmet := [item.message for item in find_unmet(skill)]):
+        remarks.append(f"Where its scripts run, something is missing. {' '.join(unmet)}")
     return remarks
 
 

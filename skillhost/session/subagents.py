@@ -1,0 +1,62 @@
+"""Running a `context: fork` skill in a child session, of which only the answer enters the parent."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from skillhost._util.sync_async import Driver
+from skillhost._util.text import quoted
+from skillhost.activation import results
+from skillhost.errors import ToolError
+from skillhost.session.events import EventEmitter
+from skillhost.session.loaded_skills import LoadedSkills
+from skillhost.session.settings import SessionSettings
+from skillhost.skills.skill import Skill
+from skillhost.tools import Result
+
+MOST_DEPTH = 3
+"""How many subagents may lie between the host's own session and a call."""
+
+
+class Subagents:
+    """Hands a session's forking skills to the host's `delegate`."""
+
+    def __init__(
+        self,
+        settings: SessionSettings,
+        loaded: LoadedSkills,
+        events: EventEmitter,
+        make_child: Callable[[Skill, str | None], Any],
+    ) -> None:
+        """`make_child` gives a session with the same skills, trust and options, and this skill loaded."""
+        self._settings = settings
+        self._loaded = loaded
+        self._events = events
+        self._make_child = make_child
+
+    def takes(self, skill: Skill) -> bool:
+        """A skill that is loaded already, as in its own child session, is not forked again."""
+        if self._settings.delegate is None or not skill.forks:
+            return False
+        return self._loaded.name_of(skill) not in self._loaded.skills
+
+    async def run(self, skill: Skill, arguments: str | None, driver: Driver) -> Result:
+        """Raises what the delegate raises."""
+        delegate = self._settings.delegate
+        assert delegate
+        name = skill.lookup_name
+        if self._settings.depth >= MOST_DEPTH:
+            raise ToolError(f"The skill {quoted(name)} needs a subagent, and those may be only {MOST_DEPTH} deep.")
+        child = await driver.run(self._make_child, skill, arguments)
+        task = arguments or f"Follow the instructions of the skill {quoted(name)}, and report the result."
+        started = time.perf_counter()
+        result = Result(text="", is_error=True)
+        try:
+            answer = await driver.run(delegate, child, task)
+            if answer is None:
+                raise ToolError(f"The subagent of the skill {quoted(name)} gave no answer.")
+            result = results.from_value(answer)
+            return result
+        finally:
+            seconds = time.perf_counter() - started
+            self._events.emit("delegate", skill=name, is_error=result.is_error, seconds=seconds, size=len(result.text))
