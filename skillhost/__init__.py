@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from skillhost.errors import SourceError as SourceError
     from skillhost.errors import StateError as StateError
     from skillhost.errors import ToolError as ToolError
+    from skillhost.errors import ToolTimeoutError as ToolTimeoutError
     from skillhost.errors import UnknownSkillError as UnknownSkillError
     from skillhost.errors import UnknownToolError as UnknownToolError
     from skillhost.errors import UntrustedCodeError as UntrustedCodeError
@@ -87,7 +88,7 @@ _EXPORTS = {
     "skills.entries": "Collection FolderEntry MemoryEntry SkillEntry",
     "errors": (
         "ConfigError MissingSourceError ResourceError SkillError SkillhostError SourceError StateError ToolError "
-        "UnknownSkillError InvalidArgumentsError UnknownToolError UntrustedCodeError CodeChangedError"
+        "UnknownSkillError InvalidArgumentsError UnknownToolError UntrustedCodeError CodeChangedError ToolTimeoutError"
     ),
     "hooks.specs": "HookContext hookimpl",
     "hooks.runners": "Runner ScriptRun",

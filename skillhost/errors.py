@@ -59,5 +59,9 @@ class UntrustedCodeError(ToolError):
     """A call names a tool or script of a skill whose code is not trusted."""
 
 
+class ToolTimeoutError(ToolError):
+    """A call took longer than its limit. It may still be running."""
+
+
 class CodeChangedError(ToolError):
     """A skill's code changed after a call was put up for approval, so the call did not run."""

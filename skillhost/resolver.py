@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
+from skillhost._util import limits
 from skillhost._util.sync_async import AWAITING
 from skillhost.activation.trust import Trust, TrustInput
 from skillhost.config.loading import ConfigInput
@@ -251,6 +252,8 @@ class Resolver:
         host_tools: Iterable["Tool | str"] = (),
         delegate: "Delegate | None" = None,
         media: Iterable[str] | None = None,
+        tool_timeout: float | Literal["default"] | None = "default",
+        result_chars: int | None = limits.RESULT_CHARS,
         state: Mapping[str, Any] | str | bytes | None = None,
     ) -> "Session":
         """Begin a conversation, or resume one from `state`. `help(skillhost.Session)` explains each option."""
@@ -273,6 +276,8 @@ class Resolver:
             "host_tools": host_tools,
             "delegate": delegate,
             "media": media,
+            "tool_timeout": tool_timeout,
+            "result_chars": result_chars,
             "state": state,
         }
         return make_session(self._view.visible, self._startup.registry, self._tenant, options)

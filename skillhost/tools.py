@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
 import attrs
 
+from skillhost._util.text import sendable
 from skillhost.skills.skill import Skill
 
 if TYPE_CHECKING:
@@ -30,7 +31,9 @@ class Tool:
     approval: bool = False
     """Whether a call waits for a yes."""
     parameters: Mapping[str, Any] | type | None = attrs.field(default=None, repr=False)
-    """A pydantic model, or a JSON Schema that the handler checks itself, in place of the handler's type hints."""
+    """A pydantic model, or a JSON Schema, in place of the handler's type hints."""
+    timeout: float | None = attrs.field(default=None, validator=attrs.validators.optional(attrs.validators.gt(0)))
+    """In seconds, in place of the session's `tool_timeout`."""
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.handler(*args, **kwargs)
@@ -40,7 +43,7 @@ class Tool:
 def tool(handler: Callable[..., Any], /) -> Tool: ...
 @overload
 def tool(
-    *, name: str | None = None, description: str | None = None, approval: bool = False
+    *, name: str | None = None, description: str | None = None, approval: bool = False, timeout: float | None = None
 ) -> Callable[[Callable[..., Any]], Tool]: ...
 def tool(
     handler: Callable[..., Any] | None = None,
@@ -49,11 +52,18 @@ def tool(
     name: str | None = None,
     description: str | None = None,
     approval: bool = False,
+    timeout: float | None = None,
 ) -> Tool | Callable[[Callable[..., Any]], Tool]:
     """Make a function a `Tool`. It can still be called as before."""
 
     def define(function: Callable[..., Any]) -> Tool:
-        return Tool(handler=function, name=name or function.__name__, description=description, approval=approval)
+        return Tool(
+            handler=function,
+            name=name or function.__name__,
+            description=description,
+            approval=approval,
+            timeout=timeout,
+        )
 
     if handler is not None and not callable(handler):
         raise TypeError(f"@tool takes a function. To name the tool, write @tool(name={handler!r}).")
@@ -100,7 +110,7 @@ class Media:
 class Result:
     """The outcome of a call. Only `text` and `parts` go to the model."""
 
-    text: str
+    text: str = attrs.field(converter=sendable)
     parts: tuple[Media, ...] = ()
     value: Any = None
     """What the handler returned."""

@@ -21,6 +21,8 @@ CATEGORY_FOLDERS = 100_000
 
 CONFIG_BYTES = 1024 * 1024
 PAGE_CHARS = 40_000
+RESULT_CHARS = 100_000
+TOOL_SECONDS = 300.0
 LISTED_FILES = 50
 # Base64 of this stays under the strictest provider's 5 MB for one image.
 INLINE_MEDIA_BYTES = 3_750_000

@@ -7,6 +7,7 @@ loop, and without importing asyncio.
 """
 
 import contextlib
+import functools
 import inspect
 import os
 import threading
@@ -14,12 +15,15 @@ import weakref
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+from skillhost._util.threads import start_thread
+
 if TYPE_CHECKING:
     import asyncio
 
 T = TypeVar("T")
 
 _CLEANUP_SECONDS = 1.0
+_STEPS_AT_ONCE = 32
 
 
 class Driver(Protocol):
@@ -105,20 +109,27 @@ class _KeptLoop:
 
 
 class Awaiting:
-    """The driver of async methods. It awaits async functions, and sends plain ones to a worker thread."""
+    """The driver of async methods. It awaits async functions, and gives a plain one a thread of its own."""
 
     async def run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         import asyncio
 
         if inspect.iscoroutinefunction(function):
             return await function(*args, **kwargs)
-        result = await asyncio.to_thread(_without_stop, function, args, kwargs)
+        result = await asyncio.wrap_future(start_thread(functools.partial(function, *args, **kwargs)))
         return await result if hasattr(result, "__await__") else result
 
     async def gather(self, steps: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
         import asyncio
 
-        return await asyncio.gather(*steps)
+        slots = asyncio.Semaphore(_STEPS_AT_ONCE)
+
+        async def in_slot(step: Coroutine[Any, Any, T]) -> T:
+            with contextlib.closing(step):  # one that is cancelled while it waits has never started
+                async with slots:
+                    return await step
+
+        return await asyncio.gather(*map(in_slot, steps))
 
 
 BLOCKING: Driver = Blocking()
@@ -132,6 +143,16 @@ def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
     except StopIteration as done:
         return done.value  # type: ignore[no-any-return]
     raise RuntimeError("a blocking call was suspended")
+
+
+def is_stray_cancellation(error: BaseException) -> bool:
+    """Whether it comes from some task that was awaited, while nobody has cancelled the caller."""
+    import asyncio
+
+    if not isinstance(error, asyncio.CancelledError):
+        return False
+    task = asyncio.current_task() if _loop_is_running() else None
+    return task is None or not task.cancelling()
 
 
 def _loop_is_running() -> bool:
@@ -165,14 +186,6 @@ def _close_loop(loop: "asyncio.AbstractEventLoop", owner: int) -> None:
             task.cancel()
         loop.run_until_complete(asyncio.wait(tasks, timeout=_CLEANUP_SECONDS))
     loop.close()
-
-
-def _without_stop(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    # A future cannot carry StopIteration, and its waiter would hang.
-    try:
-        return function(*args, **kwargs)
-    except StopIteration as error:
-        raise RuntimeError("the function raised StopIteration") from error
 
 
 async def _awaited(awaitable: Awaitable[T]) -> T:

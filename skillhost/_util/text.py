@@ -25,6 +25,11 @@ def inert(text: str) -> str:
     return one_line(text).replace("<", "&lt;")
 
 
+def sendable(text: str) -> str:
+    """A lone surrogate would make every later request of the conversation fail to encode."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
 def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
 

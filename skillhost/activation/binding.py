@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 import docstring_parser
 import pydantic
 
-from skillhost._util.text import one_line, shorten
-from skillhost.activation.results import sendable
+from skillhost._util.text import one_line, sendable, shorten
 from skillhost.activation.schemas import portable
 from skillhost.errors import InvalidArgumentsError
 from skillhost.tools import Tool, ToolContext

@@ -35,7 +35,7 @@ def caption(media: Media) -> str:
 
 def from_value(value: Any) -> Result:
     if isinstance(value, str):
-        return Result(text=sendable(str.__str__(value)), value=value)  # of an enum, its value
+        return Result(text=str.__str__(value), value=value)  # of an enum, its value
     if isinstance(value, Result):
         return value
     if isinstance(value, bytes | bytearray | Media):
@@ -50,7 +50,7 @@ def from_error(error: BaseException) -> Result:
         text = " ".join(f"{problem.message} {problem.remedy}".strip() for problem in error.diagnostics[:3])
     else:
         text = str(error) if isinstance(error, ToolError | UnknownSkillError) else shorten(describe(error), 2000)
-    return Result(text=sendable(f"Error: {text}"), is_error=True, exception=error)
+    return Result(text=f"Error: {text}", is_error=True, exception=error)
 
 
 def _json(value: Any) -> str:
@@ -59,13 +59,8 @@ def _json(value: Any) -> str:
     try:
         return pydantic_core.to_json(value, fallback=str, bytes_mode="base64", inf_nan_mode="strings").decode()
     except ValueError:
-        return sendable(str(value))  # the tool has run, and an error would invite the model to run it again
+        return str(value)  # the tool has run, and an error would invite the model to run it again
 
 
 def _media(data: bytes) -> Media:
     return Media(data=data, media_type=viewable_type(data) or "application/octet-stream", name="result")
-
-
-def sendable(text: str) -> str:
-    """A lone surrogate would make every later request of the conversation fail to encode."""
-    return text if text.isascii() else text.encode(errors="replace").decode()

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote
 
-from skillhost.activation.results import sendable
+from skillhost._util.text import sendable
 
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
 _SCHEMAS_BY_NAME = ("properties", "patternProperties", "dependentSchemas")

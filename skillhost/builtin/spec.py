@@ -1,10 +1,13 @@
 """The Agent Skills specification's rules. They warn, and strict mode refuses."""
 
+import contextlib
+import os
 import unicodedata
 from collections.abc import Callable, Iterator
 
-from skillhost._util.text import quoted
+from skillhost._util.text import estimate_tokens, quoted
 from skillhost.diagnostics.diagnostic import Diagnostic, report
+from skillhost.errors import SkillError
 from skillhost.hooks.contributions import Validator
 from skillhost.hooks.specs import HookContext, hookimpl
 from skillhost.skills import frontmatter, manifest, vendors
@@ -13,6 +16,7 @@ from skillhost.skills.frontmatter.yaml_text import first_rich_syntax
 from skillhost.skills.skill import Skill
 
 _KEYS_NAMED = 20
+_MOST_TOKENS = 100_000
 
 
 def is_valid_name(name: str) -> bool:
@@ -24,6 +28,7 @@ def is_valid_name(name: str) -> bool:
 @hookimpl
 def skillhost_validators(context: HookContext) -> Iterator[Validator]:
     yield Validator(name="spec", check=_for_skill_md(_name, _fields), advisory=True)
+    yield Validator(name="text-size", check=_text_size, advisory=True)
     yield Validator(name="no-effect", check=vendors.without_effect, check_only=True)
     if context.strict:
         # Half of all public skills have other keys, so only strict mode speaks of them.
@@ -70,6 +75,16 @@ def _fields(skill: Skill) -> Iterator[KeyProblem]:
         yield KeyProblem("field-format", "compatibility", "compatibility must be text of at most 500 characters.")
     if not isinstance(fields.get("metadata") or {}, dict):
         yield KeyProblem("field-format", "metadata", "metadata must be a mapping of keys to values.")
+
+
+def _text_size(skill: Skill) -> Iterator[Diagnostic]:
+    if skill.entry.fetched_on_demand:
+        return
+    with contextlib.suppress(OSError, SkillError):  # a load reports it
+        if skill.path and not skill.packaged and os.path.getsize(skill.location) < _MOST_TOKENS:
+            return  # no need to read it
+        if (tokens := estimate_tokens(skill.body)) > _MOST_TOKENS:
+            yield report("text-too-long", f"The text has about {tokens:,} tokens, and a load sends all of it.")
 
 
 def _unknown_keys(skill: Skill) -> Iterator[KeyProblem]:

@@ -106,6 +106,11 @@ CODES: dict[str, Code] = {
         "Shorten it, and move the detail into the body.",
         strict=True,
     ),
+    "text-too-long": Code(
+        "warning",
+        "The text is over 100,000 tokens, which fills a model's context. It is never cut.",
+        "Move most of it into files that the text names.",
+    ),
     "field-format": Code(
         "warning",
         "compatibility or metadata has the wrong form.",

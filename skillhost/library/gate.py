@@ -13,13 +13,13 @@ ends that for a skill that a validator refuses, since the scan then drops it.
 
 import contextlib
 import re
-import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 
 import attrs
 
 from skillhost._util.text import quoted
+from skillhost._util.threads import ProcessLock
 from skillhost.activation.activated import ActivatedSkill
 from skillhost.activation.contents import SkillContents, has_code, shared_scripts
 from skillhost.activation.tool_loading import ToolLoading, missing_modules
@@ -66,37 +66,48 @@ class Gate:
         self._is_contested = is_contested
         self._activations: dict[SkillKey, _Activation] = {}
         self._failures: dict[SkillKey, tuple[Diagnostic, ...]] = {}
-        self._locks: dict[SkillKey, threading.RLock] = {}
+        self._locks: dict[SkillKey, ProcessLock] = {}
+        self._refreshes = 0
         self._replaced: set[str] = set()
         """The skills that were activated anew since the last refresh. Other sessions may still hold the old one."""
 
     def activate(self, skill: Skill) -> ActivatedSkill:
         """The skill, ready for use. Raises `SkillError` if it is unreadable or refused and has no last good version."""
+        with self._locks.setdefault(skill.key, ProcessLock()).held():
+            refreshes = self._refreshes
+            activated = self._activate(skill)
+            # A refresh waits for no activation, so one that began meanwhile may have missed ours.
+            activation = self._activations.get(skill.key)
+            if refreshes != self._refreshes and activation and self._refresh_one(activation, skill):
+                self._replaced.add(skill.name)
+                return self._activate(skill)
+            return activated
+
+    def _activate(self, skill: Skill) -> ActivatedSkill:
         key = skill.key
-        with self._locks.setdefault(key, threading.RLock()):
-            earlier = self._activations.get(key)
-            grant = self._grant(skill)
-            manifest = freshness.current_manifest_version(skill.entry, earlier.manifest if earlier else None)
-            if earlier and _is_current(earlier, skill, grant, manifest):
-                earlier.manifest = manifest
-                return earlier.activated
-            files = _files_version(skill, grant, earlier.files if earlier else None)
-            try:
-                activation = self._admit(skill, grant, earlier)
-            except SkillError as error:
-                self._failures[key] = error.diagnostics
-                if earlier is None or earlier.grant != grant:
-                    raise
-                return earlier.activated
-            if activation is not earlier:
-                activation.files = files
-                if earlier:
-                    self._replaced.add(skill.name)
-            activation.entry = skill.entry
-            activation.manifest = manifest
-            self._activations[key] = activation
-            self._failures.pop(key, None)
-            return activation.activated
+        earlier = self._activations.get(key)
+        grant = self._grant(skill)
+        manifest = freshness.current_manifest_version(skill.entry, earlier.manifest if earlier else None)
+        if earlier and _is_current(earlier, skill, grant, manifest):
+            earlier.manifest = manifest
+            return earlier.activated
+        files = _files_version(skill, grant, earlier.files if earlier else None)
+        try:
+            activation = self._admit(skill, grant, earlier)
+        except SkillError as error:
+            self._failures[key] = error.diagnostics
+            if earlier is None or earlier.grant != grant:
+                raise
+            return earlier.activated
+        if activation is not earlier:
+            activation.files = files
+            if earlier:
+                self._replaced.add(skill.name)
+        activation.entry = skill.entry
+        activation.manifest = manifest
+        self._activations[key] = activation
+        self._failures.pop(key, None)
+        return activation.activated
 
     def _admit(self, listed: Skill, grant: Grant, earlier: _Activation | None) -> _Activation:
         """Read, validate, check trust, activate. It returns `earlier` if that is what would come of it."""
@@ -143,15 +154,15 @@ class Gate:
         """Catch up with a new scan, and name the activated skills that changed. No skill's code runs."""
         changed = [self._replaced.pop() for _ in range(len(self._replaced))]
         self._failures.clear()
-        for key, lock in self._locks.copy().items():
-            with lock:
-                skill = listed(key)
-                activation = self._activations.get(key)
-                if activation and skill and self._refresh_one(activation, skill):
-                    changed.append(skill.name)
-                if skill is None:
-                    self._activations.pop(key, None)
-                    self._locks.pop(key, None)
+        self._refreshes += 1
+        for key in self._locks.copy() | self._activations.copy():
+            skill = listed(key)
+            activation = self._activations.get(key)
+            if activation and skill and self._refresh_one(activation, skill):
+                changed.append(skill.name)
+            if skill is None:
+                self._activations.pop(key, None)
+                self._locks.pop(key, None)
         self._registry.clean_up_tool_loaders()
         return changed
 
@@ -159,7 +170,7 @@ class Gate:
         """Whether the skill has changed. Its activation goes, unless the edit was to a file that is read on demand."""
         has_new_modules = activation.missing_modules != missing_modules(activation.activated.problems)
         if has_new_modules or activation.grant != self._grant(skill):
-            del self._activations[skill.key]
+            self._drop(skill.key, activation)
             return True
         if activation.activated.all_tools_failed:
             activation.retry_tools = time.monotonic() >= activation.no_retry_before
@@ -171,10 +182,14 @@ class Gate:
             except SkillError:
                 return False  # the last good version stays, and the next refresh looks again
             if contents.fingerprint != activation.fingerprint:
-                del self._activations[skill.key]
+                self._drop(skill.key, activation)
         activation.files = files
         activation.entry = skill.entry
         return edited
+
+    def _drop(self, key: SkillKey, activation: _Activation) -> None:
+        if self._activations.get(key) is activation:  # another thread may have put a newer one there
+            self._activations.pop(key, None)
 
     def close(self) -> None:
         self._activations.clear()

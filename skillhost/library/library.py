@@ -1,9 +1,12 @@
 """The sources of a resolver or a view, their current snapshot, and their gate."""
 
+import os
 import threading
+import time
 from collections import Counter
 
 from skillhost._util.text import name_key
+from skillhost._util.threads import ProcessLock
 from skillhost.activation.trust import Trust
 from skillhost.config.loading import Config
 from skillhost.hooks.registry import PluginRegistry
@@ -27,23 +30,45 @@ class Library:
         self.sources = sources
         self.gate = Gate(registry, trust, lambda key: self.snapshot.is_contested(key))
         self.index = SearchIndex()
-        self._refreshing = threading.Lock()
-        self._scans = self._scan_sources({})
+        self.refresh_seconds = 0.0
+        """How long the last refresh took."""
+        self._lock = ProcessLock()
+        self._refreshing_thread: tuple[int, int] | None = None
+        """By the ids of its process and itself."""
+        self._requests: list[Config | None] = []
+        self._scans = self._scans_in_snapshot = self._scan_sources({})
         self.snapshot: Snapshot = Snapshot(list(self._scans.values()), self.gate.validation, Counter())
 
     def refresh(self, config: Config | None = None) -> None:
-        """`config` may name other sources than before."""
-        with self._refreshing:
-            dropped = self.sources.follow(config) if config else []
-            before = self._scans
-            self._scans = self._scan_sources(before)
-            edited = {*self.gate.refresh(self._listed), *_edited_manifests(before, self._scans)}
-            if edited or not _are_the_same(before, self._scans) or not self.snapshot.recheck():
-                edits = self.snapshot.edits + Counter(map(name_key, edited))
-                self.snapshot = Snapshot(list(self._scans.values()), self.gate.validation, edits)
-                self.gate.validation.forget_unless(self._is_in_a_source)
-            for opened in dropped:
-                close_source(opened.source)
+        """`config` may name other sources than before.
+
+        A signal handler may call it in the middle of itself. The refresh that was interrupted then does the work.
+        """
+        thread = (os.getpid(), threading.get_ident())
+        with self._lock.held():
+            self._requests.append(config)
+            while self._requests and self._refreshing_thread != thread:
+                started = time.perf_counter()
+                try:
+                    self._refreshing_thread = thread
+                    requests, self._requests = self._requests, []
+                    self._refresh(next(filter(None, reversed(requests)), None))
+                finally:
+                    self._refreshing_thread = None
+                    self.refresh_seconds = time.perf_counter() - started
+
+    def _refresh(self, config: Config | None) -> None:
+        dropped = self.sources.follow(config) if config else []
+        before = self._scans_in_snapshot  # an interrupt or a fork may have ended the last refresh halfway
+        self._scans = self._scan_sources(before)
+        edited = {*self.gate.refresh(self._listed), *_edited_manifests(before, self._scans)}
+        if edited or not _are_the_same(before, self._scans) or not self.snapshot.recheck():
+            edits = self.snapshot.edits + Counter(map(name_key, edited))
+            self.snapshot = Snapshot(list(self._scans.values()), self.gate.validation, edits)
+            self._scans_in_snapshot = self._scans
+            self.gate.validation.forget_unless(self._is_in_a_source)
+        for opened in dropped:
+            close_source(opened.source)
 
     def _scan_sources(self, before: _Scans) -> _Scans:
         """All are listed before any is read, since a skill's files depend on which other skills there are."""

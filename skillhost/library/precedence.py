@@ -30,9 +30,9 @@ def precedence(skill: Skill) -> _Precedence:
     return _Precedence(-skill.origin.rank, is_sample, unlike_folder, entry.id.count("/"), entry.id)
 
 
-def listing_order(skill: Skill) -> tuple[int, str]:
-    """From the highest precedence down, and by name within a source."""
-    return -skill.origin.rank, skill.lookup_name
+def listing_order(skill: Skill) -> tuple[bool, int, str]:
+    """A view's own skills, even remote ones, and then from the highest precedence down. By name within a source."""
+    return skill.origin.scope != "private", -skill.origin.rank, skill.lookup_name
 
 
 def holder_of_name(rivals: list[Skill], is_disabled: Callable[[Skill], bool]) -> Skill:

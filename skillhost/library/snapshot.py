@@ -2,11 +2,11 @@
 
 import collections
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from operator import attrgetter
 from typing import Any
 
 from skillhost._util.text import name_key, quoted
+from skillhost._util.threads import cached_property
 from skillhost.diagnostics.diagnostic import Diagnostic, report
 from skillhost.library import freshness
 from skillhost.library.precedence import are_from_several_plugins, distinct, precedence

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import attrs
 
 from skillhost._util.log import logger
+from skillhost._util.threads import cached_property
 from skillhost.diagnostics.diagnostic import Diagnostic, describe, report
 from skillhost.errors import ResourceError
 from skillhost.hooks.contributions import Validator

@@ -1,9 +1,9 @@
 """One link in the chain from a resolver down to its views, and what a refresh of it reports."""
 
-import threading
+import collections
+import contextlib
 import weakref
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
 
 import attrs
 
@@ -11,9 +11,11 @@ from skillhost._util.text import name_key
 from skillhost.config.loading import Config
 from skillhost.library.filters import Filter
 from skillhost.library.library import Library
-from skillhost.library.snapshot import Snapshot
 from skillhost.library.visible import VisibleSkills
 from skillhost.skills.skill import Skill
+
+_VIEWS_KEPT_READY = 256
+"""So many views keep their lists and catalogs while no session uses them. Any other works them out again."""
 
 
 @attrs.frozen
@@ -26,15 +28,6 @@ class Changes:
 
     def __bool__(self) -> bool:
         return bool(self.added or self.changed or self.removed)
-
-
-class _Current(NamedTuple):
-    """The visible skills, with all that they were worked out from."""
-
-    above: VisibleSkills | None
-    snapshot: Snapshot | None
-    disabled: Mapping[str, str]
-    visible: VisibleSkills
 
 
 class View:
@@ -50,13 +43,15 @@ class View:
         self.root: View = parent.root if parent else self
         self.disabled: Mapping[str, str] = {}
         """In the root: each name that config disables, with the file that says so."""
-        self._current: _Current | None = None
-        self._lock = threading.Lock()
-        self._below: weakref.WeakSet[View] = weakref.WeakSet()
-        """The views under this one, at any depth, that have a library."""
+        self._visible: Callable[[], VisibleSkills | None] = lambda: None
+        """A weak reference, so that an idle view holds neither its lists nor an old snapshot."""
+        self._kept: VisibleSkills | None = None
+        self._ready: collections.deque[weakref.ref[View]] = parent._ready if parent else collections.deque()
+        """Shared by a resolver's views: those that keep their visible skills, oldest first."""
+        self._below: set[weakref.ref[View]] = set()
+        """The views under this one, at any depth, that have a library. Unlike a WeakSet, it is copied in one step."""
         for ancestor in self._ancestors() if library else ():
-            with ancestor._lock:
-                ancestor._below.add(self)
+            ancestor._below.add(weakref.ref(self, ancestor._below.discard))
 
     def _ancestors(self) -> list["View"]:
         """From the root down."""
@@ -67,14 +62,23 @@ class View:
         above = self.parent.visible() if self.parent else None
         if above and self.filter.is_empty and not self.library:
             return above
-        snapshot = self.library.snapshot if self.library else None
         disabled = self.root.disabled
-        last = self._current
-        if last and last.above is above and last.snapshot is snapshot and last.disabled is disabled:
-            return last.visible
+        last = self._visible()
+        if last and last.parent is above and last.disabled is disabled and not last.is_behind_its_library:
+            return last
         visible = VisibleSkills(above, self.filter, self.library, disabled)
-        self._current = _Current(above, snapshot, disabled, visible)
+        self._visible = weakref.ref(visible)
+        self._kept = visible
+        if self.parent:
+            self._ready.append(weakref.ref(self))
+            self._release_all_but(_VIEWS_KEPT_READY)
         return visible
+
+    def _release_all_but(self, count: int) -> None:
+        with contextlib.suppress(IndexError):  # another thread has taken the last
+            while len(self._ready) > count:
+                if oldest := self._ready.popleft()():
+                    oldest._kept = None
 
     def unfiltered(self) -> VisibleSkills:
         """What it would offer without its own filter."""
@@ -87,16 +91,20 @@ class View:
         """Scan again what this view draws on, and what the views below it add. A sibling's skills are left alone."""
         if (disabled := config.disabled()) != self.root.disabled:
             self.root.disabled = disabled
-        with self._lock:
-            below = list(self._below)
-        for view in [*self._ancestors(), self, *below]:
+        before = self.root.visible()
+        for view in [*self._ancestors(), self]:
             if view.library:
                 view.library.refresh(config if view is self.root else None)
+        if self.root.visible() is not before:
+            self._release_all_but(0)
+        below = (reference() for reference in self._below.copy())
+        libraries = [view.library for view in below if view and view.library]
+        for library in sorted(libraries, key=lambda library: library.refresh_seconds):  # the slow hold up no other
+            library.refresh()
 
     def close(self) -> None:
         for ancestor in self._ancestors():
-            with ancestor._lock:
-                ancestor._below.discard(self)
+            ancestor._below.discard(weakref.ref(self))
         if self.library:
             self.library.close()
 

@@ -3,10 +3,10 @@
 import bisect
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from skillhost._util.text import name_key, quoted, suggestion
+from skillhost._util.threads import cached_property
 from skillhost.activation.activated import ActivatedSkill
 from skillhost.errors import UnknownSkillError
 from skillhost.library import precedence
@@ -66,6 +66,10 @@ class VisibleSkills:
         self.disabled_matches = {name: self._matching_disabled(name) for name in disabled} if self.own else {}
         """The library's own skills that each disabled name stands for."""
         self._disabled_by = {skill.entry: name for name, skills in self.disabled_matches.items() for skill in skills}
+
+    @property
+    def is_behind_its_library(self) -> bool:
+        return self.own is not None and self.own.snapshot is not self.own.library.snapshot
 
     # Looking a skill up
 

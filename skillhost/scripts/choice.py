@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from skillhost._util.callbacks import with_deps
 from skillhost.errors import ConfigError, InvalidArgumentsError
 from skillhost.hooks.registry import PluginRegistry
 from skillhost.hooks.runners import Runner, ScriptRun
@@ -55,6 +56,6 @@ def _from_function(function: RunScript, *, approval: bool = False) -> Runner:
         assert run.script  # it does not confine, so it gets no command
         if run.stdin:
             raise InvalidArgumentsError("Scripts cannot be given stdin here. The script has not run.")
-        return function(run.skill, run.script, list(run.args))
+        return with_deps(function, run.deps)(run.skill, run.script, list(run.args))
 
     return Runner(name="function", run=call, approval=approval)

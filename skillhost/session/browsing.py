@@ -2,6 +2,7 @@
 
 import json
 import math
+import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -67,8 +68,9 @@ class Browser:
         path, page = resources.split_page(written)
         try:
             target = resources.resolve(self._loaded, self._settings, skill, path)
-        except SkillError:
-            self._events.emit("read", skill=skill.lookup_name, resource=written, is_error=True)
+        except SkillError as error:
+            reason = type(error).__name__
+            self._events.emit("read", skill=skill.lookup_name, resource=written, is_error=True, reason=reason)
             raise
         if not target.path:
             return Requested(target.skill, _as_typed(target.skill, given))
@@ -100,13 +102,13 @@ class Browser:
 
     def read(self, file: "Target", page: int) -> Result:
         name = self._loaded.name_of(file.skill)
-        failed = True
         try:
             with self._loaded.visible.validated(file.skill):
                 result = resources.read(file, page, name, self._style)
-            failed = False
-        finally:
-            self._events.emit("read", skill=name, resource=file.path, is_error=failed)
+        except Exception as error:
+            self._events.emit("read", skill=name, resource=file.path, is_error=True, reason=type(error).__name__)
+            raise
+        self._events.emit("read", skill=name, resource=file.path, size=len(result.text))
         self._loaded.mark_used(name)
         return result
 
@@ -127,11 +129,18 @@ class Browser:
     def search(self, arguments: Mapping[str, Any]) -> Result:
         refuse_unknown(arguments, [["query"]])
         query = text_argument(arguments, "query")
+        started = time.perf_counter()
         found = self._loaded.visible.search(query, _SEARCH_RESULTS, lambda skill: skill.model_invocable)
-        if not found:
-            return Result(text="No skill matches. Try other words.")
         heading = f"Best first; load one with {self._style.tool('load')}:"
-        return Result(text="\n".join([heading, *map(catalog.line, found)]))
+        text = "\n".join([heading, *map(catalog.line, found)]) if found else "No skill matches. Try other words."
+        self._events.emit(
+            "search",
+            names=tuple(skill.lookup_name for skill in found),
+            size=len(text),
+            seconds=time.perf_counter() - started,
+            arguments={"query": query},
+        )
+        return Result(text=text)
 
 
 def _as_typed(skill: Skill, given: Any) -> str | None:

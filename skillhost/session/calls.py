@@ -5,13 +5,15 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from skillhost._util.log import Logger
-from skillhost._util.sync_async import Driver
+from skillhost._util.sync_async import Driver, is_stray_cancellation
 from skillhost._util.text import quoted, suggestion
 from skillhost.activation import results
 from skillhost.errors import InvalidArgumentsError, SkillhostError, UnknownToolError
 from skillhost.library.visible import VisibleSkills
+from skillhost.session import long_results
 from skillhost.session.arguments import parse_arguments, text_argument
 from skillhost.session.browsing import Browser, Requested
+from skillhost.session.events import EventEmitter
 from skillhost.session.execution import Drivers, Execution, Executor
 from skillhost.session.loaded_skills import LoadedSkills
 from skillhost.session.model_tools import Action
@@ -40,6 +42,7 @@ class CallRouter:
         subagents: Subagents,
         scripts: "ScriptCalls | None",
         settings: SessionSettings,
+        events: EventEmitter,
         logger: Logger,
     ) -> None:
         self._loaded = loaded
@@ -48,6 +51,7 @@ class CallRouter:
         self._subagents = subagents
         self._scripts = scripts
         self._settings = settings
+        self._events = events
         self._logger = logger
 
     def can_route(self, name: str) -> bool:
@@ -69,30 +73,35 @@ class CallRouter:
     ) -> Result:
         """`approved_code` is the `code_digest` of `Session.call`, and `sent_in_reply` is for `Browser.load`."""
         driver = drivers.general
+        execution = None
         try:
             if execution := await self._plan(call, driver):
                 if approved is True:
                     obstacle = await self._executor.check_yes(execution, approved_code, driver)
                 else:
                     obstacle = await self._executor.ask(execution, driver)
-                return obstacle or await self._executor.run(execution, drivers)
+                if obstacle:
+                    return self._refused(execution, obstacle)
+                return await self._for_model(await self._executor.run(execution, drivers), driver)
             if action := self._action(call.name):
                 arguments = parse_arguments(call.arguments)
                 outcome: Result | Requested = await driver.run(self._browse, action, arguments, sent_in_reply)
-                if isinstance(outcome, Requested):
-                    return await self._subagents.run(outcome.skill, outcome.arguments, drivers.tools)
-                return outcome
+                return await self.delegate(outcome, drivers) if isinstance(outcome, Requested) else outcome
             raise await self._unknown_tool(call.name, driver)
-        except (Exception, SystemExit) as error:
-            return self._failure(call, error)
+        except BaseException as error:
+            result = self._failure(call, error)
+            if execution is None:
+                self._report_mistake(call, error)
+            return await self._for_model(result, driver)
 
     async def delegate(self, request: Requested, drivers: Drivers) -> Result:
-        """Run a forking skill for the user, as a load by the model would."""
-        call = ToolCall(name=self._settings.style.tool("load"), arguments={"name": request.skill.lookup_name})
+        """Run a forking skill in a subagent."""
         try:
-            return await self._subagents.run(request.skill, request.arguments, drivers.tools)
-        except (Exception, SystemExit) as error:
-            return self._failure(call, error)
+            result = await self._subagents.run(request.skill, request.arguments, drivers.tools)
+        except BaseException as error:
+            call = ToolCall(name=self._settings.style.tool("load"), arguments={"name": request.skill.lookup_name})
+            result = self._failure(call, error)
+        return await self._for_model(result, drivers.general)
 
     async def run_fallback(self, call: ToolCall, fallback: Fallback, driver: Driver) -> Result:
         """Answer a call that is not ours: the host's own tool, a tool of a skill that is not loaded, or a mistake."""
@@ -103,23 +112,25 @@ class CallRouter:
             try:
                 # A subclass of str marks a custom tool's free text, which is not JSON.
                 arguments = parse_arguments(call.arguments) if type(call.arguments) is str else call.arguments or {}
-                return results.from_value(await driver.run(fallback, call.name, arguments))
+                result = results.from_value(await driver.run(fallback, call.name, arguments))
             except Exception:
                 if not reserved:  # only now do we learn that the name may not be the host's
                     await self._raise_if_a_skills_tool(call.name, driver)
                 raise
-        except (Exception, SystemExit) as error:
-            return self._failure(call, error)
+        except BaseException as error:
+            result = self._failure(call, error)
+        return await self._for_model(result, driver)
 
     async def check(self, call: ToolCall, driver: Driver) -> Result | None:
         """What would stop a call: a mistake, a no, or the want of a yes. None if it would run. It does not run."""
         try:
             if execution := await self._plan(call, driver):
-                return await self._executor.ask(execution, driver, runs_later=True)
+                obstacle = await self._executor.ask(execution, driver, runs_later=True)
+                return obstacle and self._refused(execution, obstacle)
             if self._action(call.name):
                 return None
             raise await self._unknown_tool(call.name, driver)
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             return self._failure(call, error)
 
     def recall(self, call: ToolCall, in_context: Collection[str] | None, rendered: Mapping[str, str]) -> None:
@@ -182,7 +193,10 @@ class CallRouter:
             return self._browser.list_page(arguments)
         if action == "search":
             return self._browser.search(arguments)
-        if self._scripts and (path := self._browser.path_of(arguments)):
+        path = self._browser.path_of(arguments)
+        if rest := long_results.read(path, self._settings):
+            return rest
+        if self._scripts and path:
             in_workspace = self._scripts.read(self._browser.skill_of(arguments), path)
             if in_workspace:
                 return in_workspace
@@ -226,7 +240,35 @@ class CallRouter:
             return f"The tool {quoted(tool)} of the skill {quoted(owner)} is unavailable; the skill's text says why."
         return f"{quoted(tool)} belongs to the skill {quoted(owner)}. Call {style.load_call(owner)} first."
 
+    async def _for_model(self, result: Result, driver: Driver) -> Result:
+        if not long_results.is_too_long(result, self._settings):
+            return result
+        shortened: Result = await driver.run(long_results.cut, result, self._settings)
+        return shortened
+
+    def _refused(self, execution: Execution, obstacle: Result) -> Result:
+        self._executor.report(
+            "refuse", execution, is_error=True, reason="approval" if obstacle.needs_approval else "declined"
+        )
+        return obstacle
+
+    def _report_mistake(self, call: ToolCall, error: BaseException) -> None:
+        """Tell observers of a load that failed, or of a call that never came to run. A read has told them itself."""
+        skill = self._skill_of(call)
+        reason = type(error).__name__
+        if not self.loads_or_reads(call.name):
+            tool = call.name if self.can_route(call.name) else None
+            self._events.emit("refuse", skill=skill, tool=tool, is_error=True, reason=reason)
+            return
+        with contextlib.suppress(SkillhostError):
+            arguments = parse_arguments(call.arguments)
+            if not self._browser.path_of(arguments):
+                self._events.emit("load", skill=skill, is_error=True, reason=reason, arguments=arguments)
+
     def _failure(self, call: ToolCall, error: BaseException) -> Result:
+        """Raises the error again if it is the host's own interruption or cancellation."""
+        if not (isinstance(error, Exception | SystemExit) or is_stray_cancellation(error)):
+            raise error
         logger = self._logger.bind(tool=call.name)
         if skill := self._skill_of(call):
             logger = logger.bind(skill=skill)

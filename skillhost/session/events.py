@@ -9,11 +9,16 @@ from skillhost.hooks.registry import PluginRegistry
 class EventEmitter:
     """Sends one session's events to the plugins' observers."""
 
-    def __init__(self, registry: PluginRegistry, session_id: str) -> None:
+    def __init__(self, registry: PluginRegistry, session_id: str, deps: Any) -> None:
         self._registry = registry
         self._session_id = session_id
+        self._deps = deps
+
+    @property
+    def is_observed(self) -> bool:
+        return self._registry.observed
 
     def emit(self, kind: Any, **fields: Any) -> None:
         """`kind` and `fields` are those of `Event`."""
         if self._registry.observed:
-            self._registry.emit(Event(kind=kind, session=self._session_id, **fields))
+            self._registry.emit(Event(kind=kind, session=self._session_id, deps=self._deps, **fields))

@@ -1,12 +1,13 @@
 """A call of a skill's tool or script: checking its arguments, asking for approval, and running it."""
 
+import functools
 import time
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 
+from skillhost._util.callbacks import with_deps
 from skillhost._util.sync_async import Driver
 from skillhost._util.text import quoted, suggestion
 from skillhost.activation import results
@@ -21,6 +22,7 @@ from skillhost.session.arguments import checked_arguments
 from skillhost.session.events import EventEmitter
 from skillhost.session.loaded_skills import LoadedSkills, SessionSkill
 from skillhost.session.settings import SessionSettings
+from skillhost.session.time_limits import TimeLimit, run_limited
 from skillhost.tools import Result, Tool, ToolContext
 
 if TYPE_CHECKING:
@@ -120,7 +122,8 @@ class Executor:
         answer = None
         if approve:
             skill = execution.skill.activated.skill
-            answer = await driver.run(approve, skill, execution.tool, dict(execution.checked_arguments))
+            arguments = dict(execution.checked_arguments)
+            answer = await driver.run(with_deps(approve, self._settings.deps), skill, execution.tool, arguments)
             await self._require_unchanged(execution, code_digest, driver)  # a person may have taken minutes
         may_run = answer is True or (answer is None and not needs_approval)
         if runs_later or not may_run:
@@ -152,26 +155,39 @@ class Executor:
             driver = drivers.general
             await driver.run(self._validate_files, execution.skill.name)
         self._loaded.mark_used(execution.skill.name)
+        function = functools.partial(execution.function, *execution.positional, **execution.keywords)
+        owner = (self._settings.tenant, execution.skill.name, execution.tool.name)
         started = time.perf_counter()
-        failed = True
-        files: tuple[Path, ...] = ()
+        result = Result(text="", is_error=True)
+        reason = None
         try:
-            value = await driver.run(execution.function, *execution.positional, **execution.keywords)
-            result = results.from_value(value)
-            failed = result.is_error
-            files = result.files
+            result = results.from_value(await run_limited(function, self._time_limit(execution), owner, driver))
             return result
+        except BaseException as error:
+            reason = type(error).__name__
+            raise
         finally:
-            self._events.emit(
-                "call",
-                skill=execution.skill.name,
-                tool=execution.tool.name,
-                resource=execution.script,
-                is_error=failed,
-                files=files,
-                seconds=time.perf_counter() - started,
-                arguments=execution.checked_arguments,
-            )
+            seconds = time.perf_counter() - started
+            outcome = {"is_error": result.is_error, "files": result.files, "size": len(result.text)}
+            self.report("call", execution, seconds=seconds, reason=reason, **outcome)
+
+    def report(self, kind: str, execution: Execution, **fields: Any) -> None:
+        """Tell observers of a call."""
+        self._events.emit(
+            kind,
+            skill=execution.skill.name,
+            tool=execution.tool.name,
+            resource=execution.script,
+            arguments=execution.checked_arguments,
+            **fields,
+        )
+
+    def _time_limit(self, execution: Execution) -> TimeLimit:
+        if execution.tool.timeout:
+            return TimeLimit(execution.tool.timeout)
+        if execution.digest_on_disk and self._settings.time_limit.is_default:
+            return TimeLimit(None)  # a runner has a limit of its own, which may be longer
+        return self._settings.time_limit
 
     def _validate_files(self, skill_name: str) -> None:
         """A script runs from disk, where it may have been edited since the skill was validated."""

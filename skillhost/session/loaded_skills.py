@@ -197,7 +197,7 @@ class LoadedSkills:
             self._put(loaded)
             self.mark_used(name)
             if recalled is None and not earlier:
-                self._events.emit("load", skill=name)
+                self._events.emit("load", skill=name, size=len(loaded.presentation.content.text))
             return loaded
 
     def follow_refresh(self) -> VisibleSkills:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from os import PathLike
 from typing import Any, Literal, TypedDict
 
+from skillhost._util import limits
 from skillhost.errors import ConfigError, StateError
 from skillhost.formats import CODECS, Format
 from skillhost.hooks.contributions import PinPolicy, Renderer
@@ -22,6 +23,7 @@ from skillhost.session.model_tools import STYLE_NAMES, Style, StyleName
 from skillhost.session.session import Session
 from skillhost.session.settings import Approve, Delegate, Locate, SessionSettings
 from skillhost.session.state import State, parse_state
+from skillhost.session.time_limits import TimeLimit
 from skillhost.tools import Tool
 
 __all__ = ["Approve", "Delegate", "Locate", "Scripts", "SessionOptions", "SharedOptions", "make_session"]
@@ -46,6 +48,8 @@ class SharedOptions(TypedDict, total=False):
     host_tools: Iterable[Tool | str]
     delegate: Delegate | None
     media: Iterable[str] | None
+    tool_timeout: float | Literal["default"] | None
+    result_chars: int | None
 
 
 class SessionOptions(SharedOptions, total=False):
@@ -85,6 +89,9 @@ def _settings(
     suggest = options.get("suggest", 5)
     if not isinstance(suggest, int) or suggest < 0:
         raise ConfigError("suggest must be a whole number, zero or more.")
+    result_chars = options.get("result_chars", limits.RESULT_CHARS)
+    if result_chars is not None and not (isinstance(result_chars, int) and result_chars > 0):
+        raise ConfigError("result_chars must be a whole number above zero, or None for no limit.")
     reserved = frozenset(_names(options.get("reserved", ())))
     scripts = choose_runner(options.get("scripts"), registry)
     session_id = state["id"] if state else os.urandom(8).hex()
@@ -103,13 +110,24 @@ def _settings(
         deps=options.get("deps"),
         approve=options.get("approve"),
         runner=scripts.runner,
+        tenant=tenant,
         folders=Folders(tenant, session_id, state["folders"] if state else None, workspace),
         locate=options.get("locate"),
         host_tools=host_tools,
         delegate=options.get("delegate"),
         renderers=registry.contributions(Renderer),
         media=media_types(options.get("media")),
+        time_limit=_time_limit(options.get("tool_timeout", "default")),
+        result_chars=result_chars,
     )
+
+
+def _time_limit(seconds: object) -> TimeLimit:
+    if seconds == "default":
+        return TimeLimit(limits.TOOL_SECONDS, is_default=True)
+    if seconds is not None and not (isinstance(seconds, int | float) and seconds > 0):
+        raise ConfigError("tool_timeout must be a number of seconds above zero, or None for no limit.")
+    return TimeLimit(seconds)
 
 
 def _default_expose(format: str, state: State | None) -> str:

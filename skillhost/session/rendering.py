@@ -4,10 +4,10 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
 
 from skillhost._util.log import logger
 from skillhost._util.storage import project_folders
+from skillhost._util.threads import cached_property
 from skillhost.diagnostics.diagnostic import describe, report
 from skillhost.errors import SkillError
 from skillhost.hooks.contributions import RenderContext, Renderer

@@ -51,12 +51,12 @@ def present(data: bytes, path: str, page: int, name: str, style: Style) -> Resul
     return Result(text=paged(text, page, lambda number: style.read_call(name, f"{path}#page={number}")) or "[empty]")
 
 
-def paged(text: str, page: int, call_for: Callable[[int], str]) -> str:
+def paged(text: str, page: int, call_for: Callable[[int], str], page_chars: int = limits.PAGE_CHARS) -> str:
     """One page, cut at a line's end where there is one, with the call that gives the next."""
     starts = [0]
-    while len(text) - starts[-1] > limits.PAGE_CHARS:
-        end = starts[-1] + limits.PAGE_CHARS
-        starts.append(text.rfind("\n", end - limits.PAGE_CHARS // 2, end) + 1 or end)
+    while len(text) - starts[-1] > page_chars:
+        end = starts[-1] + page_chars
+        starts.append(text.rfind("\n", end - page_chars // 2, end) + 1 or end)
     if not 1 <= page <= len(starts):
         raise InvalidArgumentsError(f"There is no page {page}; the last is {len(starts)}.")
     if page == len(starts):

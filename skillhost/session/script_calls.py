@@ -178,7 +178,7 @@ class ScriptCalls:
             return result
         output = [] if result.text == "[no output]" else [result.text.removesuffix("\n")]
         files = dict.fromkeys([*result.files, *(workspace.path / path for path in changes.files)])
-        return attrs.evolve(result, text=results.sendable("\n".join([*output, *lines])), files=tuple(files))
+        return attrs.evolve(result, text="\n".join([*output, *lines]), files=tuple(files))
 
     def _file_lines(self, skill_name: str, changes: Changes) -> list[str]:
         if not changes.files:

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import os
+import time
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,13 +14,13 @@ import attrs
 from skillhost._util import limits
 from skillhost._util.folders import make_private_folder
 from skillhost._util.log import logger
-from skillhost._util.sync_async import AWAITING, BLOCKING, run_blocking
+from skillhost._util.sync_async import AWAITING, BLOCKING, Driver, run_blocking
 from skillhost._util.text import quoted
 from skillhost.activation.results import is_viewable
 from skillhost.errors import SkillError, UnknownSkillError
 from skillhost.formats.codec import Message
 from skillhost.history import commands, notes
-from skillhost.history.compaction import Compactor
+from skillhost.history.compaction import Compactor, as_messages
 from skillhost.hooks.registry import PluginRegistry
 from skillhost.library.visible import VisibleSkills
 from skillhost.session import wording
@@ -63,7 +64,8 @@ class Session:
         suggest: How many skills that the catalog leaves out `prepare` names for a new request. 5 by default.
         preload: The names of skills that are loaded from the start, with their text in `instructions()`.
         reserved: The names of the host's own tools, which ours then avoid.
-        deps: Any value. A tool gets it as `ToolContext.deps`.
+        deps: Any value. A tool gets it as `ToolContext.deps`, an observer as `event.deps`, and `approve`,
+            `delegate` and a `scripts` function through a parameter named `deps`.
         approve: `approve(skill, tool, arguments)`, sync or async, is asked before a tool or script runs. True runs
             it, None leaves it to the tool's own `approval`, and anything else declines.
         scripts: True lets the model run trusted skills' scripts. A runner's name such as "sandbox", a `ScriptRunner`,
@@ -72,6 +74,9 @@ class Session:
         locate: `locate(skill)` gives the folder that the model is told of, or None to name none.
         media: The media types that may be attached to results, such as `["image/*", "application/pdf"]`. `()` is
             none. By default images and PDFs for "anthropic" and "gemini", and none for the other formats.
+        tool_timeout: The seconds that a tool's call may take, or None for no limit. 300 by default, except for a plain
+            function that a sync method calls, which then stays on the caller's thread.
+        result_chars: The most characters of a result that the model gets at once, or None. 100,000 by default.
         host_tools: The host's own `Tool`s, each on offer only while a loaded skill names it.
         delegate: `delegate(child, task)`, sync or async, runs a `context: fork` skill. `child` is a `Session` with
             the skill loaded, and the text that it returns is the load's result.
@@ -97,7 +102,7 @@ class Session:
         self._settings = settings
         self._folders = settings.folders
         self._blocking = Drivers(general=BLOCKING, tools=registry.blocking)
-        events = EventEmitter(registry, self._id)
+        self._events = events = EventEmitter(registry, self._id, settings.deps)
         session_logger = logger.bind(session=self._id)
 
         self._loaded = loaded = LoadedSkills(current_skills, Presenter(settings), events)
@@ -121,7 +126,7 @@ class Session:
         self._subagents = Subagents(
             settings, loaded, events, functools.partial(_child, current_skills, registry, settings)
         )
-        self._router = CallRouter(loaded, browser, executor, self._subagents, scripts, settings, session_logger)
+        self._router = CallRouter(loaded, browser, executor, self._subagents, scripts, settings, events, session_logger)
         self._responder = Responder(self._router, self._pinning, settings, self.handles)
         self.awaiting_approval: tuple[ToolCall, ...] = ()
         """The calls of the last `respond` that did not run for want of a yes."""
@@ -371,12 +376,24 @@ class Session:
 
     def compact(self, messages: Iterable[Message], compactor: Compactor) -> list[Message]:
         """Run `compactor` over the older `messages`, and return a valid history with each pinned text in it once."""
-        return run_blocking(self._pinning.compact(messages, compactor, BLOCKING))
+        return run_blocking(self._compact(messages, compactor, BLOCKING))
 
     async def acompact(self, messages: Iterable[Message], compactor: Compactor) -> list[Message]:
         """As `compact`, with a blocking compactor kept off the event loop."""
         await self._follow_edits_off_loop()
-        return await self._pinning.compact(messages, compactor, AWAITING)
+        return await self._compact(messages, compactor, AWAITING)
+
+    async def _compact(self, messages: Iterable[Message], compactor: Compactor, driver: Driver) -> list[Message]:
+        history = as_messages(messages, "The history")
+        started = time.perf_counter()
+        compacted = await self._pinning.compact(history, compactor, driver)
+        if self._events.is_observed:
+            seconds = time.perf_counter() - started
+            self._events.emit("compact", size_before=self._size(history), size=self._size(compacted), seconds=seconds)
+        return compacted
+
+    def _size(self, messages: list[Message]) -> int:
+        return sum(map(len, self._settings.codec.texts(messages)))
 
     async def _follow_edits_off_loop(self) -> None:
         if self._loaded.skills or self._loaded.is_behind_library:

@@ -1,6 +1,6 @@
 """A session's options after they have been checked and their defaults filled in."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from os import PathLike
 from typing import Any
 
@@ -9,15 +9,16 @@ import attrs
 from skillhost.formats.codec import Codec
 from skillhost.hooks.contributions import PinPolicy, Renderer
 from skillhost.hooks.runners import Runner
-from skillhost.scripts.folders import Folders
+from skillhost.scripts.folders import Folders, Tenant
 from skillhost.session.host_tools import HostTools
 from skillhost.session.model_tools import Style
+from skillhost.session.time_limits import TimeLimit
 from skillhost.skills.skill import Skill
-from skillhost.tools import Tool
 
-Approve = Callable[[Skill, Tool, Mapping[str, Any]], bool | Awaitable[bool | None] | None]
-Delegate = Callable[[Any, str], Any]
-"""Gets the child `Session` and its task."""
+Approve = Callable[..., bool | Awaitable[bool | None] | None]
+"""Gets the skill, the tool and the arguments, and `deps` if it has that parameter."""
+Delegate = Callable[..., Any]
+"""Gets the child `Session` and its task, and `deps` if it has that parameter."""
 Locate = Callable[[Skill], str | PathLike[str] | None]
 
 
@@ -38,6 +39,7 @@ class SessionSettings:
     deps: Any = attrs.field(repr=False)
     approve: Approve | None
     runner: Runner | None
+    tenant: Tenant
     folders: Folders
     locate: Locate | None
     renderers: Sequence[Renderer]
@@ -46,6 +48,8 @@ class SessionSettings:
     depth: int = 0
     """How many subagents lie between the host's own session and this one."""
     media: frozenset[str] | None
+    time_limit: TimeLimit
+    result_chars: int | None
 
     @property
     def confines(self) -> bool:

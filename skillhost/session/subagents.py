@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from skillhost._util.callbacks import with_deps
 from skillhost._util.sync_async import Driver
 from skillhost._util.text import quoted
 from skillhost.activation import results
@@ -52,7 +53,7 @@ class Subagents:
         started = time.perf_counter()
         result = Result(text="", is_error=True)
         try:
-            answer = await driver.run(delegate, child, task)
+            answer = await driver.run(with_deps(delegate, self._settings.deps), child, task)
             if answer is None:
                 raise ToolError(f"The subagent of the skill {quoted(name)} gave no answer.")
             result = results.from_value(answer)

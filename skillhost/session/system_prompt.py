@@ -1,9 +1,9 @@
 """What a conversation was told at its start, which never changes, and how the library has moved since."""
 
 from collections.abc import Iterable
-from functools import cached_property
 
 from skillhost._util.text import quoted
+from skillhost._util.threads import cached_property
 from skillhost.errors import SkillError
 from skillhost.history import envelopes
 from skillhost.history.envelopes import Envelope, wrap

@@ -88,7 +88,9 @@ def test_a_bare_name_leaves_the_offering_and_running_to_the_host(resolver):
     assert not session.handles("find_order")
 
 
-@pytest.mark.parametrize(("given", "cause"), [([refund, refund], "two tools named"), ([print], "Tool objects or names")])
+@pytest.mark.parametrize(
+    ("given", "cause"), [([refund, refund], "two tools named"), ([print], "Tool objects or names")]
+)
 def test_a_hosts_mistake_is_named(resolver, given, cause):
     with pytest.raises(ConfigError, match=cause):
         resolver.session(host_tools=given)

@@ -97,7 +97,9 @@ def test_depth_is_bounded(tmp_path):
     assert len({child.id for child in children}) == 3
 
 
-@pytest.mark.parametrize(("delegate", "cause"), [(lambda *_: 1 / 0, "ZeroDivisionError"), (lambda *_: None, "no answer")])
+@pytest.mark.parametrize(
+    ("delegate", "cause"), [(lambda *_: 1 / 0, "ZeroDivisionError"), (lambda *_: None, "no answer")]
+)
 def test_a_failure_is_an_error_result(resolver, delegate, cause):
     result = research(resolver.session(delegate=delegate))
     assert result.is_error

@@ -1,13 +1,11 @@
 """The runtime's own verdict on skills that are about to be locked or copied, under the user's and project's config."""
 
 import contextlib
-import json
-import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from skillhost import Diagnostic, Resolver, Skill, Source, config_folder, edit_config, project_folders
+from skillhost import Diagnostic, Resolver, Skill, Source, config_folder, project_folders
 from skillhost_remote.abilities import Abilities, abilities_of
 from skillhost_remote.pins import Pin
 from skillhost_remote.project import CONFIG, Project
