@@ -73,3 +73,48 @@ def test_compaction_never_gives_a_call_the_result_of_another_with_the_same_id(re
     compacted = json.dumps(session.compact(messages, lambda older: older[:2] + older[-2:]))
     assert "first" in compacted
     assert "holds 5" not in compacted
+
+
+STREAMS = {
+    "openai-chat": [{"choices": [{"delta": {"tool_calls": [{"index": 0, "id": "c"}]}}]}],
+    "openai-responses": [{"type": "response.output_item.done", "item": {"type": "function_call"}}],
+    "anthropic": [{"type": "content_block_start", "content_block": {"type": "tool_use"}}],
+    "gemini": iter([gemini_reply("load_skill", name="billing")]),
+    "bedrock": {"stream": [{"contentBlockStart": {"start": {"toolUse": {}}}}]},
+}
+
+
+@pytest.mark.parametrize("format", STREAMS)
+def test_a_reply_that_cannot_be_read_is_an_error(resolver, format):
+    as_json = json.dumps(chat_reply("load_skill", name="billing"))
+    for reply in (None, as_json, as_json.encode(), object(), {}, {"error": "overloaded"}, STREAMS[format]):
+        with pytest.raises(TypeError, match=f"Cannot read this .* as a reply in the format '{format}'"):
+            resolver.session(format=format).respond(reply)
+
+
+@pytest.mark.parametrize(
+    ("format", "reply"),
+    [
+        ("openai-chat", {"role": "assistant", "content": None, "refusal": "No."}),
+        ("openai-responses", {"status": "incomplete", "output": []}),
+        ("anthropic", {"role": "assistant", "content": []}),
+        ("gemini", {"candidates": [{"finishReason": "SAFETY"}]}),
+        ("gemini", {"promptFeedback": {"blockReason": "SAFETY"}}),
+        ("bedrock", {"output": {"message": {"role": "assistant", "content": []}}}),
+    ],
+)
+def test_a_reply_that_is_empty_needs_no_answer(resolver, format, reply):
+    assert resolver.session(format=format).respond(reply) == []
+
+
+@pytest.mark.parametrize(("format", "make"), [("openai-chat", chat_reply), ("anthropic", anthropic_reply)])
+def test_a_list_with_the_message_will_do_for_the_reply(resolver, format, make):
+    answers = resolver.session(format=format).respond([make("load_skill", name="billing")])
+    assert "The rules of billing." in json.dumps(answers)
+
+
+def test_the_output_of_a_programs_call_names_the_program(resolver):
+    caller = {"type": "program", "caller_id": "p"}
+    call = {"type": "function_call", "call_id": "c", "name": "today", "arguments": "{}", "caller": caller}
+    [output] = resolver.session(format="openai-responses").respond([call], lambda *call: "Monday")
+    assert output == {"type": "function_call_output", "call_id": "c", "output": "Monday", "caller": caller}
