@@ -39,7 +39,7 @@ class Publication:
     def holds_for(self, skill: Skill, library: object) -> bool:
         if not (skill is self.skill and self.stamp is not None and skill.entry.stamp() == self.stamp):
             return False
-        if self.files.has_shared and library is not self.library:
+        if library is not self.library and self.files.has_shared:
             return False
         return self.files.shared_are_unchanged() and self.files.privacy.trust_is_unchanged()
 

@@ -3,6 +3,7 @@
 The extension knows nothing outside a skill's folder, so shared files go out under `_shared/`.
 """
 
+import functools
 import os
 import time
 from collections.abc import Iterable
@@ -21,8 +22,7 @@ class ServedFiles:
     def __init__(self, skill: Skill, resolver: Resolver) -> None:
         self._skill = skill
         self.privacy = Privacy(skill, resolver)
-        self.has_shared = bool(skill.shared_files())
-        shared = resolver.shared_files(skill) if self.has_shared else []
+        shared = resolver.shared_files(skill)
         self._watched = _with_folders(skill.path / path for path in shared) if skill.path else set()
         self._stamp = _stamp(self._watched)
         listed = [path for path in dict.fromkeys([*skill.files(), *shared]) if not self.privacy.refusal(path)]
@@ -40,6 +40,11 @@ class ServedFiles:
                 self._sources[path] = unchanged.get(data, data)
             elif path in self._sources and data != own[path]:
                 self._sources[path] = data
+
+    @functools.cached_property
+    def has_shared(self) -> bool:
+        """Whether it names any shared file, be that served or not."""
+        return bool(self._watched or self._skill.shared_files())
 
     @property
     def paths(self) -> list[str]:
