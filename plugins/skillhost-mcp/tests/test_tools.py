@@ -1,5 +1,6 @@
 import base64
 
+import anyio
 import pytest
 from mcp import MCPError, types
 
@@ -43,6 +44,25 @@ async def test_files_search_and_mistakes(skills, connect):
         assert '"orders"' in (await load(name="order")).content[0].text
         with pytest.raises(MCPError, match="Unknown tool"):
             await client.call_tool("status", {"order": 1})
+
+
+async def test_a_long_result_goes_out_whole(tmp_path, connect):
+    write_skill(tmp_path, "long", files={"tools/t.py": tool_file("dump", returns='"x" * 200_000')})
+    async with connect(tmp_path) as client:
+        result = await client.call_tool("call_skill_tool", {"skill": "long", "tool": "dump"})
+    assert result.content[0].text == "x" * 200_000
+
+
+async def test_requests_are_answered_while_the_hosts_threads_are_all_taken(skills, connect):
+    limiter = anyio.to_thread.current_default_thread_limiter()
+    limiter.total_tokens = 1
+    async with connect(skills, deps=[]) as client:
+        await limiter.acquire_on_behalf_of("the host")
+        with anyio.fail_after(30):
+            await client.list_tools()
+            await client.get_prompt("notes")
+            await client.read_resource("skill://orders/SKILL.md")
+            assert not (await client.call_tool("load_skill", {"name": "orders"})).is_error
 
 
 async def test_scripts_run_only_when_switched_on(tmp_path, connect):

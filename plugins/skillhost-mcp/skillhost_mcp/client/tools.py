@@ -15,6 +15,9 @@ from skillhost_mcp.client.connection import ServerError
 from skillhost_mcp.client.pool import ServerPool, ToolServer, digests_of
 from skillhost_mcp.tools_file import Declaration, Declarations, problem
 
+_SESSION_TIMEOUT = 300
+"""A session's default limit for a call, which must not cut short a server that is configured to take longer."""
+
 
 def load_tools(skill: Skill, declared: Declarations, timeout: float, pool: ServerPool) -> Iterator[Tool | Diagnostic]:
     """All servers start at once, so a load waits only for the slowest."""
@@ -80,11 +83,13 @@ def _wrap(name: str, tool: types.Tool, server_name: str, server: ToolServer) -> 
             message = f"The MCP server {server_name!r} failed: {error}. The call may have taken effect."
             raise ToolError(message) from error
 
+    longest_wait = server.config.startup_seconds + server.config.timeout_seconds
     return Tool(
         name=name,
         description=tool.description or tool.title or tool.name,
         parameters=tool.input_schema,
         approval=_may_be_destructive(tool) and not _matches(tool.name, server.config.auto_approve),
+        timeout=longest_wait + 1 if longest_wait >= _SESSION_TIMEOUT else None,
         handler=call,
     )
 

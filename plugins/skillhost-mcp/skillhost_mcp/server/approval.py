@@ -6,12 +6,12 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from anyio import to_thread
 from mcp import types
 from mcp.server.context import ServerRequestContext
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from skillhost import Skill, Tool, ToolError
+from skillhost_mcp.server.threads import in_thread
 
 _FORM = {
     "type": "object",
@@ -31,7 +31,7 @@ class Approval:
         """Set when the client must ask its user and then repeat the call."""
 
     async def decide(self, skill: Skill, tool: Tool, arguments: Mapping[str, Any]) -> bool | None:
-        answer = await to_thread.run_sync(self._host, skill, tool, arguments) if self._host else None
+        answer = await in_thread(self._host, skill, tool, arguments) if self._host else None
         decision: bool | None = await answer if inspect.isawaitable(answer) else answer
         # With no state there is no telling whether the user invoked a user-only skill, so its tools ask too.
         if decision is not None or (skill.model_invocable and not tool.approval):

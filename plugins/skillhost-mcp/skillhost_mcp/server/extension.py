@@ -7,7 +7,6 @@ import posixpath
 from typing import Any
 from urllib.parse import unquote
 
-from anyio import to_thread
 from mcp import MCPError, types
 from mcp.extensions.skills import types as wire
 from mcp.server import Server
@@ -18,6 +17,7 @@ from skillhost_mcp.server.library import Library
 from skillhost_mcp.server.paging import page
 from skillhost_mcp.server.publishing import Publication, publish, uri_of
 from skillhost_mcp.server.recent import Recent
+from skillhost_mcp.server.threads import in_thread
 
 logger = logging.getLogger("skillhost.mcp")
 
@@ -78,7 +78,7 @@ class SkillsExtension:
         if path not in publication.sizes:
             raise _unknown("resource", params.uri)
         try:
-            data = await to_thread.run_sync(publication.read, path)
+            data = await in_thread(publication.read, path)
         except Exception:
             logger.exception("Cannot read %r", params.uri)
             raise MCPError(types.INTERNAL_ERROR, "The file cannot be read.") from None
@@ -108,7 +108,7 @@ class SkillsExtension:
             after_prefix, _, path = path.partition("/")
             name = f"{name}/{after_prefix}"
         skill = self._library.skills.get(name) if uri.startswith("skill://") else None
-        publication = await to_thread.run_sync(self._publish, name, skill) if skill else None
+        publication = await in_thread(self._publish, name, skill) if skill else None
         if not publication:
             raise _unknown(kind, uri)
         return publication, unquote(path)

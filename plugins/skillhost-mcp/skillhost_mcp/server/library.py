@@ -44,7 +44,8 @@ class Library:
 
     def session(self, state: Mapping[str, Any] | None = None, **options: Any) -> Session:
         """It knows nothing of earlier requests, so any replica can serve any call."""
-        options = {**self._options, **options}
+        # Results go out whole: the client owns the context, and no session of ours lasts to hand out the rest.
+        options = {**self._options, "result_chars": None, **options}
         return self.resolver.session(state=state or self._blank_state, locate=lambda skill: None, **options)
 
     def tool_specs(self) -> list[ToolSpec]:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from anyio import to_thread
 from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 
@@ -10,6 +9,7 @@ from skillhost import Skill, SkillhostError
 from skillhost_mcp.server.library import Library
 from skillhost_mcp.server.paging import page
 from skillhost_mcp.server.privacy import public_instructions
+from skillhost_mcp.server.threads import in_thread
 
 
 class Prompts:
@@ -31,7 +31,7 @@ class Prompts:
             raise MCPError(types.INVALID_PARAMS, f"Unknown prompt: {params.name[:500]}")
         arguments = (params.arguments or {}).get("arguments", "")
         try:
-            result = await to_thread.run_sync(lambda: self._library.session().activate(skill.lookup_name, arguments))
+            result = await in_thread(lambda: self._library.session().activate(skill.lookup_name, arguments))
         except SkillhostError:
             raise MCPError(types.INTERNAL_ERROR, f"The skill {params.name} cannot be read.") from None
         text = public_instructions(result, skill, self._library.remote_labels)

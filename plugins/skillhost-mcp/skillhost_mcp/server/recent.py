@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from anyio import to_thread
+from skillhost_mcp.server.threads import in_thread
 
 T = TypeVar("T")
 
@@ -28,7 +28,7 @@ class Recent(Generic[T]):
     async def get(self) -> T:
         if self._value is not None and (time.monotonic() < self._due or self._lock.locked()):
             return self._value
-        return await to_thread.run_sync(self._update)
+        return await in_thread(self._update)
 
     def expire(self) -> None:
         self._due = float("-inf")

@@ -5,7 +5,6 @@ import re
 from typing import Any
 from urllib.parse import quote
 
-from anyio import to_thread
 from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 
@@ -23,6 +22,7 @@ from skillhost import (
 from skillhost_mcp.server import privacy, workspaces
 from skillhost_mcp.server.approval import Approval
 from skillhost_mcp.server.library import Library
+from skillhost_mcp.server.threads import in_thread
 
 LOAD = "load_skill"
 SEARCH = "search_skills"
@@ -55,7 +55,7 @@ class Tools:
         return f"{_INSTRUCTIONS} Skills: {names}." if names else _INSTRUCTIONS
 
     async def list(self, ctx: ServerRequestContext[Any], params: object) -> types.ListToolsResult:
-        return await to_thread.run_sync(self._list)
+        return await in_thread(self._list)
 
     def _list(self) -> types.ListToolsResult:
         catalog = privacy.public_listing(self._library.session().catalog().text, self._library.remote_labels)
@@ -95,12 +95,12 @@ class Tools:
         try:
             skill = self._skill_named(tool, arguments)
             if tool == LOAD:
-                skill, arguments = await to_thread.run_sync(self._checked_load, skill, arguments)
-            state = await to_thread.run_sync(self._state, tool, handle) if self._takes_handle(tool) else None
-            session = await to_thread.run_sync(self._prepare, tool, arguments, skill, approval, state)
+                skill, arguments = await in_thread(self._checked_load, skill, arguments)
+            state = await in_thread(self._state, tool, handle) if self._takes_handle(tool) else None
+            session = await in_thread(self._prepare, tool, arguments, skill, approval, state)
             result = await session.acall(tool, arguments)
             if is_run and state:
-                result = await to_thread.run_sync(workspaces.with_handle, result, session, state, handle)
+                result = await in_thread(workspaces.with_handle, result, session, state, handle)
         except SkillhostError as error:
             cause = error.diagnostics[0].message if isinstance(error, SkillError) else error
             result = Result(text=f"Error: {cause}", is_error=True)
