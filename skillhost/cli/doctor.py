@@ -76,6 +76,7 @@ def _findings(resolver: "Resolver", skill: "Skill", variables: set[str]) -> Iter
         yield Finding("unreadable", (), "Its requirements cannot be read: its metadata is not valid JSON.")
     for unmet in requires.unmet(None, variables):
         yield Finding(unmet.kind, unmet.names, unmet.message, unmet.hints)
+    yield from _missing_modules(skill)
     for name in requires.skills:
         required = _required(resolver, skill, name)
         if required is None:
@@ -83,6 +84,20 @@ def _findings(resolver: "Resolver", skill: "Skill", variables: set[str]) -> Iter
             yield Finding("skill", (name,), message, (f"skillhost why {name}",))
         elif not required.model_invocable and required.key != skill.key:
             yield Finding("skill", (name,), f"It asks for the skill {name}, which only a user can load.")
+
+
+def _missing_modules(skill: "Skill") -> Iterator[Finding]:
+    from skillhost.errors import SkillError
+    from skillhost.scripts.modules import missing_modules
+
+    try:
+        modules = missing_modules(skill)
+    except SkillError as error:
+        yield Finding("unreadable", (), f"Its scripts cannot be read: {error.diagnostics[0].message}")
+        return
+    for module in modules:
+        message = f"Its script {module.scripts[0]} imports {module.name}, which is not installed."
+        yield Finding("module", (module.name,), message, (module.hint,))
 
 
 def _record(skill: "Skill", finding: Finding) -> dict[str, Any]:

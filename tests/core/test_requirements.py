@@ -162,6 +162,13 @@ class TestDoctor:
         assert "s3cret" not in as_json.output
         assert not (tmp_path / "ran").exists()
 
+    def test_a_module_that_a_script_lacks_is_a_finding(self, tmp_path):
+        files = {"scripts/go.py": "import json, yaml, helper, no_such_module", "scripts/helper.py": ""}
+        write_skill(tmp_path, "scripted", files=files)
+        [row] = json.loads(cli("doctor", "-s", tmp_path, "--json").stdout)
+        assert (row["kind"], row["names"]) == ("module", ["no_such_module"])
+        assert "scripts/go.py" in row["message"]
+
     def test_it_exits_0_when_nothing_is_missing(self, tmp_path):
         write_skill(tmp_path, "content", extra=openclaw(requires={"bins": ["present"]}))
         result = cli("doctor", "-s", tmp_path, "--json")
