@@ -68,9 +68,11 @@ class Service:
         session, saved = await self.resume(tenant, conversation)
         if not saved["pending"]:
             return "Nothing awaits approval."
+        outcomes = []
         for call_id, name, arguments in saved["pending"]:
             result = await session.acall(name, arguments, approved=True, id=f"{conversation}/{call_id}")
-            saved["messages"].append({"role": "user", "content": f"Staff approved {name}. {result.text}"})
+            outcomes.append(f"Staff approved {name}. {result.text}")
+        saved["messages"].append({"role": "user", "content": "\n".join(outcomes)})
         saved["pending"] = []
         return await self.answer(tenant, conversation, session, saved)
 

@@ -228,7 +228,9 @@ def _in_format(codec: Codec, message: Message, older: list[Message]) -> Message:
     role = codec.role(message)
     if role != "system" and codec.texts([message]) and not isinstance(message.get("content"), str):
         return message
-    if not (text := "\n".join(max((other.texts([message]) for other in CODECS.values()), key=len))):
+    readings = [other.texts([message]) for other in CODECS.values()]
+    fullest = max(readings, key=len)
+    if not (text := "\n".join(fullest)):
         return message
     return codec.assistant(text) if role == "assistant" else codec.user(text)
 

@@ -117,7 +117,7 @@ class Attachments:
 
 def _longest_side(image: bytes) -> int:
     """In pixels, or 0 if the header does not say."""
-    import imagesize  # type: ignore[import-untyped]
+    import imagesize
 
     size = imagesize.get(io.BytesIO(image))
     return max(size) if min(size) > 0 else 0

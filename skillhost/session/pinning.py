@@ -115,6 +115,11 @@ class Pinning:
         older = compaction.older
         history = [*messages, *compaction.unfolded]
         compacted = await run_compactor(function, older, history, self._codec, driver) if older else []
+        assembled: list[Message] = await driver.run(self._assemble, compaction, compacted)
+        return assembled
+
+    def _assemble(self, compaction: Compaction, compacted: list[Message]) -> list[Message]:
+        """It blocks: following an edit reads files, and may import tools."""
         self._loaded.follow_edits()
         with self._lock:
             self._apply_policy(self._loaded.skills.keys() - compaction.skills_at_work() - self._invocations.pending())

@@ -71,6 +71,11 @@ def test_the_documented_loop_works_with_no_skills(server, format, monkeypatch, c
     assert capsys.readouterr().out == "Refunded.\n"
 
 
+def test_the_example_of_media(monkeypatch):
+    monkeypatch.chdir(REPOSITORY / "docs/examples")
+    assert run_page("docs/media.md")["chart"].parts
+
+
 def test_the_documented_loops_keep_the_rules_through_compaction(server, monkeypatch, capsys):
     look_up = ("order-refunds/look_up_order", {"order_id": "A-1001"})
     exceptions = ("load_skill", {"name": "order-refunds", "resource": "references/exceptions.md"})
