@@ -91,6 +91,7 @@ class Resolver:
             self._check_new_view(has_new_skills=True)
         self._last_refreshed: VisibleSkills | None = self._view.visible()
         """What the last refresh saw. A view keeps none, or each would hold an old snapshot in memory."""
+        self._startup.registry.announce(self.skills)
 
     def _check_new_view(self, *, has_new_skills: bool) -> None:
         if self._view.filter.include:
@@ -225,6 +226,8 @@ class Resolver:
         after = self._view.visible()
         self._last_refreshed = None if self._is_view else after
         changes = changes_between(before, after)
+        if changes and not self._is_view:
+            self._startup.registry.announce(self.skills)
         self._startup.registry.emit(Event(kind="refresh", names=(*changes.added, *changes.changed, *changes.removed)))
         return changes
 

@@ -185,3 +185,5 @@ class Observer(Contribution):
 
     notify: Callable[[Event], object] = attrs.field(validator=_CALLABLE)
     with_arguments: bool = False
+    on_skills: Callable[[Sequence[Skill]], object] | None = None
+    """Gets the resolver's enabled skills at the start, and after each refresh that changed them."""

@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import attrs
@@ -19,6 +19,7 @@ from skillhost.hooks.entry_points import Pack, Registration, normalize
 from skillhost.hooks.package_folders import pack_of
 from skillhost.hooks.plugin_hooks import PluginHooks, Settings
 from skillhost.hooks.specs import HookContext
+from skillhost.skills.skill import Skill
 
 C = TypeVar("C", bound=Contribution)
 
@@ -106,6 +107,12 @@ class PluginRegistry:
                 observer.notify(event if observer.with_arguments else attrs.evolve(event, arguments=None))
             except (Exception, SystemExit) as error:
                 logger.warning("observer failed", plugin=self.provider(observer), exc_info=error)
+
+    def announce(self, skills: Callable[[], Sequence[Skill]]) -> None:
+        """Tell the observers that ask for it which skills there are."""
+        for observer in self._observers:
+            if observer.on_skills:
+                self._call_guarded(observer, functools.partial(observer.on_skills, skills()), "observer failed")
 
     def clean_up_tool_loaders(self) -> None:
         for loader in self.contributions(ToolLoader):
