@@ -72,7 +72,9 @@ def settle(world):
     """Reach the same state after each round: no conversation, and the skills of each kept view imported."""
     for view in world.views.values():
         view.refresh()
-        view.session(preload=[*SHARED, "house", world.seasonal])
+        session = view.session(preload=[*SHARED, "house", world.seasonal], scripts=True)
+        # A run leaves one spare copy of the skill for the next.
+        session.call("run_skill_script", {"skill": "house", "script": "scripts/sign.py", "args": ["nobody"]})
     gc.collect()
     world.resolver.refresh()
     # Python's own caches are bounded, but take minutes to fill.

@@ -50,7 +50,7 @@ class Visitor:
     async def call(self):
         name = self._random.choice(self._loaded)
         tools = [f"{name}_sync", f"{name}_async"]
-        if self._talk.format == "anthropic":
+        if self._talk.session.state()["expose"] == "dispatch":
             await self._signed(name, *(("call_skill_tool", {"skill": name, "tool": tool}) for tool in tools))
         else:
             await self._signed(name, *((tool, {}) for tool in tools))
