@@ -3,72 +3,88 @@
 import contextlib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import attrs
 import click
 
 from skillhost import MissingSourceError, SourceError
-from skillhost.cli import echo_json, echo_line, note
-from skillhost_remote import layout, lockfile, spellings, terminal
+from skillhost.cli import echo_line, note
+from skillhost_remote import lockfile, spellings, targets, terminal
 from skillhost_remote.address import Address, public
 from skillhost_remote.changes import SkillChange, compare
+from skillhost_remote.copying import fill_targets, save_targets
+from skillhost_remote.gatekeeper import Gatekeeper, open_gatekeeper
 from skillhost_remote.locking import lock
-from skillhost_remote.pins import Pin
-from skillhost_remote.project import CONFIG, Project, open_project
+from skillhost_remote.pins import Pin, shortest_names, successors
+from skillhost_remote.project import CONFIG, Options, Project, open_project
+from skillhost_remote.requirements import with_requirements
+from skillhost_remote.review import Review
 from skillhost_remote.store import Store
 from skillhost_remote.terminal import fetching, warn
 
 _SHORTHAND = re.compile(r"[A-Za-z0-9][\w-]*/[\w.-]+([/@#].*)?")
-# The resolver reads these too, where an outdated copy would shadow the locked skill.
-_AGENT_FOLDERS = (".claude/skills", ".agents/skills")
 
 
-def add(source: str, skills: Sequence[str]) -> None:
-    with open_project() as project:
+def add(
+    options: Options, source: str, skills: Sequence[str], review: Review, agents: Sequence[str], into: Sequence[Path]
+) -> None:
+    with open_project(options) as project:
+        save_targets(project, agents, into)
         if os.path.isdir(os.path.expanduser(source)):
-            return _add_folder(project, source, skills)
-        if (address := _typed(project, source)) is None:
-            raise MissingSourceError(
-                "That is not a source to add. Give owner/repo, a git or HTTPS URL, a bucket, an archive or a folder."
-            )
-        address = attrs.evolve(address, only=(*address.only, *skills))
-        named = next((text for text, old in project.remotes().items() if old.place == address.place), None)
-        if named:
-            address = _widened(project.remotes()[named], address)
-        pins = _lock_anew(project, address)
-        if not pins:
-            raise SourceError(f"{address.label} has no skills to add.")
-        project.name(address.spelling, in_place_of=named)
-        project.save()
-        for pin in pins:
-            echo_line(f"Locked {pin.name} at {terminal.short(pin.commit or pin.digest)}")
-        note(f"{terminal.skills(len(pins))} from {address.spelling}. Any code in them waits for skillhost trust.")
-        if address.label != address.url:
-            warn("The URL's credentials and query were not saved. Later fetches need a credential helper or netrc.")
-        return _lay_out(project)
+            is_added = _add_folder(project, source, skills, review)
+        else:
+            is_added = _add_remote(project, source, skills, review)
+        if is_added:
+            _fill(project, into, must_succeed=bool(agents or into))
 
 
-def _add_folder(project: Project, folder: str, skills: Sequence[str]) -> None:
-    if skills:
-        raise click.UsageError("--skill is for remote sources. Add the skill's own folder instead.")
-    project.name(spelling := _relative(project, folder))
+def _add_folder(project: Project, folder: str, skills: Sequence[str], review: Review) -> bool:
+    if skills or review.expect or review.as_json:
+        raise click.UsageError("--skill, --expect and --json are for remote sources. A local folder is added whole.")
+    project.name(spelling := project.spelling_of(folder))
+    if review.dry_run:
+        echo_line(f"Would add {spelling} to {CONFIG}.")
+        return False
     project.save()
     echo_line(f"Added {spelling} to {CONFIG}. A local folder is not locked.")
+    return True
+
+
+def _add_remote(project: Project, source: str, skills: Sequence[str], review: Review) -> bool:
+    if (address := _typed(project, source)) is None:
+        raise MissingSourceError(
+            "That is not a source to add. Give owner/repo, a git or HTTPS URL, a bucket, an archive or a folder."
+        )
+    asked_for = (*address.only, *skills)
+    address = attrs.evolve(address, only=asked_for)
+    named = next((text for text, old in project.remotes().items() if old.place == address.place), None)
+    before = project.pins(project.remotes()[named]) if named else []
+    if named:
+        address = _widened(project.remotes()[named], address)
+    address = with_requirements(address, asked_for)
+    with open_gatekeeper(project) as gatekeeper:
+        pins = _lock(project, address, gatekeeper, moves=lambda pin: False)
+        if not pins:
+            raise SourceError(f"{address.label} has no skills to add.")
+        changes = _changes(address, before, pins, gatekeeper)
+    project.name(address.spelling, in_place_of=named)
+    if not review.approve(project, changes):
+        return False
+    project.save()
+    note(f"Locked {terminal.skills(len(pins))} from {address.spelling}. Any code in them waits for skillhost trust.")
+    if address.label != address.url:
+        warn("The URL's credentials and query were not saved. Later fetches need a credential helper or netrc.")
+    return True
 
 
 def _typed(project: Project, source: str) -> Address | None:
     """A source as it is typed on the command line, which also takes owner/repo."""
     address = spellings.parse(f"https://{source}" if source.startswith(("github.com/", "gitlab.com/")) else source)
     if address and address.kind == "file":
-        return attrs.evolve(address, written=_relative(project, address.url))
+        return attrs.evolve(address, written=project.spelling_of(address.url))
     return address or (spellings.parse(f"github:{source}") if _SHORTHAND.fullmatch(source) else None)
-
-
-def _relative(project: Project, path: str) -> str:
-    full = Path(os.path.abspath(os.path.expanduser(path)))
-    return Path(os.path.relpath(full, project.folder)).as_posix() if project.holds(full) else full.as_posix()
 
 
 def _widened(old: Address, new: Address) -> Address:
@@ -79,26 +95,33 @@ def _widened(old: Address, new: Address) -> Address:
     return attrs.evolve(new, only=(*old.only, *new.only) if old.only else (), excluded=excluded)
 
 
-def _lock_anew(project: Project, address: Address) -> list[Pin]:
-    """Lock what the address chooses, without moving any skill that is locked already."""
+def _lock(project: Project, address: Address, gatekeeper: Gatekeeper, moves: Callable[[Pin], bool]) -> list[Pin]:
+    """Lock what the address chooses, in memory. Of the skills that are locked already, only those move that may."""
     with fetching(address) as fetcher:
-        pins = lock(fetcher, project.locked(address), warn, moves=lambda name: False)
+        pins = lock(fetcher, project.locked(address), warn, moves, gatekeeper.refusal)
         fetcher.restore(pins)
     project.lock(address, pins)
     return pins
 
 
-def remove(names: Sequence[str]) -> None:
-    with open_project() as project:
+def _changes(address: Address, before: list[Pin], after: list[Pin], gatekeeper: Gatekeeper) -> list[SkillChange]:
+    replaced = [old for old, new in successors(before, after).items() if old.digest != new.digest]
+    with contextlib.suppress(SourceError), fetching(address) as fetcher:  # they are needed only for the comparison
+        fetcher.restore(replaced)
+    return list(compare(Store(address), before, after, gatekeeper))
+
+
+def remove(options: Options, names: Sequence[str]) -> None:
+    with open_project(options) as project:
         for name in names:
-            if local := {name, _relative(project, name)} & (set(project.spellings) - project.remotes().keys()):
+            if local := {name, project.spelling_of(name)} & (set(project.spellings) - project.remotes().keys()):
                 project.spellings.remove(local.pop())
                 continue
             for spelling, skill in _matches(project, name):
                 _remove(project, spelling, skill)
         project.save()
         echo_line(f"Removed {', '.join(map(public, names))}")
-        _lay_out(project)
+        _fill(project)
 
 
 def _remove(project: Project, spelling: str, skill: Pin | None) -> None:
@@ -107,25 +130,32 @@ def _remove(project: Project, spelling: str, skill: Pin | None) -> None:
     if not (skill and rest):
         return project.spellings.remove(spelling)
     was_locked = project.is_locked(address)
-    if only := tuple(name for name in address.only if name not in (skill.name, skill.folder_name)):
+    if only := tuple(name for name in address.only if name not in skill.names or _is_of_any(name, rest)):
         address = attrs.evolve(address, only=only)
-    else:
-        address = attrs.evolve(address, excluded=(*address.excluded, skill.name))
+    if address.wants(*skill.names):
+        address = attrs.evolve(address, excluded=(*address.excluded, shortest_names([skill, *rest])[skill]))
     project.name(address.spelling, in_place_of=spelling)
     return project.lock(address, rest) if was_locked else None
+
+
+def _is_of_any(name: str, pins: Sequence[Pin]) -> bool:
+    return any(name in pin.names for pin in pins)
 
 
 def _matches(project: Project, name: str) -> list[tuple[str, Pin | None]]:
     """The sources, as the config spells them, that have a skill of that name or else are that source."""
     remotes = project.remotes().items()
     found: list[tuple[str, Pin | None]] = [
-        (spelling, pin) for spelling, address in remotes for pin in project.pins(address) if pin.name == name
+        (spelling, pin)
+        for spelling, address in remotes
+        for pin in project.pins(address)
+        if name in (pin.name, pin.qualified_name)
     ]
     if not found and (typed := _typed(project, name)):
         exact = [spelling for spelling, address in remotes if address.spelling == typed.spelling]
         alike = [(spelling, address) for spelling, address in remotes if address.place == typed.place]
         if typed.only and not exact:
-            found = [(text, pin) for text, address in alike for pin in project.pins(address) if pin.name in typed.only]
+            found = [(text, pin) for text, address in alike for pin in project.pins(address) if typed.wants(*pin.names)]
         else:
             found = [(spelling, None) for spelling in exact or [spelling for spelling, _ in alike]]
     if not found:
@@ -133,84 +163,62 @@ def _matches(project: Project, name: str) -> list[tuple[str, Pin | None]]:
     return found
 
 
-def update(names: Sequence[str], *, dry_run: bool, as_json: bool) -> None:
-    with open_project() as project:
+def update(options: Options, names: Sequence[str], review: Review) -> None:
+    with open_project(options) as project:
         matches = [match for name in names for match in _matches(project, name)]
         changes: list[SkillChange] = []
-        for spelling, address in project.remotes().items():
-            chosen = [skill for named, skill in matches if named == spelling]
-            if chosen or not names:
-                whole = not names or None in chosen
-                changes += _update(project, address, None if whole else {skill.name for skill in chosen if skill})
-        if not dry_run:
-            project.save()
-        if as_json:
-            echo_json([attrs.asdict(change) for change in changes])
-        else:
-            for change in changes:
-                terminal.show(change)
+        with open_gatekeeper(project) as gatekeeper:
+            for spelling, address in project.managed().items():
+                chosen = [skill for named, skill in matches if named == spelling]
+                if chosen or not names:
+                    only = None if not names or None in chosen else {skill for skill in chosen if skill}
+                    changes += _update(project, address, only, gatekeeper)
+        is_approved = review.approve(project, changes)
         if not changes:
             note("Every skill is up to date.")
-        elif not dry_run:
-            note(f"Updated {terminal.skills(len(changes))}. Trust in a changed skill is void until you give it again.")
-        if not dry_run:
-            _lay_out(project)
+        if is_approved:
+            project.save()
+            if changes:
+                updated = terminal.skills(len(changes))
+                note(f"Updated {updated}. Trust in a changed skill is void until you give it again.")
+            _fill(project)
 
 
-def _update(project: Project, address: Address, only: set[str] | None) -> list[SkillChange]:
+def _update(project: Project, address: Address, only: set[Pin] | None, gatekeeper: Gatekeeper) -> list[SkillChange]:
     before = project.pins(address)
-    with fetching(address) as fetcher:
-        after = lock(fetcher, project.locked(address), warn, moves=lambda name: only is None or name in only)
-        if only and project.is_locked(address):
-            locked_names = {pin.name for pin in before}
-            after = [pin for pin in after if pin.name in locked_names]
-        fetcher.restore(after)
-        with contextlib.suppress(SourceError):  # the old versions are needed only for the comparison
-            fetcher.restore([pin for pin in before if pin not in after])
-    project.lock(address, after)
-    return list(compare(fetcher.store, before, after))
+    takes_new_skills = not (only and project.is_locked(address))
+    after = _lock(project, address, gatekeeper, moves=lambda pin: only is None or pin in only)
+    if not takes_new_skills:
+        after = sorted(successors(before, after).values())
+        project.lock(address, after)
+    return _changes(address, before, after, gatekeeper)
 
 
-def sync(*, locked: bool, into: Sequence[Path]) -> None:
-    with open_project() as project:
+def sync(options: Options, *, locked: bool, agents: Sequence[str], into: Sequence[Path]) -> None:
+    with open_project(options) as project:
         if locked and (stale := project.staleness()):
             raise SourceError(f"{lockfile.NAME} is stale: {'; '.join(stale)}. Run skillhost sync, and commit the lock.")
+        if locked:  # it changes neither file, so what the command line names is filled this once
+            into = [*into, *(targets.folder_of(agent, project.folder, is_global=options.is_global) for agent in agents)]
+        else:
+            save_targets(project, agents, into)
         total = 0
-        for address in project.remotes().values():
+        for address in project.managed().values():
             if project.is_locked(address):
                 with fetching(address) as fetcher:
                     fetcher.restore(project.pins(address))
             else:
-                _lock_anew(project, address)
+                with open_gatekeeper(project) as gatekeeper:
+                    _lock(project, address, gatekeeper, moves=lambda pin: False)
             total += len(project.pins(address))
         if not locked:
             project.save()
         echo_line(
             f"Synced {terminal.skills(total)}" if total else f"There are no remote skills in {project.folder / CONFIG}"
         )
-        _lay_out(project, into)
+        _fill(project, into, must_succeed=True)
 
 
-def _lay_out(project: Project, into: Sequence[Path] = ()) -> None:
-    """Fill the folders in `into`, and keep up those of the project's own that an earlier sync filled."""
-    followed = [project.folder / name for name in _AGENT_FOLDERS]
-    followed = [folder for folder in followed if (folder / layout.RECORD).is_file() and project.holds(folder)]
-    folders = dict.fromkeys(folder.resolve() for folder in (*into, *followed))
-    if not folders:
-        return
-    skills: dict[str, tuple[Store, Pin]] = {}
-    for address in project.remotes().values():
-        with fetching(address) as fetcher:
-            fetcher.restore(project.pins(address))
-        skills |= {pin.name: (fetcher.store, pin) for pin in project.pins(address)}
-    blocked = False
-    for folder in folders:
-        outcome = layout.lay_out(folder, project.folder, skills)
-        note(f"{folder}: wrote {terminal.skills(len(outcome.written))}, removed {len(outcome.removed)}")
-        for name in outcome.abandoned:
-            warn(f"{folder / name} is no longer locked, but it was edited, so it stays.")
-        for name in outcome.blocked:
-            warn(f"{folder / name} was edited or is not ours, so it stays. Move it away to get the locked version.")
-        blocked = blocked or bool(outcome.blocked)
-    if blocked and into:
-        raise SourceError("Some skills could not be laid out.")
+def _fill(project: Project, into: Sequence[Path] = (), *, must_succeed: bool = False) -> None:
+    if not fill_targets(project, into) and must_succeed:
+        raise SourceError("Not every agent's folder has exactly the project's skills.")

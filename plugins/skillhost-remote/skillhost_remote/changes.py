@@ -6,7 +6,9 @@ from typing import Literal
 
 import attrs
 
-from skillhost_remote.pins import Pin
+from skillhost_remote.abilities import Abilities, gained
+from skillhost_remote.gatekeeper import Gatekeeper, Verdict
+from skillhost_remote.pins import Pin, shortest_names, successors
 from skillhost_remote.store import Store
 
 # All else counts as code: a file of any name can be run by an interpreter.
@@ -27,6 +29,16 @@ class FileChange:
 
 
 @attrs.frozen
+class Finding:
+    """A validator's warning."""
+
+    code: str
+    message: str
+    path: str | None
+    line: int | None
+
+
+@attrs.frozen
 class SkillChange:
     """What an update does to one skill."""
 
@@ -35,22 +47,50 @@ class SkillChange:
     before: str | None
     """The commit, or else the digest."""
     after: str | None
-    files: list[FileChange]
-    compared: bool
+    files: list[FileChange] = attrs.field(factory=list)
+    compared: bool = True
     """False if the locked version could no longer be had, so that every file shows as added."""
+    abilities: Abilities = attrs.field(factory=dict)
+    """What it can do that it could not before."""
+    findings: list[Finding] = attrs.field(factory=list)
+    """The validators' warnings that it did not have before."""
 
 
-def compare(store: Store, before: Sequence[Pin], after: Sequence[Pin]) -> Iterator[SkillChange]:
-    olds, news = ({pin.name: pin for pin in pins} for pins in (before, after))
-    for name in sorted(olds.keys() | news.keys()):
-        old = olds.get(name)
-        new = news.get(name)
-        if old and new and old.digest == new.digest:
-            continue
-        comparable = old if old and store.verify(old) else None
-        files = _files(store.contents(comparable) if comparable else {}, store.contents(new)) if new else ()
-        versions = [pin and (pin.commit or pin.digest) for pin in (old, new)]
-        yield SkillChange(name, _status(old, new), versions[0], versions[1], list(files), comparable is old)
+def compare(store: Store, before: Sequence[Pin], after: Sequence[Pin], gatekeeper: Gatekeeper) -> Iterator[SkillChange]:
+    later = successors(before, after)
+    earlier = {new: old for old, new in later.items()}
+    removed = set(before) - later.keys()
+    names = shortest_names([*after, *removed])
+    for pin in sorted(names, key=names.__getitem__):
+        old = earlier.get(pin)
+        if pin in removed:
+            yield SkillChange(names[pin], "removed", before=_version(pin), after=None)
+        elif old is None or old.digest != pin.digest:
+            yield _change(store, names[pin], old, pin, gatekeeper)
+
+
+def _change(store: Store, name: str, old: Pin | None, new: Pin, gatekeeper: Gatekeeper) -> SkillChange:
+    comparable = old if old and store.verify(old) else None
+    was = gatekeeper.verdict(store, comparable) if comparable else Verdict({}, [])
+    now = gatekeeper.verdict(store, new)
+    known = {(found.code, found.message) for found in was.findings}
+    findings = [
+        found for found in now.findings if (found.code, found.message) not in known and found.severity != "info"
+    ]
+    return SkillChange(
+        name,
+        _status(old, new),
+        before=_version(old) if old else None,
+        after=_version(new),
+        files=list(_files(store.skill(comparable).contents() if comparable else {}, store.skill(new).contents())),
+        compared=comparable is old,
+        abilities=gained(was.abilities, now.abilities),
+        findings=[Finding(found.code, found.message, found.path, found.line) for found in findings],
+    )
+
+
+def _version(pin: Pin) -> str:
+    return pin.commit or pin.digest
 
 
 def _files(olds: dict[str, bytes], news: dict[str, bytes]) -> Iterator[FileChange]:

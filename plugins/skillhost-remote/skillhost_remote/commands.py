@@ -1,56 +1,123 @@
 """The commands. `skillhost --help` imports this module, so their work is in `actions`."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from skillhost.cli import json_option, skill_argument
+from skillhost_remote.targets import AGENTS
+
+if TYPE_CHECKING:
+    from skillhost_remote.project import Options
+
+Command = Callable[..., Any]
+
+global_option = click.option(
+    "-g", "--global", "is_global", is_flag=True, help="Work on your own config and lock, not the project's."
+)
+
+
+def target_options(command: Command) -> Command:
+    command = click.option(
+        "--into",
+        multiple=True,
+        type=click.Path(file_okay=False, path_type=Path),
+        metavar="DIR",
+        help="Keep copies of the skills in this folder. May be repeated.",
+    )(command)
+    return click.option(
+        "-a",
+        "--agent",
+        "agents",
+        multiple=True,
+        type=click.Choice(list(AGENTS)),
+        help="Keep copies of the skills in this agent's folder. May be repeated.",
+    )(command)
+
+
+def review_options(command: Command) -> Command:
+    options = [
+        click.option("--dry-run", is_flag=True, help="Show the changes and their version, but change nothing."),
+        click.option("--diff", is_flag=True, help="Show each finding and each changed line too."),
+        click.option("--expect", metavar="VERSION", help="Apply only if the result is this version, from --dry-run."),
+        click.option("-y", "--yes", is_flag=True, help="Do not ask on a terminal."),
+        json_option,
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def _options(is_global: bool) -> "Options":
+    """`--app` and `--config` stand before the command's name."""
+    from skillhost_remote.project import Options
+
+    given = click.get_current_context().find_root().params
+    return Options(is_global, app=given.get("app") or "skillhost", config=given.get("config"))
 
 
 @click.command()
 @click.argument("source")
-@click.option("--skill", "skills", multiple=True, metavar="NAME", help="Take only this skill. May be repeated.")
-def add(source: str, skills: tuple[str, ...]) -> None:
+@click.option(
+    "--skill",
+    "skills",
+    multiple=True,
+    metavar="NAME",
+    help="Take only this skill and those it requires. May be repeated.",
+)
+@target_options
+@global_option
+@review_options
+def add(
+    source: str,
+    skills: tuple[str, ...],
+    agents: tuple[str, ...],
+    into: tuple[Path, ...],
+    is_global: bool,
+    **review: Any,
+) -> None:
     """Fetch a source's skills and lock them for this project.
 
     SOURCE is owner/repo, a git or HTTPS URL, a bucket such as s3://name/prefix, an archive or a folder.
     """
     from skillhost_remote import actions
+    from skillhost_remote.review import Review
 
-    actions.add(source, skills)
+    actions.add(_options(is_global), source, skills, Review(**review), agents, into)
 
 
 @click.command()
 @skill_argument("names", nargs=-1, required=True, metavar="SKILL_OR_SOURCE...")
-def remove(names: tuple[str, ...]) -> None:
+@global_option
+def remove(names: tuple[str, ...], is_global: bool) -> None:
     """Take skills or whole sources out of this project."""
     from skillhost_remote import actions
 
-    actions.remove(names)
+    actions.remove(_options(is_global), names)
 
 
 @click.command()
 @skill_argument("names", nargs=-1, metavar="[SKILL_OR_SOURCE]...")
-@click.option("--dry-run", is_flag=True, help="Show the changes, but leave the lock as it is.")
-@json_option
-def update(names: tuple[str, ...], dry_run: bool, as_json: bool) -> None:
-    """Lock the latest versions, and show what changed."""
+@global_option
+@review_options
+def update(names: tuple[str, ...], is_global: bool, **review: Any) -> None:
+    """Show what the latest versions change, and lock them."""
     from skillhost_remote import actions
+    from skillhost_remote.review import Review
 
-    actions.update(names, dry_run=dry_run, as_json=as_json)
+    actions.update(_options(is_global), names, Review(**review))
 
 
 @click.command()
-@click.option("--locked", is_flag=True, help="Fail if skillhost.lock does not match skillhost.toml.")
 @click.option(
-    "--into",
-    multiple=True,
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="DIR",
-    help="Also copy the skills into this folder, such as .claude/skills. May be repeated.",
+    "--locked", is_flag=True, help="Change neither skillhost.lock nor skillhost.toml, and fail if they differ."
 )
-def sync(locked: bool, into: tuple[Path, ...]) -> None:
-    """Fetch exactly the skills that are locked."""
+@target_options
+@global_option
+def sync(locked: bool, agents: tuple[str, ...], into: tuple[Path, ...], is_global: bool) -> None:
+    """Fetch exactly the skills that are locked, and fill each agent's folder."""
     from skillhost_remote import actions
 
-    actions.sync(locked=locked, into=into)
+    actions.sync(_options(is_global), locked=locked, agents=agents, into=into)

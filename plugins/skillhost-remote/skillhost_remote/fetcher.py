@@ -4,11 +4,13 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+import attrs
+
 from skillhost import SourceError
 from skillhost_remote import limits
 from skillhost_remote.address import Address
 from skillhost_remote.job import Backend, Job, Progress
-from skillhost_remote.pins import Listing, Pin
+from skillhost_remote.pins import VERSION, Listing, Pin
 from skillhost_remote.retries import Patience
 from skillhost_remote.store import Store
 
@@ -25,7 +27,8 @@ class Fetcher:
         """The source's present skills, all in the store. Only what has changed is transferred."""
         with self._job(revalidate, Patience.brief() if brief else Patience()) as job:
             known = self.store.last_listing() or Listing()
-            intact = list(filter(self.store.verify if revalidate else self.store.has, known.pins))
+            is_intact = self.store.verify if revalidate else self.store.has
+            intact = [pin for pin in known.pins if pin.version == VERSION and is_intact(pin)]
             listing = self._backend.latest(job, known if intact == known.pins else Listing(intact))
             if listing != known:
                 self.store.remember(listing)
@@ -36,8 +39,10 @@ class Fetcher:
         missing = [pin for pin in pins if not self.store.verify(pin)]
         if missing:
             with self._job(True, Patience()) as job:
-                if still_missing := [pin for pin in missing if not self.store.verify(pin)]:  # another process may have
-                    self._backend.restore(job, still_missing)
+                still_missing = [pin for pin in missing if not self.store.verify(pin)]  # another process may have come
+                for version in {pin.version for pin in still_missing}:
+                    by_its_rules = attrs.evolve(job, first_lock_rules=version == 1)
+                    self._backend.restore(by_its_rules, [pin for pin in still_missing if pin.version == version])
         if wrong := [pin.name for pin in missing if not self.store.verify(pin)]:
             raise SourceError(
                 f"What it has for {', '.join(wrong[:5])} does not match the digest and name in the lock. "

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from skillhost import Diagnostic, Resolver, Skill, Source, config_folder, project_folders
+from skillhost import Diagnostic, Resolver, Skill, Source, merged_config
 from skillhost_remote.abilities import Abilities, abilities_of
 from skillhost_remote.pins import Pin
-from skillhost_remote.project import CONFIG, Project
+from skillhost_remote.project import Project
 from skillhost_remote.store import Store
 
 
@@ -22,8 +22,8 @@ class Verdict(NamedTuple):
 class Offer(NamedTuple):
     """What a resolver makes of a project's sources."""
 
-    skills: list[Skill]
-    """Those that a model could load."""
+    skills: dict[Skill, list[str]]
+    """Those that can be loaded, each with the shared files that it may read."""
     disabled: list[Skill]
     errors: list[Diagnostic]
     """Why others are refused."""
@@ -32,8 +32,10 @@ class Offer(NamedTuple):
 class Gatekeeper:
     """Asks a resolver that has every installed validator, and none of the config's sources, so it fetches nothing."""
 
-    def __init__(self, resolver: Resolver) -> None:
+    def __init__(self, resolver: Resolver, ignored: Sequence[str]) -> None:
+        """`ignored` are the codes that `check` is told to pass over."""
         self._resolver = resolver
+        self._ignored = ignored
         self._verdicts: dict[tuple[Path, Pin], Verdict] = {}
 
     def verdict(self, store: Store, pin: Pin) -> Verdict:
@@ -42,7 +44,9 @@ class Gatekeeper:
             with self._resolver.view(add=[cached_source(store, [pin])]) as view:
                 if skills := view.skills(all=True):
                     inspection = view.inspect(skills[0])
-                    self._verdicts[key] = Verdict(abilities_of(skills[0], inspection), inspection.findings)
+                    findings = [found for found in inspection.findings if found.code not in self._ignored]
+                    abilities = abilities_of(skills[0], inspection.scripts, inspection.tools)
+                    self._verdicts[key] = Verdict(abilities, list(dict.fromkeys([*inspection.refusals, *findings])))
                 else:
                     self._verdicts[key] = Verdict({}, _errors_of_skills(view))
         return self._verdicts[key]
@@ -59,24 +63,25 @@ def cached_source(store: Store, pins: Sequence[Pin]) -> Source:
 
 @contextlib.contextmanager
 def open_gatekeeper(project: Project) -> Iterator[Gatekeeper]:
-    with _resolver(project) as resolver:
-        yield Gatekeeper(resolver)
+    config = _config(project)
+    with Resolver(scopes=(), app=project.options.app, config=config) as resolver:
+        yield Gatekeeper(resolver, ignored=config["check"]["ignore"])
 
 
 @contextlib.contextmanager
-def offer(project: Project, sources: Sequence[Source | str], copies: set[str]) -> Iterator[Offer]:
-    """`copies` are the folders of earlier copies, which a local source may hold."""
-    named = [source for source in sources if isinstance(source, str)]
-    fetched = [source for source in sources if isinstance(source, Source)]
+def offer(project: Project, fetched: Sequence[Source], copies: set[str]) -> Iterator[Offer]:
+    """`copies` are the folders of earlier copies, which one of the project's local sources may hold."""
+    config = _config(project)
+    config["skills"]["sources"] = project.local_sources()
     without_copies = Source(name="copies", scan=list, copies=lambda: copies)
-    with _resolver(project, without_copies, *fetched, local=named) as resolver:
+    with Resolver(without_copies, *fetched, scopes=(), app=project.options.app, config=config) as resolver:
         errors = _errors_of_skills(resolver)
-        skills = []
+        skills = {}
         for skill in resolver.skills():
             refusals = resolver.inspect(skill).refusals
             errors += refusals
             if not refusals:
-                skills.append(skill)
+                skills[skill] = resolver.shared_files(skill)
         yield Offer(skills, [skill for skill in resolver.skills(all=True) if skill.status == "disabled"], errors)
 
 
@@ -84,21 +89,6 @@ def _errors_of_skills(resolver: Resolver) -> list[Diagnostic]:
     return [found for found in resolver.diagnostics if found.severity == "error" and found.skill]
 
 
-def _resolver(project: Project, *sources: Source, local: Sequence[str] = ()) -> Resolver:
-    users = _read(config_folder(project.options.app) / CONFIG)
-    given = _read(project.options.config) if project.options.config else {}
-    projects = [] if project.options.is_global else [_read(folder / CONFIG) for folder in project_folders()]
-
-    def listed(table: str, key: str, layers: Sequence[dict[str, Any]]) -> list[str]:
-        return [item for layer in layers for item in layer.get(table, {}).get(key, ())]
-
-    # As everywhere, a project may disable skills and require plugins, and can neither block one nor change its settings.
-    plugins = users.get("plugins", {}) | given.get("plugins", {})
-    plugins["blocked"] = listed("plugins", "blocked", [users, given])
-    plugins["required"] = listed("plugins", "required", [users, *projects, given])
-    skills = {"disabled": listed("skills", "disabled", [users, *projects, given]), "sources": list(local)}
-    return Resolver(*sources, scopes=(), app=project.options.app, config={"skills": skills, "plugins": plugins})
-
-
-def _read(path: Path) -> dict[str, Any]:
-    return {}
+def _config(project: Project) -> dict[str, Any]:
+    options = project.options
+    return merged_config(["user"] if options.is_global else ["user", "project"], options.app, options.config)

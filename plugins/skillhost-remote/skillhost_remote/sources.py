@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from skillhost import Diagnostic, MissingSourceError, SkillEntry, Source, SourceError
+from skillhost import Diagnostic, MissingSourceError, SkillEntry, Source, SourceError, config_folder
 from skillhost_remote import limits, lockfile
 from skillhost_remote.address import Address
-from skillhost_remote.pins import Listing, Pin
+from skillhost_remote.pins import Listing, Pin, successors
 from skillhost_remote.store import CachedEntry, Store
 
 Found = list[SkillEntry | Diagnostic]
@@ -80,7 +80,7 @@ def diagnostics(address: Address, listing: Listing) -> Iterator[Diagnostic]:
             yield Diagnostic(code="fetch-failed", path=where, message=message, remedy=remedy, skill=path.split("/")[-1])
         else:
             yield Diagnostic(code="left-out", severity="warning", path=where, message=message)
-    names = {name for pin in listing.pins for name in (pin.name, pin.folder_name)}
+    names = {name for pin in listing.pins for name in pin.names}
     for name in sorted(set(address.only) - names - {note.path for note in listing.notes}):
         message = f"It has no skill {name!r}."
         remedy = "Correct the name, or take it out of the source."
@@ -112,18 +112,21 @@ class _Locked:
             problems.append(_not_synced(f"{self._address.spelling} chooses other skills than the lock.", folder))
         pins = source.pins
         if self._address.only or self._address.excluded:
-            pins = [pin for pin in pins if self._address.wants(pin.name, pin.folder_name)]
+            pins = [pin for pin in pins if self._address.wants(*pin.names)]
         present = list(filter(store.has, pins))
-        if len(present) < len(pins):
-            missing = {pin.name for pin in pins} - {pin.name for pin in present}
+        if missing := sorted(set(pins) - set(present)):
             # After a pull, a running process keeps the version it has until the new one is synced.
-            present += [pin for pin in self._entries.last if pin.name in missing and store.has(pin)]
-            for name in sorted(missing):
-                message = f"The locked version of {name!r}, from {self._address.label}, is not in the cache."
-                problems.append(_not_synced(message, folder, name))
+            replaced = successors(list(self._entries.last), pins)
+            present += [old for old, new in replaced.items() if new in missing and store.has(old)]
+            for pin in missing:
+                message = f"The locked version of {pin.name!r}, from {self._address.label}, is not in the cache."
+                problems.append(_not_synced(message, folder, pin.name))
         return [*self._entries.of(present), *problems]
 
 
 def _not_synced(message: str, folder: Path | None = None, skill: str | None = None) -> Diagnostic:
     path = str(folder / lockfile.NAME) if folder else None
-    return Diagnostic(code="not-synced", message=message, remedy="Run skillhost sync.", path=path, skill=skill)
+    remedy = (
+        "Run skillhost sync --global." if folder and folder.parent == config_folder().parent else "Run skillhost sync."
+    )
+    return Diagnostic(code="not-synced", message=message, remedy=remedy, path=path, skill=skill)

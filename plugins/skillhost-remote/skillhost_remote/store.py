@@ -1,16 +1,20 @@
-"""The cache. Each version of a skill has a folder of its own, which appears whole or not at all."""
+"""The cache. Each version of a skill has a folder of its own, which appears whole or not at all.
+
+That folder is the skill's collection, cut down to what the skill uses, so each path works as its author wrote it.
+"""
 
 import contextlib
-import hashlib
 import json
 import os
 import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from skillhost import FolderEntry, Skill, SkillError, cache_folder, write_atomically
+from skillhost import Collection, FolderEntry, Skill, SkillError, cache_folder, write_atomically
+from skillhost_remote import lfs
 from skillhost_remote.address import Address
-from skillhost_remote.pins import Listing, Omission, Pin
+from skillhost_remote.files import fingerprint, is_executable, put_in_place, scratch_folder, write_new
+from skillhost_remote.pins import Listing, Omission, Pin, is_manifest
 
 _LAYOUT = "remote-1"
 # Each file gets this time of modification. Only when one has another must its skill be hashed again.
@@ -22,18 +26,27 @@ class Store:
 
     def __init__(self, address: Address) -> None:
         self._address = address
+        self.label = address.label
         self._writing = threading.Lock()
         self.folder = Path(os.path.realpath(cache_folder()), _LAYOUT, fingerprint(address.label))
         self._prefix = os.path.join(self.folder, "")
         # Credentials and queries may decide what a server shows, so each full URL has a listing of its own.
         self._listing = self.folder / f"{fingerprint(address.url, address.spelling)}.json"
 
-    def folder_of(self, pin: Pin) -> str:
+    def _root_of(self, pin: Pin) -> str:
         """The name counts too, so that a lock cannot pass one cached skill off as another."""
-        return self._prefix + fingerprint(pin.digest, pin.name, pin.manifest)
+        layout = () if pin.version == 1 else (pin.path_in_collection, str(pin.plugin))
+        return self._prefix + fingerprint(pin.digest, pin.name, pin.manifest, *layout)
+
+    def folder_of(self, pin: Pin) -> str:
+        return _skill_folder(pin, self._root_of(pin))
 
     def entry(self, pin: Pin) -> "CachedEntry":
-        return CachedEntry(pin, self.folder_of(pin), self._address.locate(pin.path))
+        return CachedEntry(pin, self._root_of(pin), self._address)
+
+    def skill(self, pin: Pin) -> Skill:
+        """Without its frontmatter, which `reread` adds."""
+        return Skill(pin.name, {}, self.entry(pin))
 
     def has(self, pin: Pin) -> bool:
         """A quick look; `verify` reads every file."""
@@ -43,21 +56,17 @@ class Store:
             return False
 
     def verify(self, pin: Pin) -> bool:
-        return _hashes_to(pin, self.folder_of(pin))
+        return _hashes_to(pin, self._root_of(pin))
 
-    def contents(self, pin: Pin) -> dict[str, bytes]:
-        return Skill(pin.name, {}, self.entry(pin)).contents()
-
-    def put(self, pin: Pin, contents: Mapping[str, bytes], origin: str, scratch: Path) -> None:
-        """`contents` were read from the folder `origin`. Call it while holding `scratch`."""
+    def put(self, pin: Pin, skill: Skill, contents: Mapping[str, bytes], scratch: Path) -> Pin:
+        """Store a skill on disk, and give its pin the digest that it has here. Call it while holding `scratch`."""
+        draft = scratch / os.urandom(8).hex()
+        _copy_collection(skill, contents, draft)
+        pin = pin._replace(digest=_skill_in(pin, os.path.realpath(draft)).digest())
         with self._writing:
-            if self.verify(pin):
-                return
-            draft = scratch / os.urandom(8).hex()
-            write_skill(draft, contents, origin)
-            for path in contents:
-                os.utime(draft / path, (_SEALED, _SEALED))
-            put_in_place(draft, Path(self.folder_of(pin)))
+            if not self.verify(pin):
+                put_in_place(draft, Path(self._root_of(pin)))
+        return pin
 
     def scratch(self, wait: float) -> contextlib.AbstractContextManager[Path]:
         self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -77,85 +86,106 @@ class Store:
 class CachedEntry(FolderEntry):
     """A skill in the cache. Models are told where its folder is, so an edit there must not pass for the original."""
 
-    __slots__ = ("_verified", "pin")
+    __slots__ = ("_chosen_by_name", "_root", "_verified", "pin")
 
-    def __init__(self, pin: Pin, folder: str, location: str) -> None:
-        super().__init__(pin.path or pin.name, folder, pin.manifest, pin.digest, namespace=pin.namespace or None)
-        self.location = location
+    def __init__(self, pin: Pin, root: str, address: Address) -> None:
+        super().__init__(
+            pin.path or pin.name,
+            _skill_folder(pin, root),
+            pin.manifest,
+            pin.digest,
+            namespace=pin.namespace or None,
+            collection=_collection(pin, root),
+        )
+        self.location = address.locate(pin.path)
         self.pin = pin
+        self._root = root
+        self._chosen_by_name = bool(address.only) and not address.excluded
         self._verified = False
 
     def stamp(self) -> object:
         return self.revision
 
+    def files(self) -> Iterator[str]:
+        """A digest in version 1 of the lock covers a Git LFS pointer, which is still not the file."""
+        for path in super().files():
+            if not (self.pin.version == 1 and lfs.is_pointer(os.path.join(self.folder, path))):
+                yield path
+
+    def lies_in_other_skill(self, path: str) -> bool:
+        """To ask for one skill is to ask for what it names, also where that lies in a skill that was not asked for."""
+        return not self._chosen_by_name and super().lies_in_other_skill(path)
+
     def read(self, path: str, limit: int) -> bytes:
-        if not (self._verified or _is_sealed(self.folder + os.sep + path)):
-            if not _hashes_to(self.pin, self.folder):
+        if not (self._verified or _is_sealed(os.path.normpath(os.path.join(self.folder, path)))):
+            if not _hashes_to(self.pin, self._root):
                 os.utime(self.folder + os.sep + self.manifest)  # the next scan or fetch now finds it damaged
                 raise OSError("its copy in the cache was edited, and must be fetched again")
             self._verified = True
         return super().read(path, limit)
 
 
+def _skill_folder(pin: Pin, root: str) -> str:
+    if pin.version == 1 or not pin.path_in_collection:
+        return root
+    return os.path.normpath(root + os.sep + pin.path_in_collection)
+
+
+def _collection(pin: Pin, root: str) -> Collection | None:
+    return None if pin.version == 1 else Collection(root, is_plugin=pin.plugin)
+
+
+def _skill_in(pin: Pin, root: str) -> Skill:
+    entry = FolderEntry(pin.path or pin.name, _skill_folder(pin, root), pin.manifest, collection=_collection(pin, root))
+    return Skill(pin.name, {}, entry)
+
+
 def _is_sealed(path: str) -> bool:
     return os.stat(path).st_mtime == _SEALED
 
 
-def _hashes_to(pin: Pin, folder: str) -> bool:
+def _hashes_to(pin: Pin, root: str) -> bool:
     try:
-        return Skill(pin.name, {}, FolderEntry(pin.name, folder, pin.manifest)).digest() == pin.digest
+        return _skill_in(pin, root).digest() == pin.digest
     except SkillError:
         return False
 
 
-def fingerprint(*parts: str) -> str:
-    return hashlib.sha256("\0".join(parts).encode(errors="surrogatepass")).hexdigest()[:32]
+def _copy_collection(skill: Skill, contents: Mapping[str, bytes], copy: Path) -> None:
+    """Copy what the skill uses, and what tells the runtime whose files those are."""
+    folder = Path(skill.entry.folder or "")
+    root = Path(skill.entry.collection.folder) if skill.entry.collection else folder
+
+    def write(real: Path, data: bytes) -> None:
+        place = copy / real.relative_to(root)
+        if not os.path.lexists(place):
+            write_new(place, data, executable=is_executable(real))
+            os.utime(place, (_SEALED, _SEALED))
+
+    files = {_copy_links_to(Path(os.path.normpath(folder / path)), root, copy): contents[path] for path in contents}
+    for real, data in files.items():
+        write(real, data)
+    for manifest in root.glob(".*-plugin/plugin.json") if skill.plugin_root else ():
+        if manifest.is_file() and manifest.resolve() == manifest:  # it says where the plugin's MCP config is
+            write(manifest, manifest.read_bytes())
+    # An empty SKILL.md marks a folder as another skill's, whose files a view may hide.
+    others = {parent for real in files if not real.is_relative_to(folder) for parent in real.parents}
+    for parent in filter(lambda parent: parent.is_relative_to(root), others):
+        for name in filter(is_manifest, os.listdir(parent)):
+            if (parent / name).is_file():
+                write(parent / name, b"")
 
 
-def write_skill(folder: Path, contents: Mapping[str, bytes], origin: str) -> None:
-    """A file is executable if it is so in the folder `origin`."""
-    for path, data in contents.items():
-        write_new(folder / path, data, executable=bool(os.stat(os.path.join(origin, path)).st_mode & 0o100))
-
-
-def write_new(file: Path, data: bytes, *, executable: bool) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    mode = 0o777 if executable else 0o666
-    with open(file, "xb", opener=lambda path, flags: os.open(path, flags, mode)) as stream:
-        stream.write(data)
-
-
-def put_in_place(draft: Path, target: Path) -> None:
-    """What was there moves into the draft's scratch folder, and goes with that."""
-    with contextlib.suppress(FileNotFoundError):
-        target.rename(draft.with_name(f"{draft.name}-replaced"))
-    draft.rename(target)
-
-
-@contextlib.contextmanager
-def scratch_folder(folder: Path, lock: Path, wait: float) -> Iterator[Path]:
-    """An empty folder for one process at a time. What a killed process left in it goes first."""
-    import shutil
-    import tempfile
-
-    with exclusively(lock, wait):
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(parents=True, exist_ok=True)
-        try:
-            # Unlike rmtree, this also removes git's read-only files on Windows.
-            with tempfile.TemporaryDirectory(dir=folder, ignore_cleanup_errors=True) as inner:
-                yield Path(inner)
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
-
-
-def exclusively(lock: Path, wait: float) -> contextlib.AbstractContextManager[object]:
-    import filelock
-
-    lock.parent.mkdir(parents=True, exist_ok=True)
-    return filelock.FileLock(lock, timeout=wait)
-
-
-def lock_for(path: Path) -> Path:
-    """The file that guards a project or an agent's folder, kept out of both."""
-    return cache_folder() / "locks" / fingerprint(os.path.realpath(path))
+def _copy_links_to(file: Path, root: Path, copy: Path) -> Path:
+    """Make each link on the way to a file in the copy too, and return the file's real path."""
+    real = root
+    for name in file.relative_to(root).parts:
+        real /= name
+        if real.is_symlink():
+            link = copy / real.relative_to(root)
+            target = Path(os.path.realpath(real))
+            if target.is_relative_to(root) and not link.is_symlink():
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(os.path.relpath(target, real.parent), target_is_directory=target.is_dir())
+            real = target
+    return real

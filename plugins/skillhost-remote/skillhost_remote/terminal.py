@@ -5,13 +5,10 @@ import sys
 from collections.abc import Iterator
 
 from skillhost import SourceError
-from skillhost.cli import echo_line, note
+from skillhost.cli import echo_line
 from skillhost_remote.address import Address
-from skillhost_remote.changes import SkillChange
 from skillhost_remote.fetcher import Fetcher
 from skillhost_remote.job import Progress
-
-_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
 @contextlib.contextmanager
@@ -49,15 +46,3 @@ def skills(number: int) -> str:
 
 def short(version: str) -> str:
     return version.removeprefix("sha256:")[:12]
-
-
-def show(change: SkillChange) -> None:
-    versions = " -> ".join(short(version) for version in (change.before, change.after) if version)
-    kinds = " and ".join(sorted({file.kind for file in change.files}, reverse=True))
-    echo_line(f"{change.name}: {change.status}{f' {kinds}' if kinds else ''} ({versions})", bold=True)
-    if change.files and not change.compared:
-        note("  The locked version can no longer be had, so the whole of the new one is shown.")
-    for file in change.files:
-        echo_line(f"  {file.kind} {file.status}: {file.path}")
-        for line in file.diff:
-            echo_line(f"    {line}", fg=_COLOURS.get(line[:1]))

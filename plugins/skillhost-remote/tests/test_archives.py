@@ -85,9 +85,9 @@ def test_unsafe_members_are_refused(load, pack, member, data, message):
         load(pack({**ALPHA, member: data}))
 
 
-def test_a_link_within_is_left_out(load):
+def test_a_link_within_travels(load):
     resolver = load(tarred({**ALPHA, tar_member("README.md", tarfile.SYMTYPE, "SKILL.md"): b""}))
-    assert (resolver.get("alpha").contents(), codes(resolver)) == (ALPHA, ["left-out"])
+    assert (resolver.get("alpha").contents(), codes(resolver)) == (ALPHA | {"README.md": ALPHA["SKILL.md"]}, [])
 
 
 @pytest.mark.parametrize("pack", [zipped, tarred])

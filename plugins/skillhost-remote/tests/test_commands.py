@@ -36,7 +36,7 @@ def test_add_fetches_and_locks(repository, forges, project, arguments):
     digest = Skill.from_path(repository.folder / "skills" / "beta").digest()
     assert sources(project) == ["github:acme/skills#skill=beta"]
     assert json.loads((project / "skillhost.lock").read_text()) == {
-        "version": 1,
+        "version": 2,
         "sources": {sources(project)[0]: {"beta": {"path": "skills/beta", "commit": commit, "digest": digest}}},
     }
     assert [(found.name, found.scope) for found in Resolver(scopes="project").skills()] == [("beta", "project")]
@@ -155,13 +155,16 @@ def test_update_shows_text_and_code(repository, project):
     run("add", repository.url)
     commit = repository.publish(alpha("New \x1b[2Jwords.", "2") | library("fresh", "same"))
     before = snapshot(project)
-    shown, records = run("update", "--dry-run").stdout, json.loads(run("update", "--dry-run", "--json").stdout)
+    shown, records = (
+        run("update", "--dry-run", "--diff").stdout,
+        json.loads(run("update", "--dry-run", "--json").stdout),
+    )
     assert snapshot(project) == before
     for part in ("alpha: changed text and code", "-Old words.", "code changed: tools/a.py", "+    return 2"):
         assert part in shown
     assert "\x1b" not in shown
     assert {r["name"]: r["status"] for r in records} == {"alpha": "changed", "fresh": "added", "gone": "removed"}
-    assert run("update").stdout == shown
+    assert run("update", "--diff").stdout == shown
     assert (project / "skillhost.lock").read_text().count(commit) == 3
 
 
@@ -203,7 +206,8 @@ def test_a_running_process_keeps_its_version_until_the_new_lock_is_synced(reposi
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "reads version 1"),
+        ('"version": 2', '"version": 3', "reads versions 1 and 2"),
+        ('"path"', '"collection": "other", "path"', "leads outside"),
         ('  "sources"', '<<<<<<< HEAD\n  "sources"', "merge conflict"),
         ('"skills/alpha"', '"../alpha"', "leads outside"),
         ('"skills/alpha"', "7", "shape of a lock file"),

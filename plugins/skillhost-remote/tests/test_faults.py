@@ -97,7 +97,7 @@ def drip(request):
     [
         (status(503), 9, 3, "status 503"),
         (status(429, Retry_After=3600), 9, 1, "pause of 3600 seconds"),
-        (status(403), 9, 1, "status 403"),
+        (status(403), 9, 2, "status 403"),
         (stall(), 0.1, 3, "timed out"),
         (drip, 0.03, 3, "timed out"),
     ],

@@ -129,19 +129,19 @@ def test_links_stay_in_the_repository_and_submodules_stay_out(repository, tmp_pa
     resolver = Resolver(repository.url, scopes=())
     assert resolver.get("alpha").contents().keys() == {"SKILL.md", "LICENSE"}
     assert resolver.get("alpha").read_bytes("LICENSE") == b"Shared."
-    assert [(d.code, d.path.rpartition("/")[2]) for d in resolver.diagnostics] == [
+    assert sorted((d.code, d.path.rpartition("/")[2]) for d in resolver.diagnostics) == [
         ("left-out", "leak.txt"),
         ("left-out", "vendor"),
     ]
 
 
-def test_a_linked_skill_folder_does_not_vanish_silently(repository):
+def test_a_linked_skill_folder_is_followed(repository):
     repository.commit(flat(library("alpha"), "skills/") | flat(library("beta"), "shared/"))
     (repository.folder / "skills" / "beta").symlink_to("../shared/beta")
     repository.commit()
     whole, part = (Resolver(repository.url + fragment, scopes=()) for fragment in ("", "#subdirectory=skills"))
     assert (names(whole.skills()), codes(whole)) == (["alpha", "beta"], [])
-    assert (names(part.skills()), codes(part)) == (["alpha"], ["left-out"])
+    assert (names(part.skills()), codes(part)) == (["alpha", "beta"], [])
 
 
 def test_inside_a_git_hook_the_users_repository_is_left_alone(repository, tmp_path, monkeypatch):

@@ -1,7 +1,10 @@
 """Object stores, and whatever else fsspec has a driver for. One listing tells which files have changed."""
 
+import contextlib
 import functools
+import hashlib
 import os
+import posixpath
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,12 +15,14 @@ import fsspec  # type: ignore[import-untyped]
 
 from skillhost import SourceError
 from skillhost_remote.backends.downloads import PresentOnly, refuse_oversized, unpack_if_changed
+from skillhost_remote.collecting import collect
+from skillhost_remote.files import fingerprint
 from skillhost_remote.job import Job
-from skillhost_remote.pins import Listing, Pin
+from skillhost_remote.pins import Listing, Omission, Pin, ancestors
 from skillhost_remote.retries import PASSING_STATUSES, PassingError
 from skillhost_remote.spellings import ARCHIVE_SUFFIXES
-from skillhost_remote.store import fingerprint
-from skillhost_remote.tree import Tree, inner_path, outermost, skill_folders
+from skillhost_remote.store import Store
+from skillhost_remote.tree import Download, inner_path
 
 T = TypeVar("T")
 Info = dict[str, Any]
@@ -79,29 +84,29 @@ class _Bucket:
 
     def skills(self, known: Listing) -> Listing:
         files = self._list(seen_before=bool(known.memo))
-        folders = skill_folders(files)
-        versions: dict[str, dict[str, str]] = {}
-        for path, info in files.items():
-            if (folder := outermost(path, folders)) is not None:
-                versions.setdefault(folder, {})[path] = _version(info)
-        before = known.memo.get("versions", {})
-        unchanged = {folder for folder in versions if versions[folder] == before.get(folder)}
-        earlier = {pin.path: pin for pin in known.pins}
+        versions = {path: _version(info) for path, info in files.items()}
+        listed = fingerprint(*(f"{path}\0{version}" for path, version in sorted(versions.items())))
+        if known.memo.get("listed") == listed:
+            return known
+        checksums_before: dict[str, str] = known.memo.get("checksums", {})
+        checksums: dict[str, str] = {}
+        cached = _CachedFiles(self.job.store, known.pins)
+
+        def get(path: str) -> Download:
+            key = fingerprint(path, versions[path])
+            data = cached.read(inner_path(path), checksums_before[key]) if key in checksums_before else None
+            data = self._download(files[path]) if data is None else data
+            checksums[key] = hashlib.sha256(data).hexdigest()
+            return Download(data)
+
         tree = self.job.new_tree()
-        needed = [(folder, path) for folder in versions.keys() - unchanged for path in versions[folder]]
-        for _, path in needed:
-            tree.reserve(files[path]["size"] or 0)
-
-        def get(item: tuple[str, str]) -> None:
-            folder, path = item
-            same = before.get(folder, {}).get(path) == versions[folder][path]
-            self._write(tree, path, files[path], earlier.get(folder) if same else None)
-
-        self.job.in_parallel(get, needed)
-        new = self.job.collect(tree)
-        pins = [pin for pin in known.pins if outermost(f"{pin.path}/", unchanged) is not None] + new.pins
-        notes = [note for note in known.notes if outermost(f"{note.path}/", unchanged) is not None] + new.notes
-        return Listing(sorted(pins), notes, {"versions": versions})
+        special = {path for path, info in files.items() if info.get("islink") or info["type"] != "file"}
+        tree.skipped += [
+            Omission(path, "It is a link or a special file, and was left out.") for path in sorted(special)
+        ]
+        sizes = {path: info["size"] or 0 for path, info in files.items() if path not in special}
+        tree.promise(sizes, functools.partial(self.job.in_parallel, get))
+        return attrs.evolve(collect(self.job, tree), memo={"listed": listed, "checksums": checksums})
 
     def _list(self, seen_before: bool) -> dict[str, Info]:
         self.job.progress("Listing", 0, None)
@@ -116,25 +121,29 @@ class _Bucket:
         inside = ((name.removeprefix(f"{root}/"), info) for name, info in found.items() if name.startswith(f"{root}/"))
         return {path: info for path, info in inside if path and not path.endswith("/")}  # those stand for folders
 
-    def _write(self, tree: Tree, path: str, info: Info, earlier: Pin | None) -> None:
-        """`earlier` is a cached version of the skill in which this file is the same."""
-        if info.get("islink") or info["type"] != "file":
-            return tree.leave_out(path, "a link or a special file")
-        data = self._cached(earlier, inner_path(path)) if earlier else None
-        return tree.write(path, self._download(info) if data is None else data)
-
-    def _cached(self, pin: Pin, path: str) -> bytes | None:
-        within = Path(path).relative_to(inner_path(pin.path)).as_posix()
-        try:
-            return self.job.store.entry(pin).read(within, 1 << 62)
-        except (OSError, OverflowError):
-            return None
-
     def _download(self, info: Info) -> bytes:
         data: bytes = _call(self.job, lambda: self.system.cat_file(info["name"]))
-        if info["size"] not in (None, len(data)):
+        # Google lists the stored size of such an object, and sends it expanded.
+        if info["size"] not in (None, len(data)) and info.get("contentEncoding") != "gzip":
             raise SourceError(f"{info['name']} changed while it was being read. Try again.")
         return data
+
+
+class _CachedFiles:
+    """The files of a bucket that earlier versions of its skills have in the cache."""
+
+    def __init__(self, store: Store, pins: list[Pin]) -> None:
+        self._store = store
+        self._pins = {pin.path: pin for pin in pins}
+
+    def read(self, path: str, checksum: str) -> bytes | None:
+        owners = [self._pins[folder] for folder in ancestors(path) if folder in self._pins]
+        for pin in owners or self._pins.values():
+            file = Path(self._store.folder_of(pin), posixpath.relpath(f"/{path}", f"/{pin.path}"))
+            with contextlib.suppress(OSError):
+                if hashlib.sha256(data := file.read_bytes()).hexdigest() == checksum:
+                    return data
+        return None
 
 
 def _version(info: Info) -> str:
@@ -160,5 +169,7 @@ def _translated(request: Callable[[], T]) -> T:
         answer = response.get("ResponseMetadata", {}) if isinstance(response, dict) else {}
         if answer.get("HTTPStatusCode") in PASSING_STATUSES:
             raise PassingError(message, answer.get("HTTPHeaders", {}).get("retry-after")) from None
+        if getattr(cause, "code", None) in PASSING_STATUSES:  # as gcsfs reports it
+            raise PassingError(message) from None
         passing = any(part in kind.__name__ for kind in type(cause).__mro__ for part in _PASSING_NAMES)
         raise (PassingError if passing else SourceError)(message) from None

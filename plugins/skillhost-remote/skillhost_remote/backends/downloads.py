@@ -8,8 +8,11 @@ import attrs
 
 from skillhost import SourceError
 from skillhost_remote import limits
+from skillhost_remote.collecting import collect
 from skillhost_remote.job import Job
 from skillhost_remote.pins import Listing, Pin
+from skillhost_remote.submodules import note_submodules
+from skillhost_remote.tree import inner_path
 
 
 class PresentOnly:
@@ -43,7 +46,7 @@ class DownloadBackend(PresentOnly):
         if response and job.address.label.lower().endswith("/skill.md"):
             tree = job.new_tree(job.address.label.split("/")[-2])
             tree.write("SKILL.md", response.body)
-            known = job.collect(tree)
+            known = collect(job, tree)
         elif response:
             known = unpack_if_changed(job, response.body, known)
         return attrs.evolve(known, memo={**known.memo, "http": http})
@@ -58,4 +61,14 @@ def unpack_if_changed(job: Job, data: bytes, known: Listing) -> Listing:
     checksum = hashlib.sha256(data).hexdigest()
     if known.memo.get("archive") == checksum:
         return known
-    return attrs.evolve(job.collect_archive(data), memo={"archive": checksum})
+    return attrs.evolve(_collect_archive(job, data), memo={"archive": checksum})
+
+
+def _collect_archive(job: Job, data: bytes) -> Listing:
+    subdirectory = job.address.subdirectory
+    tree = job.new_tree()
+    tree.unpack(data, subdirectory)
+    if not (tree.folder / inner_path(subdirectory)).is_dir():
+        raise SourceError(f"It has no folder {subdirectory!r}.")
+    note_submodules(tree)
+    return collect(job, tree, subdirectory)

@@ -1,25 +1,26 @@
 """Git repositories. Files are read from the objects, with no checkout, so no filter or line-end rule touches them."""
 
-import contextlib
 import io
 import os
-import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from skillhost import FolderEntry, SkillError, SourceError
+from skillhost import SourceError
 from skillhost_remote.address import Address
 from skillhost_remote.backends.git_program import Git
-from skillhost_remote.job import Job, identify
+from skillhost_remote.collecting import collect, collect_locked
+from skillhost_remote.job import Job
 from skillhost_remote.pins import COMMIT, Listing, Pin, ancestors, is_within
-from skillhost_remote.tree import Tree, inner_path, outermost, skill_folders
+from skillhost_remote.submodules import note_submodules
+from skillhost_remote.tree import Download, Tree, inner_path
 
 _ABBREVIATED = re.compile(r"[0-9a-f]{7,39}")
 _NEEDS_HISTORY = re.compile("does not support shallow|unadvertised object")
 _LINK = "120000"
 _SUBMODULE = "160000"
 _EXECUTABLE = "100755"
+_LONGEST_LINK = 1024
 
 
 class _File(NamedTuple):
@@ -40,13 +41,11 @@ class GitBackend:
         if known.memo.get("wanted") == wanted:
             return known
         commit = _fetch(job, git, wanted)
-        files = {path: file for path, file in _files(git, commit).items() if is_within(path, subdirectory)}
-        if subdirectory and not files:
-            raise SourceError(f"The commit {commit[:12]} has no folder {subdirectory!r}.")
-        # The rest of a large repository stays packed, and counts towards no limit.
-        folders = skill_folders(files) | {posixpath.dirname(path) for path in files if ".claude-plugin/" in path}
-        folders |= {path for path, file in files.items() if _may_stand_for_a_skill(path, file, subdirectory)}
-        listing = job.collect(_extract(job, git, commit, files, folders), subdirectory)
+        tree = _tree(job, git, commit)
+        if not (tree.folder / inner_path(subdirectory)).is_dir():
+            causes = [f" {note.path}: {note.message}" for note in tree.notes if is_within(subdirectory, note.path)]
+            raise SourceError(f"The commit {commit[:12]} has no folder {subdirectory!r}.{''.join(causes)}")
+        listing = collect(job, tree, subdirectory)
         return Listing([pin._replace(commit=commit) for pin in listing.pins], listing.notes, {"wanted": wanted})
 
     def restore(self, job: Job, pins: Sequence[Pin]) -> None:
@@ -55,19 +54,7 @@ class GitBackend:
                 raise SourceError("The lock names no commit for one of its skills. Run skillhost update.")
             git = Git(job.address.url, job.new_path(), job.patience)
             _fetch(job, git, commit)
-            own = [pin for pin in pins if pin.commit == commit]
-            tree = _extract(job, git, commit, _files(git, commit), {pin.path for pin in own})
-            for pin in own:
-                entry = FolderEntry(pin.name, str(tree.folder / inner_path(pin.path)), pin.manifest)
-                with contextlib.suppress(SkillError):
-                    job.keep(tree, identify(tree, entry))
-
-
-def _may_stand_for_a_skill(path: str, file: _File, subdirectory: str) -> bool:
-    """Leaving these out is worth a note. When the whole repository is searched, a link's target is found anyway."""
-    parent = posixpath.dirname(path)
-    among_skills = posixpath.basename(parent) == "skills" or (bool(subdirectory) and subdirectory in (parent, path))
-    return among_skills and (file.mode == _SUBMODULE or (file.mode == _LINK and bool(subdirectory)))
+            collect_locked(job, _tree(job, git, commit), [pin for pin in pins if pin.commit == commit])
 
 
 def _resolve(address: Address, git: Git) -> tuple[str, str]:
@@ -78,7 +65,7 @@ def _resolve(address: Address, git: Git) -> tuple[str, str]:
     shortest, its_folder = readings[-1]
     if COMMIT.fullmatch(shortest.lower()):
         return shortest.lower(), its_folder
-    refs = git.refs()
+    refs = git.refs(only_branches_and_tags=not shortest.startswith(("HEAD", "refs")))
     for ref, folder in readings:
         for name in (ref, f"refs/tags/{ref}", f"refs/heads/{ref}"):
             if COMMIT.fullmatch(refs.get(name, "")):
@@ -120,30 +107,21 @@ def _files(git: Git, commit: str) -> dict[str, _File]:
     return files
 
 
-def _extract(job: Job, git: Git, commit: str, files: dict[str, _File], folders: set[str]) -> Tree:
+def _tree(job: Job, git: Git, commit: str) -> Tree:
+    files = _files(git, commit)
+
+    def fetch(paths: Sequence[str]) -> Iterator[Download]:
+        request = "".join(f"{files[path].object}\n" for path in paths)
+        objects = io.BytesIO(git.run("cat-file", "--batch", input=request.encode()))
+        for path in paths:
+            objects.readline()
+            yield Download(objects.read(files[path].size + 1)[:-1], executable=files[path].mode == _EXECUTABLE)
+
     tree = job.new_tree()
-    wanted = {}
-    for path, file in files.items():
-        if outermost(f"{path}/", folders) is None:
-            continue
-        if file.mode == _SUBMODULE:
-            tree.leave_out(path, "a submodule")
-        elif target := _follow(git, commit, path) if file.mode == _LINK else file:
-            tree.reserve(target.size)
-            wanted[path] = target
-        else:
-            tree.leave_out(path, "a link to something other than a file of the repository")
-    objects = io.BytesIO(
-        git.run("cat-file", "--batch", input="".join(f"{f.object}\n" for f in wanted.values()).encode())
-    )
-    for path, file in wanted.items():
-        objects.readline()
-        tree.write(path, objects.read(file.size + 1)[:-1], executable=file.mode == _EXECUTABLE)
+    tree.promise({path: file.size for path, file in files.items() if file.mode not in (_LINK, _SUBMODULE)}, fetch)
+    links = [path for path, file in files.items() if file.mode == _LINK and file.size <= _LONGEST_LINK]
+    if links:
+        tree.links = {path: os.fsdecode(target.data) for path, target in zip(links, fetch(links), strict=True)}
+        tree.make_links()
+    note_submodules(tree, [path for path, file in files.items() if file.mode == _SUBMODULE])
     return tree
-
-
-def _follow(git: Git, commit: str, link: str) -> _File | None:
-    """Git resolves the link within the commit, so it can never reach this machine's files."""
-    answer = git.run("cat-file", "--batch-check", "--follow-symlinks", input=os.fsencode(f"{commit}:{link}\n"))
-    found = re.fullmatch(rb"([0-9a-f]+) blob (\d+)\n", answer)
-    return _File(_LINK, found[1].decode(), int(found[2])) if found else None

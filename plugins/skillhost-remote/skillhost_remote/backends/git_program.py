@@ -56,9 +56,13 @@ class Git:
         self._environment[f"GIT_CONFIG_VALUE_{index}"] = value
         self._environment["GIT_CONFIG_COUNT"] = str(index + 1)
 
-    def refs(self) -> dict[str, str]:
-        """The commit of each branch and tag, by full name."""
-        listing = self._patience.retrying(lambda: self.run("ls-remote", "origin", seconds=self._patience.silence))
+    def refs(self, *, only_branches_and_tags: bool) -> dict[str, str]:
+        """The commit of each ref, by full name. A forge has refs for every pull request, which take long to list."""
+        # Only these options reach the server: git matches a pattern such as HEAD after it has been sent everything.
+        options = ["--heads", "--tags"] if only_branches_and_tags else []
+        listing = self._patience.retrying(
+            lambda: self.run("ls-remote", *options, "origin", seconds=self._patience.silence)
+        )
         rows = (line.partition("\t") for line in listing.decode(errors="replace").splitlines())
         # An annotated tag is followed by a row for its commit, which takes its place.
         return {name.removesuffix("^{}"): commit for commit, _, name in rows}

@@ -1,16 +1,17 @@
 """A site's well-known index of skills, in drafts 0.2.0 and 0.1.0 of the Agent Skills discovery proposal."""
 
-import contextlib
+import codecs
 import hashlib
 import json
 from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote, urljoin, urlsplit
 
-from skillhost import SourceError
-from skillhost_remote import archives, limits
+from skillhost import SourceError, is_archive
+from skillhost_remote import limits
 from skillhost_remote.address import public
 from skillhost_remote.backends.web import NotFoundError, Response, Web
+from skillhost_remote.collecting import collect_only_skill
 from skillhost_remote.job import Job
 from skillhost_remote.pins import DIGEST, Listing, Omission, Pin, is_plain_name
 from skillhost_remote.retries import PassingError
@@ -48,7 +49,8 @@ class SiteBackend:
 
         def from_locked_url(pin: Pin) -> None:
             try:
-                _store(job, pin.path, _unpacked(job, pin.path, web.get(pin.url, limits.DOWNLOAD_BYTES).body))
+                name = _entry_name(pin)
+                _store(job, name, _unpacked(job, name, web.get(pin.url, limits.DOWNLOAD_BYTES).body))
             except PassingError:
                 raise
             except SourceError:
@@ -66,12 +68,21 @@ def _get_index(job: Job, web: Web, memo: dict[str, Any]) -> tuple[Response | Non
         paths = [base]
     else:
         paths = [f"{base}/index.json"] if "/.well-known/" in base else [base + index for index in _INDEXES]
+    causes = []
     for path in sorted(paths, key=lambda path: path != memo.get("index")):
-        with contextlib.suppress(NotFoundError):
-            earlier = memo["http"] if path == memo.get("index") else {}
+        earlier = memo["http"] if path == memo.get("index") else {}
+        try:
             response, http = web.get_if_changed(parts._replace(path=path).geturl(), limits.INDEX_BYTES, earlier)
+        except NotFoundError as error:
+            causes.append(str(error))
+            continue
+        # A single-page application answers every path with its page.
+        if response is None or not response.body.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"<"):
             return response, {**memo, "index": path, "http": http}
-    raise SourceError(f"It has no index of skills at {paths[0]}. For a git repository, write git+{job.address.label}.")
+        causes.append(f"{public(response.url)} is a web page, not JSON.")
+    raise SourceError(
+        f"It has no index of skills. {' '.join(causes)} For a git repository, write git+{job.address.label}."
+    )
 
 
 def _read_index(body: bytes) -> tuple[list[Entry], bool]:
@@ -99,7 +110,7 @@ class _Site:
         self._web = web
         self._index_url = index_url
         self._has_digests = has_digests
-        self._pins = {pin.path: pin for pin in known.pins}
+        self._pins = {_entry_name(pin): pin for pin in known.pins}
         self._digests: dict[str, str] = known.memo.get("digests", {})
 
     def skill(self, entry: Entry) -> Listing:
@@ -146,18 +157,22 @@ class _Site:
 
 def _unpacked(job: Job, name: str, data: bytes) -> Tree:
     tree = job.new_tree(name)
-    if archives.is_archive(data):
-        archives.unpack(data, tree)
-        tree.enter_enclosing_folder()
+    if is_archive(data):
+        tree.unpack(data)
     else:
         tree.write("SKILL.md", data)
     return tree
 
 
 def _store(job: Job, name: str, tree: Tree) -> Listing:
-    listing = job.collect(tree, choose=False)
-    if [pin.path for pin in listing.pins] != [""]:
-        causes = [note.message for note in listing.notes if note.is_error]
-        raise SourceError(causes[0] if causes else "Its download is not one skill, with SKILL.md at the root.")
+    """Within the site, each download's files lie in a folder with the entry's name."""
+    listing = collect_only_skill(job, tree)
+    [pin] = listing.pins
     notes = [note._replace(path=f"{name}/{note.path}") for note in listing.notes]
-    return Listing([listing.pins[0]._replace(path=name)], notes)
+    path = f"{name}/{pin.path}".rstrip("/")
+    collection = "" if job.first_lock_rules else f"{name}/{pin.collection}".rstrip("/")
+    return Listing([pin._replace(path=path, collection=collection)], notes)
+
+
+def _entry_name(pin: Pin) -> str:
+    return pin.path.partition("/")[0]

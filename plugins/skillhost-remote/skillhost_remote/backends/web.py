@@ -3,14 +3,18 @@
 import base64
 import contextlib
 import functools
+import gzip
 import http.client
+import io
 import netrc
 import os
 import re
 import ssl
+import tarfile
 import time
 import urllib.error
 import urllib.request
+import zlib
 from email.message import Message
 from typing import Any
 from urllib.parse import quote, unquote, urljoin, urlsplit
@@ -26,10 +30,11 @@ from skillhost_remote.retries import PASSING_STATUSES, PassingError, http_time
 _REDIRECTS = (301, 302, 303, 307, 308)
 _CONDITIONS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
 _CHUNK_BYTES = 1 << 16
+_TAR_MAGIC_OFFSET = 257
 
 
 class NotFoundError(SourceError):
-    """The server has nothing at a URL."""
+    """The server has nothing at a URL, or will not say: S3 answers 403 for an object that does not exist."""
 
 
 @attrs.frozen
@@ -81,7 +86,7 @@ class Web:
             if response.status == 200 or (response.status == 304 and conditions):
                 return response
             if response.status not in _REDIRECTS or "Location" not in response.headers:
-                kind = NotFoundError if response.status in (404, 410) else SourceError
+                kind = NotFoundError if response.status in (403, 404, 410) else SourceError
                 raise kind(f"{public(url)} answered with status {response.status}.")
             url = urljoin(url, response.headers["Location"])
         raise SourceError(f"There were more than {limits.REDIRECTS} redirects.")
@@ -107,6 +112,8 @@ class Web:
             raise kind(f"The request for {public(url)} failed: {cause}.") from None
         if answer.status in PASSING_STATUSES:
             raise PassingError(f"{public(url)} answered with status {answer.status}.", answer.headers["Retry-After"])
+        if body and answer.headers.get("Content-Encoding", "").lower() in ("gzip", "x-gzip"):
+            body = _decoded(body, limit)
         return Response(url, answer.status, answer.headers, body)
 
     def _read(self, answer: http.client.HTTPResponse, limit: int, show_progress: bool) -> bytes:
@@ -137,7 +144,34 @@ class Web:
 
     @functools.cached_property
     def _tls(self) -> ssl.SSLContext:
-        return ssl.create_default_context()
+        context = ssl.create_default_context()
+        if _lacks_certificates(context):
+            import certifi
+
+            context.load_verify_locations(certifi.where())
+        return context
+
+
+def _lacks_certificates(context: ssl.SSLContext) -> bool:
+    """As python.org's build for macOS does, until its Install Certificates command has run."""
+    paths = ssl.get_default_verify_paths()
+    are_chosen = paths.openssl_cafile_env in os.environ or paths.openssl_capath_env in os.environ
+    return not (are_chosen or paths.capath or context.cert_store_stats()["x509"])
+
+
+def _decoded(body: bytes, limit: int) -> bytes:
+    """An object store sends a file as it was stored, compressed, though we never ask for that."""
+    try:
+        with gzip.GzipFile(fileobj=io.BytesIO(body)) as stream:
+            start = stream.read(tarfile.BLOCKSIZE)
+            if start[_TAR_MAGIC_OFFSET:].startswith(b"ustar"):
+                return body  # some servers call a .tar.gz file encoded, and its digest is of the file
+            plain = start + stream.read(limit)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise SourceError(f"A download's gzip encoding is damaged: {error}.") from None
+    if len(plain) > limit:
+        raise SourceError(f"A download is over the limit of {limit:,} bytes.")
+    return plain
 
 
 def _origin(url: str) -> tuple[str, str | None, int]:

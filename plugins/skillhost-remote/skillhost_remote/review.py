@@ -1,0 +1,110 @@
+"""Showing what a command is about to lock, and getting a yes for exactly that."""
+
+import sys
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import attrs
+import click
+
+from skillhost import SourceError
+from skillhost.cli import echo_json, echo_line, note
+from skillhost_remote.changes import SkillChange
+from skillhost_remote.files import fingerprint
+from skillhost_remote.project import Project
+from skillhost_remote.terminal import short
+
+_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+_NAMES_SHOWN = 6
+# A long list of these could hide the one that matters, so they are never cut.
+_SHOWN_WHOLE = ("allowed-tools", "MCP servers", "variables", "hooks", "findings")
+
+
+class Review(NamedTuple):
+    """How the user wants to see changes and agree to them."""
+
+    dry_run: bool = False
+    diff: bool = False
+    yes: bool = False
+    expect: str | None = None
+    as_json: bool = False
+
+    def approve(self, project: Project, changes: Sequence[SkillChange]) -> bool:
+        """Show the changes that the project has in memory. False for a dry run; raises if they are turned down."""
+        version = _version(project)
+        if self.as_json:
+            echo_json([attrs.asdict(change) | {"version": version} for change in changes])
+        else:
+            _show(changes, diff=self.diff)
+            if changes:
+                echo_line(f"Version: {version}")
+        if self.expect is not None and self.expect.strip() != version:
+            raise SourceError(
+                f"The sources now give version {version}, not the one that was reviewed. Nothing was changed."
+            )
+        if self.dry_run:
+            if changes:
+                note(f"Nothing was changed. To apply exactly this, run it again with --expect {version}")
+            return False
+        if changes and not (self.yes or self.expect or self.as_json) and _has_a_person():
+            _ask(changes)
+        return True
+
+
+def _version(project: Project) -> str:
+    """Stands for every locked skill's bytes, and for no commit, so an unrelated push does not void a review."""
+    pins = [pin for address in project.managed().values() for pin in project.pins(address)]
+    return fingerprint(*sorted(f"{pin.qualified_name}\0{pin.digest}" for pin in pins))
+
+
+def _has_a_person() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def _ask(changes: Sequence[SkillChange]) -> None:
+    while True:
+        answer = click.prompt("Apply this? [y]es, [N]o, show the [d]iff", default="n", show_default=False)
+        if answer.strip().lower() in ("y", "yes"):
+            return
+        if answer.strip().lower() not in ("d", "diff"):
+            raise click.ClickException("Nothing was changed.")
+        _show(changes, diff=True)
+
+
+def _show(changes: Sequence[SkillChange], *, diff: bool) -> None:
+    for change in changes:
+        _summarise(change)
+        if diff:
+            _show_details(change)
+
+
+def _summarise(change: SkillChange) -> None:
+    versions = " -> ".join(short(version) for version in (change.before, change.after) if version)
+    is_changed = change.status == "changed"
+    kinds = " and ".join(sorted({file.kind for file in change.files}, reverse=True)) if is_changed else ""
+    echo_line(f"{change.name}: {change.status}{f' {kinds}' if kinds else ''} ({versions})", bold=True)
+    if not change.compared:
+        note("  The locked version can no longer be had, so the whole of the new one is shown.")
+    codes = list(dict.fromkeys(finding.code for finding in change.findings))
+    for kind, names in {**change.abilities, "findings": codes}.items():
+        if names:
+            listed = ", ".join(names) if kind in _SHOWN_WHOLE else _first_few(names)
+            echo_line(f"  {'new ' if is_changed else ''}{kind}: {listed}", fg="yellow" if kind == "findings" else None)
+    if is_changed:
+        code_first = sorted(change.files, key=lambda file: file.kind)
+        echo_line(f"  files: {_first_few([f'{file.path} ({file.status})' for file in code_first])}")
+
+
+def _first_few(names: Sequence[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _show_details(change: SkillChange) -> None:
+    for finding in change.findings:
+        place = ":".join(str(part) for part in (finding.path, finding.line) if part)
+        echo_line(f"  {place}: {finding.code}: {finding.message}", fg="yellow")
+    for file in change.files:
+        echo_line(f"  {file.kind} {file.status}: {file.path}")
+        for line in file.diff:
+            echo_line(f"    {line}", fg=_COLOURS.get(line[:1]))
