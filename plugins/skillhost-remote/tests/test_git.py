@@ -214,3 +214,11 @@ def test_without_git(repository, monkeypatch):
     monkeypatch.setenv("PATH", "")
     with pytest.raises(SourceError, match="git program is not installed"):
         Resolver(repository.url)
+
+
+def test_a_named_ref_is_found_without_listing_pull_requests(repository, tmp_path, monkeypatch):
+    repository.git("update-ref", "refs/pull/1/head", repository.publish(library(alpha="text")))
+    monkeypatch.setenv("GIT_TRACE_PACKET", str(trace := tmp_path / "trace"))
+    assert bodies(f"{repository.url}@main") == {"alpha": "text"}
+    assert ("refs/heads/main" in trace.read_text(), "refs/pull" in trace.read_text()) == (True, False)
+    assert bodies(f"{repository.url}@refs/pull/1/head") == {"alpha": "text"}

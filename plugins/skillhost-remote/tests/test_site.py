@@ -1,16 +1,19 @@
 import base64
 import email.utils
+import gzip
+import hashlib
 import json
 import ssl
 import time
 
+import certifi
 import pytest
 import trustme
 
 from skillhost import Resolver, SourceError
 from support.skills import codes, names
 
-from .servers import INDEX, SCHEMA, library, skill, status
+from .servers import INDEX, SCHEMA, library, skill, status, tarred
 
 
 @pytest.mark.parametrize("suffix", ["", "/", INDEX, "/.well-known/agent-skills/"])
@@ -147,3 +150,39 @@ def test_an_oversized_download_is_refused_unread(site):
     site.pages["/big.zip"] = status(200, Content_Length=1 << 40)
     with pytest.raises(SourceError, match="over the limit"):
         Resolver(f"{site.url}/big.zip")
+
+
+def test_a_python_without_root_certificates_uses_certifis(new_site, tmp_path, monkeypatch):
+    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(tmp_path / "authority.pem")
+    monkeypatch.setattr(certifi, "where", lambda: str(tmp_path / "authority.pem"))
+    nowhere = ssl.get_default_verify_paths()._replace(cafile=None, capath=None)
+    monkeypatch.setattr(ssl, "get_default_verify_paths", lambda: nowhere)
+    monkeypatch.setattr(ssl.SSLContext, "load_default_certs", lambda *arguments: None)
+    for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    assert names(Resolver(new_site(tls).publish(library("alpha")), scopes=()).skills()) == ["alpha"]
+
+
+@pytest.mark.parametrize("answer", [status(403), b"\n<!doctype html><title>App</title>"])
+def test_the_first_drafts_index_is_tried_after_any_way_of_saying_no(site, answer):
+    index = json.dumps({"skills": [{"name": "alpha", "files": ["SKILL.md"]}]}).encode()
+    site.otherwise = answer
+    site.pages = {
+        "/.well-known/skills/index.json": index,
+        "/.well-known/skills/alpha/SKILL.md": skill("alpha")["SKILL.md"],
+    }
+    assert names(Resolver(site.url, scopes=()).skills()) == ["alpha"]
+
+
+def test_files_that_were_stored_compressed(site):
+    archive = tarred(skill("beta"))
+    entry = {"type": "archive", "url": "/beta.tar.gz", "digest": f"sha256:{hashlib.sha256(archive).hexdigest()}"}
+    site.publish(library("alpha", "beta"), beta=entry)
+    site.pages = {path: gzip.compress(data) for path, data in site.pages.items()} | {"/beta.tar.gz": archive}
+    site.headers = {"Content-Encoding": "gzip"}
+    assert names(Resolver(site.url, scopes=()).skills()) == ["alpha", "beta"]
+    site.pages[INDEX] = gzip.compress(b" " * (17 << 20))
+    with pytest.raises(SourceError, match="over the limit"):
+        Resolver(f"{site.url}{INDEX}")
