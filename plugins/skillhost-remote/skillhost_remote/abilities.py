@@ -3,6 +3,7 @@
 import json
 import shlex
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from skillhost import Skill, SkillError
 from skillhost_remote.address import public
@@ -10,7 +11,7 @@ from skillhost_remote.address import public
 Abilities = dict[str, list[str]]
 """The names of each kind, such as "scripts". A kind with none is absent."""
 
-_OWN_MCP_FILES = ("mcp.json",)
+_OWN_MCP_FILE = "mcp.json"
 
 
 def abilities_of(skill: Skill, scripts: Sequence[str], tools: Sequence[str]) -> Abilities:
@@ -34,12 +35,19 @@ def gained(before: Abilities, after: Abilities) -> Abilities:
 
 def _servers(skill: Skill) -> Iterator[str]:
     """Each with what it runs or reaches, so that a server that keeps its name and changes its command is new."""
-    own = [path for path in skill.files() if path in _OWN_MCP_FILES]
+    own = [_OWN_MCP_FILE] if _OWN_MCP_FILE in skill.files() else []
     for path in dict.fromkeys([*own, *skill.mcp_config_files()]):
         try:
             document = json.loads(skill.read_listed(path))
-            for name, server in document.get("mcpServers", document.get("servers", document)).items():
-                command = [server.get("command", ""), *server.get("args", ())]
-                yield f"{name} ({public(server['url']) if server.get('url') else shlex.join(filter(None, command))})"
+            tables = document.get("mcpServers", document.get("servers", document))
+            for table in tables if isinstance(tables, list) else [tables]:
+                if not isinstance(table, str):  # a plugin.json may name a file, which is read in its turn
+                    yield from (_described(name, server) for name, server in table.items() if name != "$schema")
         except (SkillError, ValueError, TypeError, AttributeError, RecursionError):
             yield f"those in {path}"
+
+
+def _described(name: str, server: dict[str, Any]) -> str:
+    command = shlex.join([server["command"], *server.get("args", ())]) if "command" in server else ""
+    target = command or public(server.get("url", ""))
+    return f"{name} ({target})" if target else name

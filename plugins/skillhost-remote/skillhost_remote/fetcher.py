@@ -2,13 +2,12 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 
 import attrs
 
 from skillhost import SourceError
 from skillhost_remote import limits
-from skillhost_remote.address import Address
+from skillhost_remote.address import Address, Kind
 from skillhost_remote.job import Backend, Job, Progress
 from skillhost_remote.pins import VERSION, Listing, Pin
 from skillhost_remote.retries import Patience
@@ -22,6 +21,7 @@ class Fetcher:
         self.address = address
         self.store = Store(address)
         self._progress = progress
+        self._backend: Backend | None = None
 
     def latest(self, *, revalidate: bool = False, brief: bool = False) -> Listing:
         """The source's present skills, all in the store. Only what has changed is transferred."""
@@ -29,7 +29,7 @@ class Fetcher:
             known = self.store.last_listing() or Listing()
             is_intact = self.store.verify if revalidate else self.store.has
             intact = [pin for pin in known.pins if pin.version == VERSION and is_intact(pin)]
-            listing = self._backend.latest(job, known if intact == known.pins else Listing(intact))
+            listing = self._its_backend().latest(job, known if intact == known.pins else Listing(intact))
             if listing != known:
                 self.store.remember(listing)
             return listing
@@ -42,7 +42,7 @@ class Fetcher:
                 still_missing = [pin for pin in missing if not self.store.verify(pin)]  # another process may have come
                 for version in {pin.version for pin in still_missing}:
                     by_its_rules = attrs.evolve(job, first_lock_rules=version == 1)
-                    self._backend.restore(by_its_rules, [pin for pin in still_missing if pin.version == version])
+                    self._its_backend().restore(by_its_rules, [pin for pin in still_missing if pin.version == version])
         if wrong := [pin.name for pin in missing if not self.store.verify(pin)]:
             raise SourceError(
                 f"What it has for {', '.join(wrong[:5])} does not match the digest and name in the lock. "
@@ -59,20 +59,26 @@ class Fetcher:
         except (OSError, ValueError) as error:
             raise SourceError(self.address.scrub(str(error))) from None
 
-    @cached_property
-    def _backend(self) -> Backend:
-        if self.address.kind == "git":
-            from skillhost_remote.backends.git import GitBackend
+    def _its_backend(self) -> Backend:
+        """Made on first use, as its imports are slow, and kept, as it may hold a connection."""
+        if self._backend is None:
+            self._backend = _backend_for(self.address.kind)
+        return self._backend
 
-            return GitBackend()
-        if self.address.kind == "site":
-            from skillhost_remote.backends.site import SiteBackend
 
-            return SiteBackend()
-        if self.address.kind == "bucket":
-            from skillhost_remote.backends.bucket import BucketBackend
+def _backend_for(kind: Kind) -> Backend:
+    if kind == "git":
+        from skillhost_remote.backends.git import GitBackend
 
-            return BucketBackend()
-        from skillhost_remote.backends.downloads import DownloadBackend, FileBackend
+        return GitBackend()
+    if kind == "site":
+        from skillhost_remote.backends.site import SiteBackend
 
-        return FileBackend() if self.address.kind == "file" else DownloadBackend()
+        return SiteBackend()
+    if kind == "bucket":
+        from skillhost_remote.backends.bucket import BucketBackend
+
+        return BucketBackend()
+    from skillhost_remote.backends.downloads import DownloadBackend, FileBackend
+
+    return FileBackend() if kind == "file" else DownloadBackend()

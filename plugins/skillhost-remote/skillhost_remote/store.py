@@ -165,9 +165,6 @@ def _copy_collection(skill: Skill, contents: Mapping[str, bytes], copy: Path) ->
     files = {_copy_links_to(Path(os.path.normpath(folder / path)), root, copy): contents[path] for path in contents}
     for real, data in files.items():
         write(real, data)
-    for manifest in root.glob(".*-plugin/plugin.json") if skill.plugin_root else ():
-        if manifest.is_file() and manifest.resolve() == manifest:  # it says where the plugin's MCP config is
-            write(manifest, manifest.read_bytes())
     # An empty SKILL.md marks a folder as another skill's, whose files a view may hide.
     others = {parent for real in files if not real.is_relative_to(folder) for parent in real.parents}
     for parent in filter(lambda parent: parent.is_relative_to(root), others):

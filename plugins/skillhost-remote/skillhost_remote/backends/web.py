@@ -55,6 +55,7 @@ class Web:
         self._job = job
         self._home = job.address.url
         self._authorization = _basic_authorization(self._home)
+        self._tls: ssl.SSLContext | None = None
 
     def get_if_changed(self, url: str, limit: int, memo: dict[str, Any]) -> tuple[Response | None, dict[str, Any]]:
         """No response if what `memo` was made from still holds, and the memo for next time."""
@@ -137,19 +138,20 @@ class Web:
         opener = urllib.request.OpenerDirector()
         opener.add_handler(urllib.request.HTTPHandler())
         if urlsplit(url).scheme == "https":
+            self._tls = self._tls or _tls_context()
             opener.add_handler(urllib.request.HTTPSHandler(context=self._tls))
         if not is_loopback(url):
             opener.add_handler(urllib.request.ProxyHandler())
         return opener
 
-    @functools.cached_property
-    def _tls(self) -> ssl.SSLContext:
-        context = ssl.create_default_context()
-        if _lacks_certificates(context):
-            import certifi
 
-            context.load_verify_locations(certifi.where())
-        return context
+def _tls_context() -> ssl.SSLContext:
+    context = ssl.create_default_context()
+    if _lacks_certificates(context):
+        import certifi
+
+        context.load_verify_locations(certifi.where())
+    return context
 
 
 def _lacks_certificates(context: ssl.SSLContext) -> bool:
