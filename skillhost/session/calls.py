@@ -133,6 +133,18 @@ class CallRouter:
         except BaseException as error:
             return self._failure(call, error)
 
+    def host_tool_call(self, call: ToolCall) -> ToolCall | None:
+        """None also for a mistaken call, which `run` will explain."""
+        if self._action(call.name) != "dispatch":
+            return None
+        with contextlib.suppress(SkillhostError):
+            arguments = parse_arguments(call.arguments)
+            skill = self._executor.usable_skill(self._loaded.name_of(self._browser.skill_of(arguments)))
+            tool = text_argument(arguments, "tool")
+            if tool in skill.presentation.host_tools and tool not in skill.activated.tools:
+                return ToolCall(name=tool, arguments=parse_arguments(arguments.get("arguments")))
+        return None
+
     def recall(self, call: ToolCall, in_context: Collection[str] | None, rendered: Mapping[str, str]) -> None:
         """Load the skill that an answered call loaded, or mark it used. With `in_context`, load only one of those."""
         if owner := self._loaded.tool_owners.get(call.name):

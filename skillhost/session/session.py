@@ -208,6 +208,11 @@ class Session:
         skills = [skill for skill in self._loaded.skills.values() if held or not skill.changed]
         return list(dict.fromkeys(name for skill in skills for name in skill.presentation.requires.host_tools))
 
+    def host_tool_call(self, name: str, arguments: Arguments) -> ToolCall | None:
+        """For a call of `call_skill_tool` that reaches one of the host's tools, the same call by that tool's name."""
+        self._loaded.follow_refresh()
+        return self._router.host_tool_call(ToolCall(name=name, arguments=arguments))
+
     def would_delegate(self, name: str) -> bool:
         """Whether loading or activating the skill `name` would run a subagent."""
         skill = self._loaded.follow_refresh().find(name.removeprefix("/"))
