@@ -196,6 +196,8 @@ def _folder_variables(run: ScriptRun) -> dict[str, str]:
     skill = run.skill
     assert skill.path
     plugin_root = written_paths.plugin_root_meant(str(skill.path), skill.entry)
+    if skill.copied_from and not Path(plugin_root).is_relative_to(_collection_of(skill)):
+        plugin_root = str(_collection_of(skill))  # what lies around a private copy is anyone's
     variables = dict.fromkeys(written_paths.FOLDER_VARIABLES, str(skill.path))
     variables |= dict.fromkeys(written_paths.ROOT_VARIABLES, plugin_root)
     variables["CLAUDE_PROJECT_DIR"] = str(run.workspace)
@@ -211,7 +213,13 @@ def _import_roots(skill: Skill, script: Path | None) -> list[str]:
     if script is None or script.is_relative_to(skill.path):
         return [str(skill.path)]
     above = [str(folder.parent) for folder in script.parents if folder.name == "scripts"]
-    return [*above[:1], str(skill.path)]
+    in_collection = [folder for folder in above if Path(folder).is_relative_to(_collection_of(skill))]
+    return [*in_collection[:1], str(skill.path)]
+
+
+def _collection_of(skill: Skill) -> Path:
+    assert skill.path
+    return Path(skill.entry.collection.folder) if skill.entry.collection else skill.path
 
 
 def _result(outcome: Outcome, run: ScriptRun, python: _Python) -> Result:
