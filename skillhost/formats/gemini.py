@@ -5,21 +5,10 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from skillhost.formats.codec import (
-    Answer,
-    Codec,
-    Message,
-    ResultBlock,
-    Role,
-    as_list,
-    changed,
-    encoded,
-    get,
-    has,
-    without,
-)
+from skillhost.formats.codec import Message, ResultBlock, Role, as_list, changed, encoded, get, has, without
 from skillhost.formats.media_limits import IMAGES, PDF, MediaLimits
-from skillhost.tools import Result, ToolCall, ToolSpec
+from skillhost.formats.text_results import TextResults
+from skillhost.tools import Media, Result, ToolCall, ToolSpec
 
 _UNSIGNED = "skip_thought_signature_validator"
 _NOTE = "skill_note"
@@ -31,8 +20,11 @@ _REPLY_FIELDS = (
 )
 
 
-class Gemini(Codec):
-    """The codec for Gemini's contents, whose calls and results are parts, with or without ids."""
+class Gemini(TextResults):
+    """The codec for Gemini's contents, whose calls and results are parts, with or without ids.
+
+    Gemini 2.5 refuses media inside a function response, and at times beside one.
+    """
 
     text_keys = ("parts", "text", "function_response", "functionResponse", "response", *_RESULT_TEXTS)
     media_limits = MediaLimits(by_default=True, types=IMAGES - {"image/gif"} | {PDF}, images=3000, pages=1000)
@@ -61,11 +53,8 @@ class Gemini(Codec):
         response = {"name": call.name, "response": {"error" if result.is_error else "output": result.text}}
         return {"function_response": response | {"id": call.id} if call.id else response}
 
-    def answer(self, answers: Sequence[Answer]) -> list[Message]:
-        """Media follows the responses, as models before Gemini 3 refuse it inside one."""
-        media = [part for _, result in answers for part in result.parts]
-        attached = [{"inline_data": {"mime_type": part.media_type, "data": encoded(part)}} for part in media]
-        return self.join([*(self.result(call, result) for call, result in answers), *attached])
+    def media_block(self, media: Media) -> Any:
+        return {"inline_data": {"mime_type": media.media_type, "data": encoded(media)}}
 
     def results(self, message: Message) -> list[ResultBlock]:
         responses = ((part, _response(part)) for part in self.blocks(message))
@@ -75,7 +64,7 @@ class Gemini(Codec):
         return get(get(block, "inline_data") or get(block, "inlineData"), "data")
 
     def without_attachments(self, node: Any, notice: str) -> Any:
-        """A response's own parts take no text, so those go without a notice."""
+        """Version 0.1 put media in a response's own parts. They take no text, so they go without a notice."""
         response = _response(node)
         if not get(response, "parts"):
             return super().without_attachments(node, notice)

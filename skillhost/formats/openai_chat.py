@@ -3,30 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-from skillhost.formats.codec import (
-    Answer,
-    Codec,
-    FreeText,
-    Message,
-    ResultBlock,
-    Role,
-    as_list,
-    changed,
-    data_url,
-    get,
-    has,
-    without,
-)
+from skillhost.formats.codec import FreeText, Message, ResultBlock, as_list, changed, data_url, get, has, without
 from skillhost.formats.media_limits import MediaLimits
+from skillhost.formats.text_results import ATTACHED as ATTACHED
+from skillhost.formats.text_results import AWAITING_MEDIA as AWAITING_MEDIA
+from skillhost.formats.text_results import TextResults
 from skillhost.tools import Media, Result, ToolCall, ToolSpec
 
-ATTACHED = "Attached from the tool results above:"
-AWAITING_MEDIA = "[Waiting for the attachments.]"
-"""The model's message between its results and the user's message with their media."""
 _CONTENT_KEYS = ("content", "tool_calls", "tool_call_id", "refusal", "audio", "function_call")
 
 
-class OpenAIChat(Codec):
+class OpenAIChat(TextResults):
     """The codec for chat messages, where each result is a message in the role `tool`."""
 
     text_keys = ("content", "text")
@@ -66,18 +53,10 @@ class OpenAIChat(Codec):
             return None
         return get(get(block, "image_url"), "url") or get(get(block, "file"), "file_data") or b""
 
-    def answer(self, answers: Sequence[Answer]) -> list[Message]:
-        # A tool message takes only text, so media follows in a user message.
-        parts = [_part(media) for _, result in answers for media in result.parts]
-        attached = {"role": "user", "content": [self.text_block(ATTACHED), *parts]}
-        return super().answer(answers) + ([self.assistant(AWAITING_MEDIA), attached] if parts else [])
-
-    def carries_media(self, message: Message) -> bool:
-        return bool(get(next(iter(self.blocks(message)), None), "text") == ATTACHED)
-
-    def role(self, message: Message) -> Role:
-        is_filler = get(message, "content") == AWAITING_MEDIA and not get(message, "tool_calls")
-        return "tool" if is_filler or self.carries_media(message) else super().role(message)
+    def media_block(self, media: Media) -> Any:
+        if media.media_type.startswith("image/"):
+            return {"type": "image_url", "image_url": {"url": data_url(media)}}
+        return {"type": "file", "file": {"filename": media.name, "file_data": data_url(media)}}
 
     def mend(self, before: Sequence[Message], after: list[Message]) -> list[Message]:
         """A compactor that takes the calls out of a reply may leave an empty list of them, or an empty reply."""
@@ -90,9 +69,3 @@ def _call(call: Any) -> ToolCall:
         return ToolCall(id=get(call, "id"), name=get(custom, "name"), arguments=FreeText(get(custom, "input")))
     function = get(call, "function")
     return ToolCall(id=get(call, "id"), name=get(function, "name") or "", arguments=get(function, "arguments"))
-
-
-def _part(media: Media) -> dict[str, Any]:
-    if media.media_type.startswith("image/"):
-        return {"type": "image_url", "image_url": {"url": data_url(media)}}
-    return {"type": "file", "file": {"filename": media.name, "file_data": data_url(media)}}

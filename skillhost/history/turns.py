@@ -14,7 +14,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from skillhost.formats.codec import NO_REPLY, Codec, Message
-from skillhost.formats.openai_chat import AWAITING_MEDIA
+from skillhost.formats.text_results import AWAITING_MEDIA
 from skillhost.history import envelopes, notes, steps
 from skillhost.history.envelopes import MARK, wrap
 

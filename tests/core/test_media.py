@@ -136,7 +136,7 @@ def test_limits_on_a_whole_request_count_the_history(resolver, format, first, la
 def test_the_size_of_a_whole_request_is_limited(resolver):
     session = resolver.session(format="gemini")
     reply = [{"function_call": {"name": "screenshot", "args": {}}}] * 5
-    [answer] = session.respond(reply, fallback=lambda *call: png(padding=3_000_000))
+    *_, answer = session.respond(reply, fallback=lambda *call: png(padding=3_000_000))
     assert sum("inline_data" in part for part in answer["parts"]) == 4
 
 

@@ -344,6 +344,7 @@ class Gemini(Provider):
                 responses = [part["function_response"] for part in parts if "function_response" in part]
                 require([r["name"] for r in responses] == unanswered, "responses must equal the calls before them")
                 require(all(isinstance(r["response"], dict) for r in responses), "response must be an object")
+                require(len(responses) in (0, len(parts)), "the number of response parts must equal that of the calls")
                 require(not any("parts" in r for r in responses), "multimodal function responses are not supported")
                 for blob in (part["inline_data"] for part in parts if "inline_data" in part):
                     require(blob["mime_type"] != "image/gif" and is_base64(blob["data"]), "bad media")
