@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 from skillhost._util.text import quoted
 
-Kind = Literal["content", "active", "unloaded", "invocation", "answered", "past", "library", "notice"]
+Kind = Literal["content", "active", "unloaded", "invocation", "answered", "past", "library", "notice", "suggestion"]
 
 MARK = "<skill_"
 _HASH_DIGITS = 10

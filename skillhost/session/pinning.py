@@ -20,6 +20,7 @@ from skillhost.session import wording
 from skillhost.session.invocations import Invocations
 from skillhost.session.loaded_skills import LoadedSkills, SessionSkill
 from skillhost.session.settings import SessionSettings
+from skillhost.session.suggestions import Suggester
 from skillhost.session.system_prompt import LIBRARY_UNCHANGED, SystemPrompt
 
 
@@ -41,6 +42,7 @@ class Pinning:
         self._logger = logger
         self._plugin_of = plugin_of
         self._invocations = Invocations(loaded)
+        self.suggester = Suggester(loaded, prompt, settings, logger)
         self._lock = threading.RLock()  # one request is put together at a time
         self.last_request: Sequence[Message] = ()
         """The history that `prepare` last saw."""
@@ -71,7 +73,7 @@ class Pinning:
         self._loaded.record_context(in_context)
         return set(in_context)
 
-    def prepare(self, messages: Iterable[Message]) -> list[Message]:
+    def prepare(self, messages: Iterable[Message], *, suggest: bool = True) -> list[Message]:
         codec = self._codec
         messages = codec.from_dump(as_messages(messages, "The history"))
         context = messages[codec.last_compaction(messages) :]
@@ -84,7 +86,10 @@ class Pinning:
         read = messages[: len(messages) - len(unread)]
         if self._has_loose_note(unread, follows_reply=bool(read)):
             unread = turns.fold(codec, unread)
-        added = [notes.message_of(codec, note) for note in self._deliver(codec.texts(context), codec.texts(unread))]
+        due = self._deliver(codec.texts(context), codec.texts(unread))
+        added = [notes.message_of(codec, note) for note in due]
+        if suggest and (suggestion := self.suggester.for_messages(codec, [*unread, *added])):
+            added.append(notes.message_of(codec, suggestion))
         unread = turns.with_notes(codec, unread, added, follows_reply=bool(read))
         if added:
             self._last_written = unread[-1]
@@ -126,7 +131,8 @@ class Pinning:
             skills = self._loaded.skills
             in_prompt = self._ids_in_prompt()
             kept_ids = {name: set(skill.envelope_ids - in_prompt) for name, skill in skills.items()}
-            return self.prepare(compaction.assemble(compacted, kept_ids, lambda found: self._reminder(found, skills)))
+            assembled = compaction.assemble(compacted, kept_ids, lambda found: self._reminder(found, skills))
+            return self.prepare(assembled, suggest=False)
 
     def _deliver(self, texts: Sequence[str], unread: Sequence[str]) -> list[Note]:
         """The notes that a context lacks. They count as delivered from here on."""
