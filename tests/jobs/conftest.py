@@ -1,5 +1,9 @@
 """Whole jobs as a newcomer does them: from built wheels, outside the checkout, by the manual."""
 
+import functools
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
 import pytest
 
 from support.environments import Environment, uv
@@ -24,3 +28,20 @@ def wheel(tmp_path_factory):
 def environment(wheel, tmp_path):
     """Makes an environment that has the core and these further requirements."""
     return lambda *requirements: Environment(tmp_path, [wheel(), *requirements])
+
+
+@pytest.fixture
+def serve():
+    """Serves a folder on loopback, and gives its URL."""
+    servers = []
+
+    def serve(folder):
+        server = ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(SimpleHTTPRequestHandler, directory=folder))
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        servers.append(server)
+        return f"http://127.0.0.1:{server.server_port}"
+
+    yield serve
+    for server in servers:
+        server.shutdown()
+        server.server_close()
