@@ -122,6 +122,7 @@ def soak(session: nox.Session) -> None:
 @nox.session(tags=["ci"])
 def corpus(session: nox.Session) -> None:
     """Public skills, from the folder that SKILLHOST_DATA names."""
+    session.install(*editable("skillhost-remote"), "-e", ".")
     run_suite(session, "corpus")
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from skillhost import Resolver
 from support.conversation import Conversation, load
+from support.docs import run_page
 from support.skills import tool_names, write_skill
 from support.wire import PROVIDERS
 
@@ -125,3 +126,7 @@ def test_cancelling_the_parents_call_cancels_the_child(resolver):
         return cancelled.is_set()
 
     assert asyncio.run(main())
+
+
+def test_the_manuals_examples():
+    assert run_page("docs/working-together.md")["session"].would_delegate("research")
