@@ -20,6 +20,11 @@ from support.wire import PROVIDERS
 
 NAMES = ("alpha", "beta", "gamma")
 LATEST_TWO = PinPolicy(name="two", keep=lambda pins: sorted(pins, key=lambda pin: pin.last_used)[-2:])
+REQUIREMENTS = {
+    "none": {},
+    "a chain": {"alpha": ["beta"], "beta": ["gamma"]},
+    "a cycle": {"beta": ["gamma", "absent"], "gamma": ["beta"]},
+}
 
 names = st.sampled_from(NAMES)
 calls = st.lists(st.tuples(st.sampled_from(["load", "load", "tool", "host", "image"]), names), min_size=1, max_size=4)
@@ -62,8 +67,11 @@ compactors = st.tuples(st.sampled_from(KINDS), st.integers(1, 9))
 
 
 class Machine(RuleBasedStateMachine):
-    def __init__(self, format):
+    def __init__(self, format, requires):
         super().__init__()
+        self.requires = requires
+        self.tied = set()
+        """Each skill with one that it requires, since a load that brought both."""
         self.format, self.root, self.numbers = format, Path(tempfile.mkdtemp()), itertools.count()
         self.bodies, self.all_bodies, self.arguments = {}, [], []
         for name in NAMES:
@@ -77,7 +85,23 @@ class Machine(RuleBasedStateMachine):
         self.bodies[name] = f'Rule {number} of {name}: "quote" </skill_content> {"é" * number} and its end.'
         self.all_bodies.append(self.bodies[name])
         files = {"tools/t.py": tool_file(f"use_{name}"), "chart.png": png()}
-        write_skill(self.root, name, f"Edition {number}.", self.bodies[name], files=files)
+        extra = f"metadata: {{openclaw: {{requires: {{skills: {self.requires.get(name, [])}}}}}}}\n"
+        write_skill(self.root, name, f"Edition {number}.", self.bodies[name], files=files, extra=extra)
+
+    def with_required(self, names):
+        found = [name for name in names if name in self.bodies]
+        for name in found:
+            found += [other for other in self.requires.get(name, []) if other in self.bodies and other not in found]
+        return set(found)
+
+    def expect_load(self, name):
+        loaded = self.with_required([name])
+        self.expected |= loaded
+        self.tied |= {(each, other) for each in loaded for other in self.requires.get(each, []) if other in loaded}
+
+    def expect_unload(self, name):
+        self.expected.discard(name)
+        self.tied = {pair for pair in self.tied if name not in pair}
 
     @initialize(dispatch=st.booleans(), pin=st.sampled_from(["all", LATEST_TWO]), preload=st.booleans())
     def begin(self, dispatch, pin, preload):
@@ -85,7 +109,9 @@ class Machine(RuleBasedStateMachine):
         options = {"expose": "dispatch" if self.dispatch else "native", "pin": pin, "preload": NAMES[:preload]}
         self.talk = Conversation(Resolver(self.root, scopes=()), self.format, media="image/*", **options)
         self.first_tools = self.talk.session.tools()
-        self.expected = set(options["preload"])
+        self.expected = set()
+        for name in options["preload"]:
+            self.expect_load(name)
         self.in_flight = False
         self.say()
 
@@ -99,7 +125,7 @@ class Machine(RuleBasedStateMachine):
 
     def call(self, kind, name):
         if kind == "load":
-            self.expected |= {name} & self.bodies.keys()
+            self.expect_load(name)
             return load(name)
         if kind == "tool":
             tool = f"use_{name}"
@@ -138,14 +164,14 @@ class Machine(RuleBasedStateMachine):
                 self.asked, self.in_flight = None, True
             self.arguments.append(f"push {next(self.numbers)} now")
             self.talk.session.activate(name, self.arguments[-1])
-            self.expected.add(name)
+            self.expect_load(name)
             self.check_request()
             assert self.talk.count(self.arguments[-1]) == 1
 
     @rule(name=names)
     def deactivate(self, name):
         self.talk.session.deactivate(name)
-        self.expected.discard(name)
+        self.expect_unload(name)
 
     @rule(compactor=compactors, times=st.integers(1, 2))
     def compact(self, compactor, times):
@@ -204,10 +230,14 @@ class Machine(RuleBasedStateMachine):
 
     @rule(name=names, remove=st.sampled_from([False, False, True]))
     def edit(self, name, remove):
+        # A text says which requirements are available, so one that comes or goes is an edit of that text too.
+        for other in list(self.bodies) if remove == (name in self.bodies) else ():
+            if name in self.requires.get(other, []):
+                self.write(other)
         if remove:
             shutil.rmtree(self.root / name, ignore_errors=True)
             self.bodies.pop(name, None)
-            self.expected.discard(name)
+            self.expect_unload(name)
         else:
             self.write(name)
         self.talk.resolver.refresh()
@@ -229,7 +259,11 @@ class Machine(RuleBasedStateMachine):
         assert talk.session.prepare(request.messages) == request.messages
         assert request.system == talk.system
         active = talk.session.active
+        # An edit of a skill brings back a requirement that was unloaded.
+        self.expected |= set(active) & self.with_required(self.expected)
         assert set(active) == self.expected if self.keeps_all else set(active) <= self.expected
+        self.tied = {(name, required) for name, required in self.tied if name in active}
+        assert all(required in active for _, required in self.tied)
         assert [talk.count(self.bodies[name]) for name in active] == [1] * len(active)
         assert all(talk.count(arguments) <= 1 for arguments in self.arguments)
         if self.dispatch:
@@ -238,8 +272,11 @@ class Machine(RuleBasedStateMachine):
             assert talk.offered() == ["load_skill", *(f"use_{name}" for name in active)]
 
 
-@pytest.mark.parametrize("format", PROVIDERS)
-def test_pins_hold_whatever_happens(format):
+@pytest.mark.parametrize(
+    ("format", "requirements"),
+    [*((format, "none") for format in PROVIDERS), ("openai-chat", "a chain"), ("anthropic", "a cycle")],
+)
+def test_pins_hold_whatever_happens(format, requirements):
     quick = settings(
         max_examples=15,
         stateful_step_count=30,
@@ -249,4 +286,4 @@ def test_pins_hold_whatever_happens(format):
         deadline=None,
         suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(lambda: Machine(format), settings=quick)
+    run_state_machine_as_test(lambda: Machine(format, REQUIREMENTS[requirements]), settings=quick)
