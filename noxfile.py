@@ -11,7 +11,7 @@ nox.options.sessions = ["lint", "types", "tests"]
 PYTHONS = nox.project.python_versions(nox.project.load_toml("pyproject.toml"))
 PLUGINS = sorted(path.name for path in Path("plugins").iterdir())
 FRAMEWORKS = ["pydantic-ai", "langchain", "openai-agents", "google-adk", "strands"]
-MYPY = ("mypy", "types-PyYAML")
+MYPY = ("mypy", "types-psutil", "types-PyYAML")
 
 
 def module(name: str) -> str:
@@ -126,6 +126,12 @@ def corpus(session: nox.Session) -> None:
     run_suite(session, "corpus")
 
 
+@nox.session(tags=["ci"])
+def documents(session: nox.Session) -> None:
+    """Public skills, from the folder that SKILLHOST_DATA names, make files in the sandbox."""
+    run_suite(session, "documents")
+
+
 @nox.session
 def fuzz(session: nox.Session) -> None:
     """A coverage-guided run on the frontmatter parser."""
@@ -142,6 +148,7 @@ BENCHMARKS = {
     "prepare": [".", "-r", "tests/providers/requirements.txt"],
     "adapters": [f".[test,{','.join(FRAMEWORKS)}]", "-r", "tests/adapters/requirements-langchain.txt"],
     "mcp": [".", "./plugins/skillhost-mcp", "fastmcp"],
+    "scripts": [".", "./plugins/skillhost-sandbox"],
     "remote": [".", "./plugins/skillhost-remote"],
 }
 

@@ -47,6 +47,8 @@ if TYPE_CHECKING:
     from skillhost.hooks.specs import hookimpl as hookimpl
     from skillhost.library.view import Changes as Changes
     from skillhost.resolver import Resolver as Resolver
+    from skillhost.scripts.launch import Launch as Launch
+    from skillhost.scripts.launch import Outcome as Outcome
     from skillhost.scripts.loader_data import data_folder as data_folder
     from skillhost.scripts.runner import ScriptRunner as ScriptRunner
     from skillhost.session.catalog import Catalog as Catalog
@@ -73,6 +75,7 @@ if TYPE_CHECKING:
 # Imported on first use, so that a skill's tool file or `skillhost --help` does not pay for the whole runtime.
 _EXPORTS = {
     "scripts.loader_data": "data_folder",
+    "scripts.launch": "Launch Outcome",
     "scripts.runner": "ScriptRunner",
     "authoring.checking": "check",
     "config.editing": "edit_config",

@@ -48,10 +48,19 @@ class SkillContents:
     @property
     def fingerprint(self) -> object:
         """Equal for two readings that would activate to the same thing."""
-        text = (self._skill.name, self._skill.frontmatter, self._body, self._files, self._has_code)
+        text = (self._skill.name, self._skill.frontmatter, self._body, self._authored_files(), self._has_code)
         basis = (self._grant.any_content, self._grant.current_content, bool(self._verified))
         code = (self._digest, self._code_digest, basis)
         return text, code if self._trusted else None
+
+    def _authored_files(self) -> list[str]:
+        """Without a log that its tools have begun, which is no reason to import them again."""
+        if not (self._trusted and self._loading.loaders):
+            return self._files
+        from skillhost.skills.own_outputs import own_outputs
+
+        outputs = own_outputs(self._skill, self._files)
+        return [path for path in self._files if path not in outputs]
 
     def _needs_copy(self) -> bool:
         """Whether its code would run from a private copy: trust is for these very bytes, or they are not on disk."""

@@ -154,6 +154,10 @@ class Executor:
         if execution.digest_on_disk:
             driver = drivers.general
             await driver.run(self._validate_files, execution.skill.name)
+        elif (runnable := execution.skill.activated.runnable) and runnable.copied_from:
+            from skillhost.activation.private_copy import restore
+
+            await drivers.general.run(restore, runnable)
         self._loaded.mark_used(execution.skill.name)
         function = functools.partial(execution.function, *execution.positional, **execution.keywords)
         owner = (self._settings.tenant, execution.skill.name, execution.tool.name)
