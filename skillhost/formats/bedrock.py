@@ -110,15 +110,18 @@ class Bedrock(Codec):
 def _with_bytes(node: Any) -> Any:
     """The very same object, unless it holds bytes that were dumped."""
     if isinstance(node, list):
-        items = [_with_bytes(item) for item in node]
+        items = list(map(_with_bytes, node))
         return node if items == node else items
-    if not isinstance(node, dict):
+    if not isinstance(node, dict) or "text" in node:
         return node
     if _BLOB in node:
         return base64.b64decode(node[_BLOB])
-    # The arguments of a call and a JSON result are the model's and the tool's own.
-    fields = {key: value if key in ("toolUse", "json") else _with_bytes(value) for key, value in node.items()}
-    return node if fields == node else fields
+    for key, value in node.items():
+        # The arguments of a call and a JSON result are the model's and the tool's own.
+        if isinstance(value, (dict, list)) and key not in ("toolUse", "json"):
+            restored = _with_bytes(value)
+            node = node if restored is value else node | {key: restored}
+    return node
 
 
 def _is_result(block: Any) -> bool:
