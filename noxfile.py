@@ -96,6 +96,12 @@ def providers(session: nox.Session) -> None:
 
 
 @nox.session(tags=["ci"])
+def llama_server(session: nox.Session) -> None:
+    """The documented loops under real chat templates. It needs llama-server on PATH."""
+    run_suite(session, "llama_server")
+
+
+@nox.session(tags=["ci"])
 def foreign(session: nox.Session) -> None:
     """Tools written for Timbal and LangChain, and scripts with inline dependencies."""
     run_suite(session, "foreign")

@@ -35,7 +35,7 @@ def history(format, length):
 
     def turn(call, result):
         calling, answer = (provider.reply(Request("", [], []), *said) for said in ((None, [call]), (PROSE * 8, [])))
-        results = session.respond(calling[0] if format == "anthropic" else calling, fallback=lambda *_: result)
+        results = session.respond(calling, fallback=lambda *_: result)
         return [provider.user(PROSE * 4), *calling, *results, *answer]
 
     bare = turn(("search", {}), "")
@@ -53,7 +53,7 @@ def as_sdk_object(format, message):
         return genai.types.Content.model_validate(message)
     if format == "openai-responses":
         return OUTPUT_ITEM.validate_python(message) if "id" in message else message
-    if message["role"] != "assistant":
+    if format == "bedrock" or message["role"] != "assistant":  # boto3 has only dicts
         return message
     if format == "anthropic":
         return message | {"content": CONTENT_BLOCKS.validate_python(message["content"])}

@@ -2,6 +2,7 @@
 
 import json
 
+import openai
 import pytest
 
 from skillhost import Resolver
@@ -66,14 +67,20 @@ def test_the_documented_loop_with_no_skills(relay, format, monkeypatch):
 
 
 def test_the_readmes_loop(relay, monkeypatch):
-    import openai
-
     monkeypatch.chdir(REPOSITORY)
     relay.script = [[load("order-refunds")], [READ], *[[LOOK_UP]] * 20]
     namespace = {}
     exec(blocks("README.md")[0], namespace)
     assert namespace["answer"](openai.OpenAI(), "m", "Refund A-1001.") == "Refunded."
     assert "Earlier material" in json.dumps(relay.accepted["openai-chat"][-1].messages)
+
+
+def test_the_readmes_loop_with_no_skills(relay, monkeypatch):
+    monkeypatch.chdir(REPOSITORY)
+    namespace = {}
+    exec(blocks("README.md")[0], namespace)
+    namespace["resolver"] = Resolver(scopes=())
+    assert namespace["answer"](openai.OpenAI(), "m", "Hello.") == "Refunded."
 
 
 class Relayed(Conversation):
