@@ -7,6 +7,7 @@
     system_prompt.py   what the model was told at the start, with the list of skills from catalog.py
     pinning.py         keeping each loaded skill's text in the history, and the user's `/name` (invocations.py)
     replies.py         answering a model's reply, with the attachments that media.py admits
+    suggestions.py     naming the unlisted skills that fit a new request
     calls.py           routing a model's call, to browsing.py (load, read, search) or execution.py (tools, scripts)
     script_calls.py    a script or command, and the files that it leaves in the workspace
     approvals.py       which code each yes was for

@@ -367,9 +367,17 @@ class Session:
         return self._pinning.prepare(messages)
 
     async def aprepare(self, messages: Iterable[Message]) -> list[Message]:
-        """As `prepare`, with the imports that an edit may cause kept off the event loop."""
+        """As `prepare`, with its search and the imports that an edit may cause kept off the event loop."""
         await self._follow_edits_off_loop()
+        if self._pinning.suggester.may_search:
+            prepared: list[Message] = await AWAITING.run(self.prepare, messages)
+            return prepared
         return self.prepare(messages)
+
+    def suggestion(self, request: str) -> str:
+        """The note on unlisted skills that `prepare` adds to a user's new `request`, or "". It may block."""
+        self._loaded.follow_refresh()
+        return notes.text_of(self._pinning.suggester.for_request(request))
 
     def missing(self, texts: Iterable[str]) -> list[str]:
         """`prepare` for a framework's own message types.
