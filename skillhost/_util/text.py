@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 # Controls other than tab and newline, direction overrides, lone surrogates and invisible tag characters.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]")
+_LONGEST_QUALIFIED_NAME = 1024
 
 
 def printable(text: str) -> str:
@@ -42,7 +43,9 @@ def quoted(text: str) -> str:
 
 def name_key(name: str) -> str:
     """Names that differ only in Unicode normal form share a key."""
-    return name if name.isascii() else unicodedata.normalize("NFKC", name)
+    if name.isascii() or len(name) > _LONGEST_QUALIFIED_NAME:  # normalising a run of accents takes quadratic time
+        return name
+    return unicodedata.normalize("NFKC", name)
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

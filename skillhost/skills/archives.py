@@ -12,6 +12,7 @@ import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from skillhost._util import limits
 from skillhost._util.text import quoted
 from skillhost.errors import SourceError
 from skillhost.skills.paths import plain_path
@@ -23,6 +24,7 @@ _DAMAGE = (
 _ZIP = b"PK"
 _GZIP = b"\x1f\x8b"
 _LONGEST_LINK = 4096
+_LONGEST_NAME = 255
 # A member's headers and padding, with room for a long name and extended attributes.
 _TAR_OVERHEAD_BYTES = 4096
 
@@ -186,6 +188,12 @@ def _hard_link_target(info: tarfile.TarInfo) -> str:
 
 
 def _confined(member: ArchiveMember) -> ArchiveMember:
+    for written in (member.path, member.link):
+        # No disk could hold it, and normalising a long run of accents takes quadratic time.
+        if len(written) > limits.PATH_CHARS or max(map(len, written.replace("\\", "/").split("/"))) > _LONGEST_NAME:
+            raise SourceError(
+                f"The path {quoted(written)} is too long, or has a name of over {_LONGEST_NAME} characters."
+            )
     path = plain_path(member.path)
     if not path:
         raise SourceError(f"The path {quoted(member.path)} leads outside its folder.")

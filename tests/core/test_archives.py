@@ -158,3 +158,10 @@ def test_damage_gives_a_skill_error_or_the_right_text(pack):
         except SkillError:
             continue
         assert list(skill.contents().values()) == [FILES["SKILL.md"]]
+
+
+@pytest.mark.parametrize("pack", [zipped, tarred])
+@pytest.mark.parametrize("path", ["a" + "\u0301\u0316" * 200, "folder/" * 600 + "notes.md"], ids=["name", "path"])
+def test_a_path_that_no_disk_could_hold_is_refused(pack, path):
+    with pytest.raises(SkillError, match="is too long"):
+        Skill.from_archive(pack({**FILES, path: b"Notes."}))
