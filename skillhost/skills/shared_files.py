@@ -9,7 +9,7 @@ import contextlib
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from typing import NamedTuple
 
 from skillhost._util import limits
@@ -22,6 +22,7 @@ from skillhost.skills.written_paths import Bases, goes_up, relative_to
 PATH = re.compile(r"""(?:\$\{[^{}\s]{1,80}\}"?|\{baseDir\}|[\w$~./\\%+@-])+""")
 """A run of characters that may be a path. Only the disk can tell."""
 SPACED_PATH = re.compile(r"""(?<=[`<"'(])(?:\.\.|\$\{?\w+\}?|\{baseDir\})[/\\][^`<>"'()\n#]{1,200}(?=[`>"')#])""")
+_PLAIN_NAME = re.compile(r"(?!\.\.?$)[\w.+@-]+", re.ASCII)
 _PYTHON_IMPORT = re.compile(r"(?m)^[ \t]*(?:from +\.?(?P<package>[\w.]*) +)?import +\(?(?P<names>[\w., ]+)")
 _TEXT_SUFFIXES = (
     *("", ".md", ".markdown", ".mdx", ".txt", ".rst", ".json", ".yaml", ".yml", ".toml", ".html"),
@@ -92,12 +93,15 @@ class _Search:
         self._bases = Bases.of(entry)
         self._found: dict[str, str | None] = {}
         self._listed_folders: set[str] = set()
+        self._names: dict[str, set[str]] = {}
 
     def mentions_in(self, source: str) -> Iterator[Mention]:
         text = self._text_of(source)
         real = os.path.realpath(os.path.join(self._entry.folder, source))
         here = relative_to(self._entry.folder, os.path.dirname(real))
-        for written in sorted(written_in(text) | _imported_by(source, text)):
+        starts = self._names_in(here, ".", "..", self._bases.plugin_root, self._bases.collection)
+        words = written_in(text) | _imported_by(source, text)
+        for written in sorted(word for word in words if _may_be_a_path(word, starts)):
             target = self.resolve(written, here)
             if target is None:
                 continue
@@ -110,6 +114,15 @@ class _Search:
     def resolve(self, written: str, here: str) -> str | None:
         candidates = written_paths.meanings(written, self._bases, here)
         return next(filter(None, map(self._look_up, candidates)), None)
+
+    def _names_in(self, *folders: str) -> set[str]:
+        """In lower case, as some disks ignore it."""
+        for folder in set(folders) - self._names.keys():
+            try:
+                self._names[folder] = set(map(str.lower, os.listdir(os.path.join(self._entry.folder, folder))))
+            except OSError:
+                self._names[folder] = set()
+        return set().union(*(self._names[folder] for folder in folders))
 
     def _text_of(self, path: str) -> str:
         if posixpath.splitext(path)[1].lower() in _TEXT_SUFFIXES:
@@ -147,6 +160,12 @@ class _Search:
             subfolders[:] = sorted(name for name in subfolders if self._entry.may_read(os.path.join(parent, name)))
             paths = (relative_to(self._entry.folder, os.path.join(parent, name)) for name in sorted(names))
             yield from filter(None, map(self._look_up, paths))
+
+
+def _may_be_a_path(word: str, starts: Container[str]) -> bool:
+    """Most words with a dot are code or numbers. This rules them out without a look at the disk for each."""
+    first, _, rest = word.partition("/")
+    return first.lower() in starts or "skills/" in rest or not _PLAIN_NAME.fullmatch(first)
 
 
 def written_in(text: str) -> set[str]:
