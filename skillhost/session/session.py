@@ -16,7 +16,6 @@ from skillhost._util.folders import make_private_folder
 from skillhost._util.log import logger
 from skillhost._util.sync_async import AWAITING, BLOCKING, Driver, run_blocking
 from skillhost._util.text import quoted
-from skillhost.activation.results import is_viewable
 from skillhost.errors import SkillError, UnknownSkillError
 from skillhost.formats.codec import Message
 from skillhost.history import commands, notes
@@ -368,8 +367,7 @@ class Session:
 
     async def aprepare(self, messages: Iterable[Message]) -> list[Message]:
         """As `prepare`, with its search and the imports that an edit may cause kept off the event loop."""
-        await self._follow_edits_off_loop()
-        if self._pinning.suggester.may_search:
+        if self._loaded.skills or self._loaded.is_behind_library or self._pinning.suggester.may_search:
             prepared: list[Message] = await AWAITING.run(self.prepare, messages)
             return prepared
         return self.prepare(messages)
@@ -393,7 +391,6 @@ class Session:
 
     async def acompact(self, messages: Iterable[Message], compactor: Compactor) -> list[Message]:
         """As `compact`, with a blocking compactor kept off the event loop."""
-        await self._follow_edits_off_loop()
         return await self._compact(messages, compactor, AWAITING)
 
     async def _compact(self, messages: Iterable[Message], compactor: Compactor, driver: Driver) -> list[Message]:
@@ -407,10 +404,6 @@ class Session:
 
     def _size(self, messages: list[Message]) -> int:
         return sum(map(len, self._settings.codec.texts(messages)))
-
-    async def _follow_edits_off_loop(self) -> None:
-        if self._loaded.skills or self._loaded.is_behind_library:
-            await AWAITING.run(self._loaded.follow_edits)
 
     def dump(self, messages: Iterable[Message]) -> list[Any]:
         """The `messages` as JSON-ready values, to store or to show a summariser. The SDKs take them back unchanged."""
@@ -435,11 +428,6 @@ class Session:
             "folders": self._folders.save(),
         }
         return dict(state)
-
-
-def with_viewable_parts(result: Result) -> Result:
-    """The result without the attachments that a model cannot take."""
-    return attrs.evolve(result, parts=tuple(filter(is_viewable, result.parts))) if result.parts else result
 
 
 def _child(
