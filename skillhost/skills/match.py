@@ -11,6 +11,6 @@ class Match:
 
     skill: Skill
     score: float = attrs.field(converter=float)
-    """Higher is better. The keyword search gives about 3 to a fair match, and 6 or more to a strong one."""
+    """Higher is better. The keyword search gives about 4 to a fair match, and 7 or more to a strong one."""
     fits: bool = True
     """False if it shares too little with the request to be suggested or loaded unasked."""

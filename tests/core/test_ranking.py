@@ -42,6 +42,25 @@ def test_a_lone_skill_with_hardly_any_body_fits():
     assert Resolver(LIBRARY[0]).rank("please feed my otter")[0].fits
 
 
+@pytest.mark.parametrize(
+    ("sentence", "counts"),
+    [
+        ("For signup forms, see registration.", False),
+        ("If the signup is slow, use page-speed.", False),
+        ("Do NOT use for signup forms.", False),
+        ("Covers banners (not for signup forms).", False),
+        ("For signup forms, use this skill.", True),
+        ("For signup forms, use Playwright.", True),
+        ("Helps when visitors do not use the signup form.", True),
+    ],
+)
+def test_what_a_description_disclaims_does_not_count_for_it(sentence, counts):
+    resolver = Resolver(Skill.from_text(skill_text("cro", f"Improve a landing page. {sentence} Also tests headlines.")))
+    assert bool(resolver.search("signup")) == counts
+    assert resolver.search("landing")
+    assert resolver.search("headline")
+
+
 def test_the_question_after_a_long_paste_is_searched_for():
     assert names(Resolver(*LIBRARY).search("x" + "\u0301\u0316" * 400_000 + " and the owl?")) == ["owl"]
 

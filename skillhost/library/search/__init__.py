@@ -4,7 +4,7 @@ __init__.py   the keyword matches for a request, which the chosen ranker (ranker
 ranking.py    scores, and whether a match fits
 index.py      which shard holds which skills
 shard.py      one database: keeping it up to date and sharing it, with tables.py for its SQL and forks.py
-terms.py      from skills (bodies.py) and requests to words
+terms.py      from skills (bodies.py, disclaimers.py) and requests to words
 """
 
 from collections.abc import Callable, Sequence

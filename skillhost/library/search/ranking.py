@@ -14,14 +14,14 @@ from skillhost.skills.entries import SkillEntry
 from skillhost.skills.match import Match
 from skillhost.skills.skill import Skill
 
-_MOST_PHRASES_COUNTED = 96
+_PHRASES_AT_EACH_END = 48
 _MOST_TERMS = 24
 _FEWEST_TERMS = 2
 _MOST_MATCHES = 12_000
 """Rare terms are scored first, and common ones only until this many matches have been read."""
 _IMAGINED_SKILLS = 10
 """Rarity is counted as if this many more skills lacked each word, or no word of a tiny library would be rare."""
-_FAIR_SCORE = 3.2
+_FAIR_SCORE = 3.5
 _FAIR_SHARE_IN_HEAD = 0.4
 
 
@@ -34,9 +34,11 @@ class _Signal(NamedTuple):
     """How much a repeat within a skill counts."""
 
 
-_HEAD_WORD = _Signal("head", weight=1, saturation=1)
+_NAME_WORD = _Signal("names", weight=1, saturation=1)
+_HEAD_WORD = _Signal("head", weight=1.4, saturation=1)
 _ANY_WORD = _Signal("whole", weight=2.2, saturation=0.6)
 _PAIR = _Signal("whole", weight=1.1, saturation=0.6)
+_SIGNALS = (_NAME_WORD, _HEAD_WORD, _ANY_WORD, _PAIR)
 
 
 class _Term(NamedTuple):
@@ -139,16 +141,18 @@ class _Scoring:
 
 
 def _terms_of(request: terms.Request) -> list[_Term]:
-    return [
-        _Term(signal, phrase, repeats)
-        for signal, phrases in ((_HEAD_WORD, request.words), (_ANY_WORD, request.words), (_PAIR, request.pairs))
-        for phrase, repeats in list(phrases.items())[:_MOST_PHRASES_COUNTED]
-    ]
+    found = []
+    for signal in _SIGNALS:
+        phrases = list((request.pairs if signal == _PAIR else request.words).items())
+        if len(phrases) > 2 * _PHRASES_AT_EACH_END:
+            phrases = phrases[:_PHRASES_AT_EACH_END] + phrases[-_PHRASES_AT_EACH_END:]
+        found += [_Term(signal, phrase, repeats) for phrase, repeats in phrases]
+    return found
 
 
 def _worth_scoring(counts: Mapping[_Term, int]) -> list[_Term]:
     chosen = []
-    for signal in (_HEAD_WORD, _ANY_WORD, _PAIR):
+    for signal in _SIGNALS:
         found = [term for term, count in counts.items() if count and term.signal == signal]
         rarest = sorted(found, key=lambda term: (counts[term], term.phrase))
         read = 0

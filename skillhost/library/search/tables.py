@@ -18,6 +18,7 @@ Rows = Mapping[int, SkillEntry]
 _SCHEMA = (
     "create table if not exists keys(id integer primary key, key integer unique, is_whole integer)",
     "create table if not exists texts(id integer primary key, packed blob)",
+    "create virtual table if not exists names using fts5(text, content='', tokenize='porter unicode61')",
     "create virtual table if not exists head using fts5(text, content='', tokenize='porter unicode61')",
     "create virtual table if not exists whole using fts5(text, content='', tokenize='porter unicode61')",
 )
@@ -82,7 +83,7 @@ def _delete(db: sqlite3.Connection, row: int) -> None:
 
 
 def _text_by_table(document: terms.Document) -> dict[str, str]:
-    return {"head": document.head, "whole": f"{document.head}\n{document.body or ''}"}
+    return {"names": document.name, "head": document.head, "whole": f"{document.head}\n{document.body or ''}"}
 
 
 class Selection:

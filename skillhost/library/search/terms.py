@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from skillhost.errors import SkillError
 from skillhost.library.search.bodies import searchable_body
+from skillhost.library.search.disclaimers import without_disclaimers
 from skillhost.skills.skill import Skill
 
 _BODY_CHARS = 24_000
@@ -33,6 +34,7 @@ STOP_WORDS = frozenset(
 class Document(NamedTuple):
     """A skill's text, ready for the index."""
 
+    name: str
     head: str
     """What the skill says of itself: its name, description and tags."""
     body: str | None
@@ -49,11 +51,13 @@ class Request(NamedTuple):
 
 def document(skill: Skill) -> Document:
     hints = [str(fields[key]) for fields in (skill.frontmatter, skill.metadata) for key in _HINT_KEYS if key in fields]
-    head = _prepared(" ".join([skill.name, skill.description, *hints])[:_HEAD_CHARS])
+    name = _prepared(skill.name)
+    claims = [without_disclaimers(text[:_HEAD_CHARS]) for text in (skill.description, *hints)]
+    head = _prepared(" ".join([skill.name, *claims])[:_HEAD_CHARS])
     try:
-        return Document(head, _prepared((searchable_body(skill) or "")[:_BODY_CHARS]))
+        return Document(name, head, _prepared((searchable_body(skill) or "")[:_BODY_CHARS]))
     except SkillError:
-        return Document(head, None)
+        return Document(name, head, None)
 
 
 def request(query: str) -> Request:
