@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 import sysconfig
+import time
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -18,6 +19,8 @@ from skillhost.scripts.packages import Packages, hosts_site_folders
 from skillhost.scripts.process import run_process
 
 _INSTALL_SECONDS = 600
+_SLOW_FAILURE_SECONDS = 5
+_PAUSE_SECONDS = 120
 _FOR_UV = ("UV_", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 
 
@@ -60,9 +63,22 @@ class Environment:
                 await asyncio.sleep(0.05)  # a wait on a thread would take the host's pool from other work
         try:
             if not self.is_built:
-                await self._install(uv)
+                await self._install_unless_paused(uv)
         finally:
             lock.release()
+
+    async def _install_unless_paused(self, uv: str) -> None:
+        """A slow failure, such as an index that never answers, must not hold up each run that follows."""
+        failure = self.folder.with_suffix(".failure")
+        if failure.exists() and time.time() - failure.stat().st_mtime < _PAUSE_SECONDS:
+            raise ToolError(failure.read_text(encoding="utf-8"))
+        started = time.monotonic()
+        try:
+            await self._install(uv)
+        except ToolError as error:
+            if time.monotonic() - started > _SLOW_FAILURE_SECONDS:
+                failure.write_text(str(error), encoding="utf-8")
+            raise
 
     async def _install(self, uv: str) -> None:
         packages = self._packages

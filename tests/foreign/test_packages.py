@@ -96,6 +96,18 @@ def test_a_failed_install_is_told_only_to_a_script_that_then_fails(start):
     assert result.is_error and "could not be installed" in result.text and "not-in-the-index" in result.text
 
 
+def test_a_slow_failure_is_not_repeated_at_once(start, index, monkeypatch):
+    monkeypatch.setattr("skillhost.scripts.environments._SLOW_FAILURE_SECONDS", 0)
+    wheel = index / "alpha-1.0-py3-none-any.whl"
+    away = wheel.rename(index / "away")
+    session = start({"requirements.txt": "alpha==1.0"})
+    assert "could not be installed" in session.call(*request()).text
+    away.rename(wheel)
+    assert "could not be installed" in session.call(*request()).text
+    monkeypatch.setattr("skillhost.scripts.environments._PAUSE_SECONDS", 0)
+    assert session.call(*request()).text.strip() == "1.0"
+
+
 def test_an_untrusted_skill_gets_only_the_hosts_packages(start):
     inline = f'# /// script\n# dependencies = ["alpha"]\n# ///\n{USES}'
     files = {"requirements.txt": "alpha==1.0", "scripts/inline.py": inline}
