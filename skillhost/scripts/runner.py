@@ -79,15 +79,17 @@ class ScriptRunner:
             name=name, run=self.run, confines=self.confines, approval=self.approval, unmet=self.unmet, mask=self._mask
         )
 
+    def search_path(self) -> str:
+        """The PATH on which a script finds programs, apart from those that its packages bring."""
+        hosts = self.env.get("PATH", os.environ.get("PATH", os.defpath))
+        return _joined(os.path.dirname(sys.executable), hosts) if self.confines else hosts
+
     def unmet(self, skill: Skill) -> "list[Unmet]":
         """What the skill declares, and its scripts would not find."""
         env = _from_host(self.inherited) | dict(self.env)
-        search_path = env.get("PATH", os.defpath)
-        if self.confines or self.packages:
-            search_path = _joined(os.path.dirname(sys.executable), search_path)
         requires = skill.requires
         secrets = requires.variables if callable(self.secrets) else self._secrets(None)  # a function needs `deps`
-        return requires.unmet(search_path, {*env, *secrets})
+        return requires.unmet(self.search_path(), {*env, *secrets})
 
     async def __call__(self, skill: Skill, script: str, args: Sequence[str]) -> Result:
         """For a host's own function that hands a script on. With no session, it runs in `cwd` or the working folder."""
@@ -105,7 +107,7 @@ class ScriptRunner:
             raise InvalidArgumentsError("Invalid arguments. An argument or command cannot hold a NUL character.")
         assert run.skill.path
         script = Path(os.path.normpath(run.skill.path / run.script)) if run.script else None
-        search_path = self.env.get("PATH", os.environ.get("PATH"))
+        search_path = await AWAITING.run(self.search_path)
         if script:
             interpreter = await AWAITING.run(interpreters.interpreter_of, script, self.interpreters, search_path)
             arguments = [str(script), *run.args]
@@ -114,7 +116,8 @@ class ScriptRunner:
             arguments = ["--norc", "-c", run.command or ""]
         python = await self._python(run, script) if interpreter.may_use_python else _Python()
         program = python.executable if interpreter.is_our_python else interpreter.program
-        launch = await AWAITING.run(self._launch, run, [program, *interpreter.options, *arguments], python, script)
+        command = [program, *interpreter.options, *arguments]
+        launch = await AWAITING.run(self._launch, run, command, python, script, search_path)
         return _result(await self.execute(run, launch), run, python)
 
     async def execute(self, run: ScriptRun, launch: Launch) -> Outcome:
@@ -148,13 +151,14 @@ class ScriptRunner:
             return _Python(install_failure=str(error))
         return _Python(str(environment.python), environment.folder)
 
-    def _launch(self, run: ScriptRun, command: Sequence[str], python: _Python, script: Path | None) -> Launch:
+    def _launch(
+        self, run: ScriptRun, command: Sequence[str], python: _Python, script: Path | None, search_path: str
+    ) -> Launch:
         secrets = self._secrets(run.deps)
         env = _from_host(self.inherited) | {"PYTHONUTF8": "1", "PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1"}
         env |= _folder_variables(run) | dict(self.env)
         env["PYTHONPATH"] = _joined(*_import_roots(run.skill, script), env.get("PYTHONPATH"))
-        if python.environment or self.confines:
-            env["PATH"] = _joined(os.path.dirname(python.executable), env.get("PATH", os.defpath))
+        env["PATH"] = _joined(os.path.dirname(python.executable), search_path) if python.environment else search_path
         if run.trusted and script and secrets:  # a command is the model's code, which could print one in disguise
             requires = run.skill.requires
             declared = (*requires.variables, *requires.optional_variables)

@@ -12,7 +12,7 @@ from typing import Any
 import attrs
 
 from skillhost._util import limits
-from skillhost._util.sync_async import Driver
+from skillhost._util.sync_async import AWAITING, BLOCKING, Driver, run_blocking
 from skillhost._util.text import inert, quoted, suggestion
 from skillhost.activation import results
 from skillhost.activation.contents import is_shared_script
@@ -118,20 +118,25 @@ class ScriptCalls:
         self, skill: SessionSkill, run: ScriptRun, given: Mapping[str, Any], call_id: str | None, driver: Driver
     ) -> Execution:
         tool_name = self._settings.style.tool("script" if run.script else "command")
+        # A time limit needs an event loop to cancel the run. Without one, a host's function stays on the host's thread.
+        on_a_loop = driver is AWAITING or not self._settings.time_limit.is_default
         return Execution(
             skill=skill,
             tool=Tool(name=tool_name, handler=self._runner.run, approval=self._runner.approval),
             call_id=call_id,
             given_arguments=given,
             checked_arguments=({"script": run.script} if run.script else {}) | dict(given),
-            function=self._run,
-            positional=(skill, run, driver),
+            function=self._run if on_a_loop else self._run_blocking,
+            positional=(skill, run),
             keywords={},
             script=run.script,
             digest_on_disk=functools.partial(_scripts_digest, run),
         )
 
-    async def _run(self, skill: SessionSkill, planned: ScriptRun, driver: Driver) -> Result:
+    def _run_blocking(self, skill: SessionSkill, planned: ScriptRun) -> Result:
+        return run_blocking(self._run(skill, planned, BLOCKING))
+
+    async def _run(self, skill: SessionSkill, planned: ScriptRun, driver: Driver = AWAITING) -> Result:
         workspace = self._workspace
         folder: ScriptFolder = await driver.run(self._folder_for, skill, planned)
         run = attrs.evolve(planned, skill=folder.skill, readable=folder.readable)
@@ -152,7 +157,8 @@ class ScriptCalls:
         visible = self._loaded.visible
         reader = Reader(visible, self._loaded.model_may_load)
         with visible.validated(visible.get(skill.name)):
-            return confined_folder(skill.activated, reader, with_hidden=run.trusted and not run.command)
+            named = visible.about(visible.get(skill.name), Skill.shared_files)  # finding them reads all its text
+            return confined_folder(skill.activated, reader, named, with_hidden=run.trusted and not run.command)
 
     def _with_rescued_writes(self, result: Result, skill: SessionSkill, folder: ScriptFolder) -> Result:
         rescued = folder.rescue_writes(self._folders.data_folder(skill.activated.skill))
@@ -178,7 +184,11 @@ class ScriptCalls:
             return result
         output = [] if result.text == "[no output]" else [result.text.removesuffix("\n")]
         files = dict.fromkeys([*result.files, *(workspace.path / path for path in changes.files)])
-        return attrs.evolve(result, text="\n".join([*output, *lines]), files=tuple(files))
+        report = self._masked("\n".join(lines).encode(errors="replace")).decode(errors="replace")
+        return attrs.evolve(result, text="\n".join([*output, report]), files=tuple(files))
+
+    def _masked(self, data: bytes) -> bytes:
+        return self._runner.mask(data, self._settings.deps) if self._runner.mask else data
 
     def _file_lines(self, skill_name: str, changes: Changes) -> list[str]:
         if not changes.files:
@@ -207,9 +217,9 @@ class ScriptCalls:
             with contextlib.suppress(ResourceError):
                 skill.find(path)
                 return None
-        if self._runner.mask:
-            data = self._runner.mask(data, self._settings.deps)
-        return resources.present(data, f"{_IN_WORKSPACE}{path}", page, skill.lookup_name, self._settings.style)
+        return resources.present(
+            self._masked(data), f"{_IN_WORKSPACE}{path}", page, skill.lookup_name, self._settings.style
+        )
 
 
 def _args(given: Any) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skillhost.activation.activated import ActivatedSkill
-from skillhost.activation.private_copy import copied_files, private_copy
+from skillhost.activation.private_copy import CopiedFiles, copied_files, private_copy
 from skillhost.library.reading import Reader
 from skillhost.skills.entries import MANIFESTS
 from skillhost.skills.skill import Skill
@@ -40,23 +40,26 @@ def whole_folder(activated: ActivatedSkill) -> ScriptFolder:
     return ScriptFolder(skill, (skill.path,))
 
 
-def confined_folder(activated: ActivatedSkill, reader: Reader, *, with_hidden: bool) -> ScriptFolder:
+def confined_folder(activated: ActivatedSkill, reader: Reader, named: list[str], *, with_hidden: bool) -> ScriptFolder:
     """No more than the model may read, since a command can print any file that a run can open.
 
     A sandbox grants whole folders. So a skill runs from a copy if its folder holds more than that, or less.
+    `named` are its shared files.
     """
     listed = activated.skill
     closed = _closed_paths(listed, reader, with_hidden=with_hidden)
-    named = listed.shared_files()
     shared = [path for path in named if reader.may_read(listed, path)]
     trusted_files = copied_files(activated.runnable) if activated.runnable else None
-    is_self_contained = listed.path and not named and not (listed.path / listed.entry.manifest).is_symlink()
-    if not closed and (is_self_contained or (trusted_files and not listed.outside_files())):
+    if trusted_files:
+        is_self_contained = not named and not any(path.startswith("../") for path in trusted_files.contents)
+    else:
+        is_self_contained = bool(listed.path and not named and not (listed.path / listed.entry.manifest).is_symlink())
+    if is_self_contained and not closed:
         folder = whole_folder(activated)
     else:
-        contents = trusted_files.contents if trusted_files else listed.contents()
-        outside = set(listed.outside_files()).difference(shared)
-        allowed = {path: data for path, data in contents.items() if path not in outside and not _is_under(path, closed)}
+        allowed = _allowed_contents(
+            listed, trusted_files, shared, closed + [path for path in named if path not in shared]
+        )
         copy = private_copy(listed, allowed, exact=True)
         folder = ScriptFolder(copy, _collection_of(copy))
     if listed.path is None or folder.skill.path == listed.path:
@@ -64,7 +67,22 @@ def confined_folder(activated: ActivatedSkill, reader: Reader, *, with_hidden: b
     # The model knows the skill by its own folder, and writes that into its commands.
     own = _open_parts(listed.path, closed)
     around = [Path(os.path.normpath(listed.path / path)) for path in shared if path.startswith("../")]
-    return folder._replace(readable=(*folder.readable, *own, *around))
+    unlinked = [path for path in around if not path.is_symlink()]
+    return folder._replace(readable=(*folder.readable, *own, *unlinked))
+
+
+def _allowed_contents(
+    skill: Skill, trusted_files: CopiedFiles | None, shared: list[str], closed: list[str]
+) -> dict[str, bytes]:
+    if trusted_files:
+        contents = trusted_files.contents
+    else:
+        contents = skill.contents(shared=False) | {path: skill.read_listed(path) for path in shared}
+    return {
+        path: data
+        for path, data in contents.items()
+        if (path in shared or not path.startswith("../")) and not _is_under(path, closed)
+    }
 
 
 def _closed_paths(skill: Skill, reader: Reader, *, with_hidden: bool) -> list[str]:

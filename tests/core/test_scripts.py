@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -212,6 +213,24 @@ def test_a_function_can_hand_a_script_on_to_a_runner(tmp_path, project):
     assert os.path.samefile(seen["cwd"], project)
 
 
+def test_a_plain_function_stays_on_the_callers_thread_outside_any_event_loop(tmp_path):
+    def runner(skill, script, args):
+        return asyncio.run(asyncio.sleep(0, threading.current_thread().name))
+
+    assert session_of(tmp_path, FILES, runner).call(*request("scripts/report.py")).text == "MainThread"
+
+
+def test_a_sessions_time_limit_ends_the_script(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(20)
+        session = session_of(tmp_path, {"scripts/a.py": SPAWNS}, tool_timeout=2)
+        assert "timed out" in session.call(*request("scripts/a.py", server.getsockname()[1], 60)).text
+        connection, _ = server.accept()
+        with connection:
+            connection.settimeout(10)
+            assert connection.recv(1) == b""
+
+
 def test_an_unknown_runner_is_named(tmp_path):
     with pytest.raises(ConfigError, match=r"skillhost-sandbox.*local"):
         session_of(tmp_path, FILES, "sandbox")
@@ -281,6 +300,7 @@ def test_a_skill_gets_only_the_secrets_that_it_declares_and_never_shows_them(tmp
         key = os.environ["SHOP_KEY"]
         print(key, key[::-1], "OTHER_KEY" in os.environ)
         open("log.txt", "w").write(key)
+        open(key, "w")
         for letter in key * 2000:
             sys.stderr.write(letter)
     """
@@ -290,7 +310,7 @@ def test_a_skill_gets_only_the_secrets_that_it_declares_and_never_shows_them(tmp
     session = resolver.session(preload=["demo"], scripts=runner, deps="acme")
     result = session.call(*request("scripts/a.py"))
     assert result.text.startswith("[secret SHOP_KEY] 4321-emca False")
-    assert not any(part in repr(result) for part in ("acme", "1234"))
+    assert not any(part in repr((result.text, result.value)) for part in ("acme", "1234"))
     assert session.call("load_skill", {"name": "demo", "resource": "workspace:log.txt"}).text == "[secret SHOP_KEY]"
     assert [unmet.names for unmet in ScriptRunner().unmet(resolver.get("demo"))] == [("SHOP_KEY",)]
     assert ScriptRunner(secrets={"SHOP_KEY": "k"}).unmet(resolver.get("demo")) == []

@@ -8,8 +8,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from skillhost import Launch
-
 # Not all of /usr, since container images keep the application in /usr/src. Nor /etc, which has credentials.
 _PROGRAM_FOLDERS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "share", "include")
 _SYSTEM = (
@@ -21,7 +19,7 @@ _SYSTEM = (
 _FOR_THE_NETWORK = ("/etc/resolv.conf", "/etc/hosts", "/etc/ssl/certs", "/etc/pki/tls/certs", "/etc/pki/ca-trust")
 # Never the program of a `#!` line, by which a skill could name any file.
 _INTERPRETERS = ("bash", "node", "deno", "bun", "ruby", "perl", "pwsh")
-_INSTALLATION = ("bin", "lib", "lib64", "pyvenv.cfg")
+_INSTALLATION = ("bin", "lib", "lib64", "pyvenv.cfg", "ssl/openssl.cnf")
 _LONGEST_CHAIN_OF_LINKS = 10
 
 
@@ -48,11 +46,11 @@ def hosts_python() -> list[Path]:
     return [*_installation_of(Path(sys.executable)), *users]
 
 
-def programs(hosts_own: Iterable[str], launch: Launch) -> list[Path]:
+def programs(hosts_own: Iterable[str], search_path: str | None, environment: Path | None = None) -> list[Path]:
     """The interpreters that we know or the host names, wherever they are installed."""
-    found = [shutil.which(name, path=launch.env.get("PATH")) for name in (*_INTERPRETERS, *hosts_own)]
-    if launch.environment:
-        found.append(str(launch.environment / "bin/python"))
+    found = [shutil.which(name, path=search_path) for name in (*_INTERPRETERS, *hosts_own)]
+    if environment:
+        found.append(str(environment / "bin/python"))
     others = [path for program in found if program for path in _installation_of(Path(program).absolute())]
     return existing([*hosts_python(), *others])
 

@@ -53,6 +53,26 @@ class Sandbox(ScriptRunner):
         """The name of the confinement that runs would get. Raises `ToolError`, with the cause, if there is none."""
         return confinements.available(self.confinement).name
 
+    def search_path(self) -> str:
+        """Without the folders whose programs a run could not start."""
+        whole = super().search_path()
+        granted = [
+            *grants.system(network=False),
+            *grants.programs(self._own_programs(), whole),
+            *self.read,
+            *self.write,
+        ]
+        folders = [Path(folder) for folder in whole.split(os.pathsep) if os.path.isabs(folder)]
+        usable = [
+            folder
+            for folder in folders
+            if any(folder.is_relative_to(path) or path.parent == folder for path in granted)
+        ]
+        return os.pathsep.join(map(str, usable))
+
+    def _own_programs(self) -> list[str]:
+        return [command if isinstance(command, str) else command[0] for command in self.interpreters.values()]
+
     async def run(self, run: ScriptRun) -> Result:
         await asyncio.to_thread(self.check)  # before any package is installed
         return await super().run(run)
@@ -68,8 +88,8 @@ class Sandbox(ScriptRunner):
     def _confined(self, run: ScriptRun, launch: Launch, scratch: Path) -> Launch:
         confinement = confinements.available(self.confinement)
         own_folders = [launch.cwd, *filter(None, [run.data_folder])]
-        programs = [command if isinstance(command, str) else command[0] for command in self.interpreters.values()]
-        by_default = [*grants.system(self.network), *grants.programs(programs, launch), *run.readable]
+        programs = grants.programs(self._own_programs(), launch.env.get("PATH"), launch.environment)
+        by_default = [*grants.system(self.network), *programs, *run.readable]
         _refuse_overlap(by_default, run)
         granted = grants.Grants(
             read=grants.existing([*by_default, *self.read]),

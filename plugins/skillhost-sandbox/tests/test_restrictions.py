@@ -131,6 +131,18 @@ def test_the_host_can_grant_files(start, private):
     assert private.read_text() == "private!"
 
 
+def test_a_program_outside_the_system_counts_as_missing_until_it_is_granted(start, skill, tmp_path, monkeypatch):
+    (write(tmp_path, {"opt/convert-it": "#!/bin/sh\necho ran"}) / "opt/convert-it").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path / 'opt'}:{os.environ['PATH']}")
+    declaring = Skill.from_text(
+        "---\nname: a\ndescription: A.\nmetadata: {openclaw: {requires: {bins: [convert-it]}}}\n---\n"
+    )
+    assert [unmet.names for unmet in Sandbox().unmet(declaring)] == [("convert-it",)]
+    assert "not found" in start().shell("convert-it").text
+    assert Sandbox(read=tmp_path / "opt").unmet(declaring) == []
+    assert start(read=tmp_path / "opt").shell("convert-it").text == "ran\n"
+
+
 def test_the_skill_cannot_change_itself(start, skill):
     conversation = start()
     assert not conversation.attempt("open(os.environ['SKILL_DIR'] + '/notes.txt', 'a')")
