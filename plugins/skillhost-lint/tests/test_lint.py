@@ -34,7 +34,8 @@ def scramble(length, alphabet=string.ascii_letters + string.digits):
     ("link", "expected"),
     [
         ("[a](docs/guide.md#top) [b](./docs/) [c](SKILL.md) [d](https://example.com/x.md) [e](#top)", []),
-        ("`[a](nope.md)` [title](url) [b](../other/SKILL.md)", []),
+        ("`[a](nope.md)` [title](url)", []),
+        ("[b](../other/SKILL.md)", ["missing-skill"]),  # the core's finding, with none of ours beside it
         ("[a](docs/nope.md)", ["broken-link"]),
         ("![a](.hidden.png)", ["broken-link"]),
         ("[a](docs/Guide.md)", ["link-case"]),
@@ -102,7 +103,7 @@ def test_invisible_characters_in_any_text_file(text):
 
 
 def test_an_invisible_character_spelt_as_a_yaml_escape():
-    assert codes(description='"Use when\\u202e asked."') == ["invisible-character"]
+    assert codes(description='"Reviews invoices. Use when\\u202e asked about billing."') == ["invisible-character"]
 
 
 def test_characters_that_emoji_and_scripts_need():
