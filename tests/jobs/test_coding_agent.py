@@ -25,7 +25,7 @@ def test_a_script_gets_its_package_and_writes_into_the_workspace_once_trusted(en
     repository, workspace = write_files(tmp_path / "repository", {"agent.py": AGENT}), tmp_path / "workspace"
     workspace.mkdir()
     user.run("skillhost", "new", "skill", "letters", "--no-tools", "--in", ".agents/skills", cwd=repository)
-    [script] = map(str.lstrip, blocks("docs/tools.md", "py"))
+    [script] = map(str.lstrip, blocks("docs/scripts.md", "py"))
     skill = write_files(repository / ".agents/skills/letters", {"scripts/letter.py": script})
     files = sorted(skill.rglob("*"))
 
