@@ -28,7 +28,13 @@ def inert(text: str) -> str:
 
 def sendable(text: str) -> str:
     """A lone surrogate would make every later request of the conversation fail to encode."""
-    return text if text.isascii() else text.encode(errors="replace").decode()
+    if text.isascii():
+        return text
+    try:
+        text.encode("utf-16")  # the quickest way to find one: a huge result is checked on the event loop
+    except UnicodeEncodeError:
+        return text.encode(errors="replace").decode()
+    return text
 
 
 def shorten(text: str, limit: int) -> str:

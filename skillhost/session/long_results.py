@@ -1,22 +1,27 @@
 """A result that is too long for the model: it gets the start and the end, and can read the middle in pages.
 
-The middle is kept in the cache folder, so that a conversation which is resumed in another process finds it.
+The middle is kept in the cache folder, so that a conversation which is resumed in another process finds it. Its
+file is a zip with a member for each page, so that neither writing nor reading makes a copy of the whole.
 """
 
+import collections
 import contextlib
+import itertools
 import os
 import re
 import time
+import zlib
 from pathlib import Path
+from typing import NamedTuple
 
 import attrs
 
 from skillhost._util import limits
 from skillhost._util.folders import make_private_folder
 from skillhost._util.log import logger
-from skillhost._util.storage import cache_folder, write_atomically
+from skillhost._util.storage import cache_folder
 from skillhost.errors import ToolError
-from skillhost.session.resources import paged, split_page
+from skillhost.session.resources import page_ending, page_starts, split_page
 from skillhost.session.settings import SessionSettings
 from skillhost.tools import Result
 
@@ -27,6 +32,16 @@ _NOTICE_CHARS = 300
 _KEPT_SECONDS = 24 * 60 * 60
 _KEPT_PER_CONVERSATION = 8
 _KEPT_BYTES = 1024 * 1024 * 1024
+_LEAST_COUNTED_BYTES = 256 * 1024
+"""What a smaller file counts as. It bounds the number of files, and so the time that a clean-up takes."""
+
+
+class _KeptFile(NamedTuple):
+    """The middle of one result. They sort by age."""
+
+    written: float
+    name: str
+    counted_bytes: int
 
 
 def is_too_long(result: Result, settings: SessionSettings) -> bool:
@@ -42,8 +57,9 @@ def cut(result: Result, settings: SessionSettings) -> Result:
     end = len(text) - (room - start)
     notice = f"{end - start:,} of this result's {len(text):,} characters are left out here."
     path = f"result:{os.urandom(4).hex()}"
+    page_chars = min(settings.result_chars, limits.PAGE_CHARS)
     try:
-        _keep(_file(path, settings), text[start:end], settings)
+        _keep(_file(path, settings), text, [*page_starts(text, start, end, page_chars), end])
         notice += f" {settings.style.read_call(_SKILL_NAME, path)} reads them."
     except OSError as error:
         logger.warning("long result cannot be kept", exc_info=error)
@@ -56,38 +72,64 @@ def read(written: str, settings: SessionSettings) -> Result | None:
     path, page = split_page(written)
     if not _PATH.fullmatch(path):
         return None
-    try:
-        text = _file(path, settings).read_bytes().decode()
-    except OSError:
-        raise ToolError("The rest of that result is no longer kept.") from None
+    import zipfile
 
     def call_for(number: int) -> str:
         return settings.style.read_call(_SKILL_NAME, f"{path}#page={number}")
 
-    return Result(text=paged(text, page, call_for, min(settings.result_chars or limits.PAGE_CHARS, limits.PAGE_CHARS)))
+    try:
+        with zipfile.ZipFile(_file(path, settings)) as pages:
+            ending = page_ending(page, len(pages.namelist()), call_for)
+            return Result(text=pages.read(str(page)).decode() + ending)
+    except (OSError, zipfile.BadZipFile):
+        raise ToolError("The rest of that result is no longer kept.") from None
 
 
 def _file(path: str, settings: SessionSettings) -> Path:
-    return cache_folder() / "results" / f"{settings.folders.conversation}-{path.removeprefix('result:')}"
+    tenant = zlib.crc32(ascii(settings.tenant.names).encode())
+    return cache_folder() / "results" / f"{tenant:08x}-{settings.folders.conversation}-{path.removeprefix('result:')}"
 
 
-def _keep(file: Path, text: str, settings: SessionSettings) -> None:
+def _keep(file: Path, text: str, page_bounds: list[int]) -> None:
+    import zipfile
+
     make_private_folder(file.parent)
-    _remove_old(file.parent, settings.folders.conversation)
-    write_atomically(file, text.encode(), durable=False)
+    for name in _surplus(file):
+        file.with_name(name).unlink(missing_ok=True)
+    with zipfile.ZipFile(file, "x") as pages:
+        for number, (start, end) in enumerate(itertools.pairwise(page_bounds), 1):
+            pages.writestr(str(number), text[start:end])
 
 
-def _remove_old(folder: Path, conversation: str) -> None:
-    found = {}
-    for file in folder.iterdir():
-        with contextlib.suppress(FileNotFoundError):  # another process is at the same work
-            found[file] = file.stat()
-    own_files = 1  # the one that is about to be written
-    size = 0
-    for file, status in sorted(found.items(), key=lambda item: item[1].st_mtime, reverse=True):
-        is_own = file.name.startswith(conversation)
-        own_files += is_own
-        size += status.st_size
-        is_surplus = (is_own and own_files > _KEPT_PER_CONVERSATION) or size > _KEPT_BYTES
-        if is_surplus or status.st_mtime < time.time() - _KEPT_SECONDS:
-            file.unlink(missing_ok=True)
+def _surplus(new_file: Path) -> list[str]:
+    """The files that make room for a new one: the expired, its conversation's oldest, and the heaviest tenant's."""
+    conversation, _, _ = new_file.name.rpartition("-")
+    files = _kept_files(new_file.parent)
+    own = [file for file in files if file.name.startswith(conversation)]
+    expiry = time.time() - _KEPT_SECONDS
+    surplus = {*own[: 1 - _KEPT_PER_CONVERSATION], *(file for file in files if file.written < expiry)}
+
+    by_tenant: dict[str, collections.deque[_KeptFile]] = collections.defaultdict(collections.deque)
+    sizes: collections.Counter[str] = collections.Counter()
+    for file in files:
+        if file not in surplus:
+            tenant, _, _ = file.name.partition("-")
+            by_tenant[tenant].append(file)
+            sizes[tenant] += file.counted_bytes
+    while sizes.total() > _KEPT_BYTES:
+        heaviest = max(sizes, key=lambda tenant: sizes[tenant])
+        oldest = by_tenant[heaviest].popleft()
+        sizes[heaviest] -= oldest.counted_bytes
+        surplus.add(oldest)
+    return [file.name for file in surplus]
+
+
+def _kept_files(folder: Path) -> list[_KeptFile]:
+    """Oldest first."""
+    files = []
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            with contextlib.suppress(FileNotFoundError):  # another process is at the same work
+                status = entry.stat()
+                files.append(_KeptFile(status.st_mtime, entry.name, max(status.st_size, _LEAST_COUNTED_BYTES)))
+    return sorted(files)

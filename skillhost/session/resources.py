@@ -51,19 +51,27 @@ def present(data: bytes, path: str, page: int, name: str, style: Style) -> Resul
     return Result(text=paged(text, page, lambda number: style.read_call(name, f"{path}#page={number}")) or "[empty]")
 
 
-def paged(text: str, page: int, call_for: Callable[[int], str], page_chars: int = limits.PAGE_CHARS) -> str:
-    """One page, cut at a line's end where there is one, with the call that gives the next."""
-    starts = [0]
-    while len(text) - starts[-1] > page_chars:
-        end = starts[-1] + page_chars
-        starts.append(text.rfind("\n", end - page_chars // 2, end) + 1 or end)
-    if not 1 <= page <= len(starts):
-        raise InvalidArgumentsError(f"There is no page {page}; the last is {len(starts)}.")
-    if page == len(starts):
-        return text[starts[-1] :]
-    return (
-        f"{text[starts[page - 1] : starts[page]]}\n[Page {page} of {len(starts)}. Continue with {call_for(page + 1)}.]"
-    )
+def page_starts(text: str, start: int, end: int, page_chars: int) -> list[int]:
+    """Where each page of that part of a text begins: after a line's end, where there is one."""
+    starts = [start]
+    while end - starts[-1] > page_chars:
+        latest = starts[-1] + page_chars
+        starts.append(text.rfind("\n", latest - page_chars // 2, latest) + 1 or latest)
+    return starts
+
+
+def page_ending(page: int, pages: int, call_for: Callable[[int], str]) -> str:
+    """The call that gives the next page, if there is one. Raises `InvalidArgumentsError` for a wrong number."""
+    if not 1 <= page <= pages:
+        raise InvalidArgumentsError(f"There is no page {page}; the last is {pages}.")
+    return "" if page == pages else f"\n[Page {page} of {pages}. Continue with {call_for(page + 1)}.]"
+
+
+def paged(text: str, page: int, call_for: Callable[[int], str]) -> str:
+    """One page, with the call that gives the next."""
+    bounds = [*page_starts(text, 0, len(text), limits.PAGE_CHARS), len(text)]
+    ending = page_ending(page, len(bounds) - 1, call_for)
+    return text[bounds[page - 1] : bounds[page]] + ending
 
 
 def _as_text(data: bytes) -> str | None:

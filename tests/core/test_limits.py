@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import json
 import math
+import os
 import re
 import threading
 
@@ -178,6 +179,22 @@ def test_only_the_latest_rests_are_kept(resolver, home):
     for _ in range(12):
         session.call("work")
     assert len(list(home.glob("**/results/*"))) == 8
+
+
+def test_the_tenant_who_keeps_the_most_makes_room(resolver, home):
+    def read_on(session, result):
+        return session.call("load_skill", {"name": "results", "resource": re.search(r"result:\w+", result.text)[0]})
+
+    modest = session_with(resolver.view(tenant="modest"), lambda: "x" * 2000, result_chars=1000)
+    greedy = session_with(resolver.view(tenant="greedy"), lambda: "x" * 9000, result_chars=1000)
+    oldest = modest.call("work")
+    large = greedy.call("work")
+    file = max(home.glob("**/results/*"), key=os.path.getsize)
+    os.truncate(file, 2**30)  # sparse
+    latest = greedy.call("work")
+    assert not file.exists()
+    assert "no longer kept" in read_on(greedy, large).text
+    assert read_on(modest, oldest).text.startswith("xxx") and read_on(greedy, latest).text.startswith("xxx")
 
 
 def test_a_text_too_long_for_a_model_has_a_diagnostic(tmp_path):
