@@ -9,6 +9,7 @@ import pytest
 import skillhost
 from skillhost import Diagnostic, Resolver, Skill, Validator, hookimpl
 from skillhost.builtin import PLUGINS
+from support.docs import run_page
 from support.skills import cli, skill_text, write_files, write_skill
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -218,3 +219,7 @@ def test_a_pack_and_its_wheel_carry_shared_files(project):
 
     assert findings(wheel_without("")) == []
     assert findings(wheel_without("tone.md")) == [("missing-file", "call")]
+
+
+def test_the_manuals_examples_run():
+    assert run_page("docs/evaluating.md")["upload"].name == "tone"

@@ -1,0 +1,57 @@
+"""The tables and the summary in a terminal."""
+
+from collections.abc import Sequence
+
+from skillhost.cli import echo, echo_line, note, table
+from skillhost_eval.baseline import Judgement
+from skillhost_eval.reports import wording
+from skillhost_eval.results import Evaluation, Result
+
+_CONFUSIONS_SHOWN = 10
+_NAMES_SHOWN = 5
+_REQUEST_CHARS = 200
+
+
+def print_tables(evaluation: Evaluation, judgement: Judgement, *, only_failures: bool) -> None:
+    """What needs attention comes last, where it is still on the screen."""
+    regressed = set(map(id, judgement.results)) if judgement.has_baseline else set()
+    shown = [result for result in evaluation.results if not (only_failures and result.passed)]
+    shown.sort(key=lambda result: (id(result) in regressed, not result.passed))
+    headings = ["RESULT", "EXPECTED", "PICKED", *(["RIGHT (95%)"] if evaluation.model else []), "REQUEST"]
+    table(headings, [_row(result, id(result) in regressed, with_rate=bool(evaluation.model)) for result in shown])
+    if confusions := evaluation.confusions()[:_CONFUSIONS_SHOWN]:
+        echo("\nMost often confused", bold=True)
+        table(("TIMES", "EXPECTED", "PICKED"), [(str(pair.times), pair.expected, pair.picked) for pair in confusions])
+    echo()
+
+
+def _row(result: Result, has_regressed: bool, *, with_rate: bool) -> list[str]:
+    verdict = "pass" if result.passed else result.verdict.upper()
+    expected = next(iter(result.case.expected), result.expectation)
+    if result.passed and result.picked in result.case.expected:
+        expected = result.picked or expected
+    rate = [f"{result.rate.right}/{result.rate.total} ({result.rate.describe_interval()})"] if with_rate else []
+    request = result.case.request[:_REQUEST_CHARS]
+    return [f"REGRESSED: {verdict}" if has_regressed else verdict, expected, result.picked or "-", *rate, request]
+
+
+def print_summary(evaluation: Evaluation, judgement: Judgement, *, as_remarks: bool) -> None:
+    """`as_remarks` keeps stdout for the JSON."""
+    for problem in evaluation.problems:
+        echo_line(f"{problem.skill}: {problem.message}", err=as_remarks, fg="red")
+    if error := next((result.error for result in evaluation.results if result.error), None):
+        echo_line(f"The first run without an answer: {error}", err=as_remarks, fg="red")
+    if names := evaluation.suite.without_cases:
+        note(f"No requests to try: {_first_few(names)}.")
+    if names := evaluation.suite.user_only:
+        note(f"Not tried, since no model may pick them: {_first_few(names)}.")
+    echo_line(evaluation.method, err=as_remarks)
+    echo_line(wording.totals(evaluation), err=as_remarks, bold=True)
+    if judgement.has_baseline:
+        colour = "red" if judgement.fails else "green"
+        echo_line(wording.against_baseline(judgement), err=as_remarks, bold=True, fg=colour)
+
+
+def _first_few(names: Sequence[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")

@@ -1,0 +1,169 @@
+"""The dialects of eval files, the verdicts of a search, and baselines."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from support.skills import cli, write_skill
+
+BILL = "Correct the VAT on this invoice"
+PARCEL = "Track my late parcel"
+JSONL = f'{{"question": "{BILL}"}}\r\n\r\n{{"question": "{PARCEL}", "expected_skill": null}}\r\n'
+WAZA = f"should_trigger_prompts:\n- prompt: {BILL}\nshould_not_trigger_prompts:\n- prompt: {PARCEL}\n"
+DOTNET = f"scenarios:\n- name: a\n  prompt: {BILL}\n- prompt: {PARCEL}\n  expect_activation: false\n"
+TRIGGERS = [{"query": BILL, "should_trigger": True}, {"query": PARCEL, "should_trigger": "false"}]
+
+
+def verdicts(report):
+    return [(result["verdict"], result["picked"]) for result in report["results"]]
+
+
+@pytest.mark.parametrize(
+    ("file", "content"),
+    [
+        ("eval_queries.json", TRIGGERS),
+        ("any-name.json", json.dumps(TRIGGERS).encode("utf-16")),
+        ("evals.json", json.dumps(TRIGGERS).encode("utf-8-sig")),
+        (
+            "evals.json",
+            {"skill_name": "x", "evals": [{"id": 1, "prompt": BILL}, {"prompt": PARCEL, "expected_skill": None}]},
+        ),
+        (
+            "evals.json",
+            [{"question": BILL, "expected_skill": "invoices"}, {"question": PARCEL, "expected_skill": None}],
+        ),
+        (
+            "evals.json",
+            {"skill": "invoices", "cases": [{"question": BILL}, {"question": PARCEL, "expected_skill": "gone"}]},
+        ),
+        ("evals.jsonl", JSONL.encode()),
+        ("trigger_tests.yaml", WAZA.encode()),
+        ("eval.yml", DOTNET.encode()),
+    ],
+)
+def test_each_dialect_gives_the_same_cases(library, file, content):
+    library.give("invoices", content, file)
+    library.give("invoices", {"run_summary": {}}, "benchmark.json")
+    code, report = library.evaluate()
+    assert [(result["request"], result["expected"]) for result in report["results"]] == [
+        (BILL, ["invoices"]),
+        (PARCEL, []),
+    ]
+    assert (code, verdicts(report)) == (0, [("pass", "invoices"), ("pass", "shipping")])
+    assert (report["proxy"], report["without_cases"]) == (True, ["recipes", "shipping"])
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        {"expected_skill": "shipping"},
+        {"acceptable_skills": ["shipping"]},
+        {"acceptable_alternates": "shipping"},
+        {"assertions": ["References or defers to shipping skill"]},
+    ],
+)
+def test_a_case_may_accept_another_skill(library, case):
+    library.give("invoices", [{"prompt": PARCEL, **case}])
+    assert verdicts(library.evaluate()[1]) == [("pass", "shipping")]
+
+
+def test_misses_false_triggers_and_confusions_are_reported(library):
+    wrong = [{"query": PARCEL}, {"query": "Book a courier"}, {"query": "Tell a joke"}]
+    library.give("invoices", [*wrong, {"query": BILL, "should_trigger": False}, {"query": f"/invoices {PARCEL}"}])
+    code, report = library.evaluate()
+    assert code == 1
+    assert verdicts(report) == [
+        ("miss", "shipping"),
+        ("miss", "shipping"),
+        ("miss", None),
+        ("false trigger", "invoices"),
+        ("pass", "invoices"),
+    ]
+    assert report["confusions"] == [{"expected": "invoices", "picked": "shipping", "times": 2}]
+    table = cli("eval", "skills").stdout
+    assert f"MISS\tinvoices\tshipping\t{PARCEL}\n" in table
+    assert "This is a proxy" in table
+    assert "1 of 5 requests passed (20.0%): 3 misses, 1 false trigger." in table
+    assert "pass\t" not in cli("eval", "skills", "--failures").stdout
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b'[{"query": "x",}]', "line 1"),
+        (b"[" * 100_000, "recursion"),
+        ({"tests": []}, "no list of cases"),
+        ([{"query": BILL}, {"query": 5}], "Case 2"),
+        ([{"query": BILL, "should_trigger": "perhaps"}], "neither true nor false"),
+    ],
+    ids=["comma", "deep", "key", "request", "boolean"],
+)
+def test_a_broken_file_fails_with_its_cause_and_the_rest_is_tried(library, content, cause):
+    library.give("invoices", content)
+    library.give("shipping", [{"query": PARCEL}])
+    code, report = library.evaluate()
+    [problem] = report["problems"]
+    assert (code, problem["skill"], verdicts(report)[-1]) == (1, "invoices", ("pass", "shipping"))
+    assert cause in problem["message"]
+
+
+def test_no_cases_is_no_success(library):
+    result = cli("eval", "skills")
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert "evals/evals.json" in result.stderr
+
+
+def test_rivals_compete_but_are_not_tested(library):
+    for name in ("invoices", "shipping"):
+        library.give(name, [{"query": PARCEL}])
+    report = json.loads(cli("eval", "skills/invoices", "-s", "skills", "--json").stdout)
+    assert verdicts(report) == [("miss", "shipping")]
+
+
+def test_same_named_skills_of_two_plugins_are_told_apart():
+    for plugin, description, request in (
+        ("sales", "Report on invoices and VAT", BILL),
+        ("post", "Report on late parcels", PARCEL),
+    ):
+        write_skill(
+            f"{plugin}/skills", "report", description, files={"evals/evals.json": json.dumps([{"query": request}])}
+        )
+        Path(plugin, ".claude-plugin").mkdir()
+        Path(plugin, ".claude-plugin/plugin.json").write_text(json.dumps({"name": plugin}))
+    result = cli("eval", "--json")
+    assert (result.exit_code, len({picked for _, picked in verdicts(json.loads(result.stdout))})) == (0, 2)
+
+
+@pytest.mark.parametrize("description", ["Use when needed.", "Prune roses in autumn.", '""'])
+def test_a_baseline_allows_old_misses_but_no_gutted_description(library, description):
+    request_text = "Correct the VAT for this customer"
+    library.give("invoices", [{"query": request_text}, {"query": PARCEL}])
+    assert cli("eval", "skills", "--save-baseline", "ci/baseline.json").exit_code == 0
+    library.give("recipes", [{"query": "A new miss about a courier"}])
+    assert library.evaluate("--baseline", "ci/baseline.json")[0] == 0
+
+    saved = Path("ci/baseline.json").read_bytes()
+    library.write("invoices", description, body=f"{request_text}. " * 9, extra="tags: [VAT, customer, correct]\n")
+    code, report = library.evaluate("--baseline", "ci/baseline.json", "--save-baseline", "ci/baseline.json")
+    assert (code, Path("ci/baseline.json").read_bytes()) == (1, saved)
+    assert report["summary"]["regressions"] > 0
+
+
+def test_a_gutted_description_fails_even_where_the_requests_name_the_skill(library):
+    library.write("invoices", "Use when needed.")
+    library.give("invoices", [{"query": "Use the invoices skill"}])
+    code, report = library.evaluate()
+    assert (code, verdicts(report)) == (1, [("pass", "invoices")])
+    assert [problem["code"] for problem in report["problems"]] == ["vague-description"]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [("[]", "not a baseline"), ('{"version": 9}', "version 9"), ('{"version": 1, "model": "m"}', "with --model")],
+)
+def test_a_wrong_baseline_is_named(library, content, cause):
+    Path("baseline.json").write_text(content)
+    result = cli("eval", "skills", "--baseline", "baseline.json")
+    assert result.exit_code == 1
+    assert cause in result.stderr
