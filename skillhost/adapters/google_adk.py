@@ -1,6 +1,5 @@
 """Google ADK: `with_skills(LlmAgent(...), resolver)`."""
 
-import asyncio
 import json
 from collections.abc import Iterable
 from typing import Any, TypeVar, Unpack
@@ -9,8 +8,10 @@ from google.adk.agents.context import Context
 from google.adk.agents.llm_agent import LlmAgent
 from google.adk.agents.readonly_context import ReadonlyContext
 from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
 from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.base_toolset import BaseToolset
+from google.adk.tools.function_tool import FunctionTool
 from google.genai import types
 
 from skillhost.adapters.kit import (
@@ -18,10 +19,12 @@ from skillhost.adapters.kit import (
     AdapterOptions,
     Conversation,
     Dialect,
+    FrameworkTool,
     OutgoingRequest,
     Skills,
     SkillSource,
     joined,
+    off_loop,
 )
 from skillhost.adapters.kit.storage import SESSION
 from skillhost.tools import ToolCall, ToolSpec
@@ -35,11 +38,30 @@ def with_skills(agent: A, resolver: SkillSource, **options: Unpack[AdapterOption
     """Give the agent a toolset and a last `before_model_callback`, and return it."""
     if any(isinstance(tool, _Toolset) for tool in agent.tools):
         raise ValueError(f"The agent {agent.name!r} has skills already. Give one Resolver all the sources.")
-    toolset = _Toolset(Skills(resolver, **options))
-    callbacks = agent.before_model_callback or []
+    toolset = _Toolset(_Skills(resolver, **options))
     agent.tools = [*agent.tools, toolset]
-    agent.before_model_callback = [*(callbacks if isinstance(callbacks, list) else [callbacks]), toolset.before_model]
+    agent.before_model_callback = [*_listed(agent.before_model_callback), toolset.before_model]
+    if toolset.skills.framework_tools:
+        agent.after_model_callback = [toolset.after_model, *_listed(agent.after_model_callback)]
     return agent
+
+
+def _listed(callbacks: Any) -> list[Any]:
+    return callbacks if isinstance(callbacks, list) else [callbacks] if callbacks else []
+
+
+class _Skills(Skills):
+    """Takes ADK's tools and plain functions among the `host_tools`."""
+
+    def adopt(self, given: Any) -> FrameworkTool:
+        tool = FunctionTool(given) if callable(given) and not isinstance(given, BaseTool) else given
+        declaration = tool._get_declaration() if isinstance(tool, BaseTool) else None
+        if declaration is None:
+            return super().adopt(given)
+        parameters = declaration.parameters_json_schema or {"type": "object", "properties": {}}
+        if declaration.parameters:
+            parameters = declaration.parameters.json_schema.model_dump(mode="json", by_alias=True, exclude_none=True)
+        return FrameworkTool(ToolSpec(name=tool.name, description=tool.description, parameters=parameters), tool)
 
 
 class _AgentState:
@@ -61,36 +83,63 @@ class _Toolset(BaseToolset):
 
     def __init__(self, skills: Skills) -> None:
         super().__init__(disable_invocation_cache=True)
-        self._skills = skills
+        self.skills = skills
 
     async def get_tools(self, readonly_context: ReadonlyContext | None = None) -> list[BaseTool]:
         """ADK looks here for the tool of a call that it resumes, which does not pass `before_model`."""
         if not (readonly_context and _AgentState(readonly_context).get(SESSION)):
             return []
-        conversation = await _resume(self._skills, readonly_context)
-        return [_SkillTool(self._skills, spec) for spec in conversation.session.tool_specs(held=True)]
+        conversation = await _resume(self.skills, readonly_context)
+        ours = [_SkillTool(self.skills, spec) for spec in conversation.session.tool_specs(held=True)]
+        return [*ours, *conversation.framework_tools(held=True).values()]
 
     async def before_model(self, callback_context: Context, llm_request: LlmRequest) -> None:
         """A callback, unlike a toolset, runs after the plugins that trim the contents, and may write to the state."""
-        await asyncio.to_thread(self._add_skills, callback_context, llm_request)
-
-    def _add_skills(self, context: Context, request: LlmRequest) -> None:
-        request.tools_dict = {n: tool for n, tool in request.tools_dict.items() if not isinstance(tool, _SkillTool)}
-        step = OutgoingRequest(
-            self._skills,
+        context = callback_context
+        self._take_back_tools(llm_request)
+        request: OutgoingRequest[types.Content] = await OutgoingRequest.start(
+            self.skills,
             _AgentState(context),
             context,
             dialect=_DIALECT,
-            model=request.model or "",
-            agent_tools=request.tools_dict,
-            history=request.contents,
+            model=llm_request.model or "",
+            agent_tools=llm_request.tools_dict,
+            history=llm_request.contents,
             typed=_DIALECT.typed(context.user_content) if context.user_content and _is_first_step(context) else "",
         )
-        request.contents = step.complete(request.contents)
-        step.save()
-        if instructions := step.session.instructions():
-            request.append_instructions([instructions])
-        request.append_tools([_SkillTool(self._skills, spec) for spec in step.session.tool_specs()])
+        llm_request.contents = await off_loop(request.complete, llm_request.contents)
+        request.save()
+        if instructions := request.session.instructions():
+            llm_request.append_instructions([instructions])
+        llm_request.append_tools([_SkillTool(self.skills, spec) for spec in request.session.tool_specs()])
+        if request.dispatches:
+            llm_request.tools_dict.update(request.framework_tools())
+        else:
+            llm_request.append_tools(list(request.framework_tools().values()))
+
+    async def after_model(self, callback_context: Context, llm_response: LlmResponse) -> None:
+        """Hand each dispatched call of one of ADK's own tools to ADK."""
+        parts = llm_response.content.parts if llm_response.content else None
+        if calls := [part.function_call for part in parts or () if part.function_call]:
+            conversation = await _resume(self.skills, callback_context)
+            for call in calls:
+                if direct := conversation.direct_call(call.name or "", call.args):
+                    call.name = direct.name
+                    call.args = direct.arguments
+
+    def _take_back_tools(self, request: LlmRequest) -> None:
+        """Those from `get_tools`, which could not know what the contents would hold."""
+        gated = {name for name, own in self.skills.framework_tools.items() if request.tools_dict.get(name) is own.tool}
+        request.tools_dict = {
+            name: tool
+            for name, tool in request.tools_dict.items()
+            if name not in gated and not isinstance(tool, _SkillTool)
+        }
+        for group in request.config.tools or ():
+            if isinstance(group, types.Tool) and group.function_declarations:
+                group.function_declarations[:] = [
+                    each for each in group.function_declarations if each.name not in gated
+                ]
 
 
 def _is_first_step(context: Context) -> bool:
@@ -105,7 +154,7 @@ def _is_first_step(context: Context) -> bool:
 
 async def _resume(skills: Skills, context: ReadonlyContext) -> Conversation:
     history = [event.content for event in context.session.events if event.content]
-    return await asyncio.to_thread(Conversation.for_call, skills, _AgentState(context), context, _DIALECT, history)
+    return await off_loop(Conversation.for_call, skills, _AgentState(context), context, _DIALECT, history)
 
 
 class _SkillTool(BaseTool):

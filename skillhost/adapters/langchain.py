@@ -1,6 +1,5 @@
 """LangChain and deepagents: `create_agent(model, middleware=[SkillhostMiddleware(resolver)])`."""
 
-import asyncio
 from collections import ChainMap
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import fields, replace
@@ -17,6 +16,8 @@ from langchain.agents.middleware.types import (
 from langchain.agents.structured_output import ToolStrategy
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolCall, ToolMessage
 from langchain_core.tools import BaseTool
+from langchain_core.tools import tool as make_tool
+from langchain_core.utils.function_calling import convert_to_openai_function
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command, interrupt
 
@@ -26,6 +27,7 @@ from skillhost.adapters.kit import (
     AdapterOptions,
     Conversation,
     Dialect,
+    FrameworkTool,
     OutgoingRequest,
     Skills,
     SkillSource,
@@ -33,6 +35,7 @@ from skillhost.adapters.kit import (
     from_strict_arguments,
     joined,
     media_after_results,
+    off_loop,
     strict_parameters,
 )
 from skillhost.adapters.kit.dialect import SEPARATOR
@@ -62,24 +65,37 @@ class _State(AgentState[Any]):
     skillhost_calls: NotRequired[Annotated[dict[str, Any], PrivateStateAttr, _add_or_clear]]
 
 
+class _Skills(Skills):
+    """Takes LangChain's tools and plain functions among the `host_tools`."""
+
+    def adopt(self, given: Any) -> FrameworkTool:
+        if not (isinstance(given, BaseTool) or callable(given)):
+            return super().adopt(given)
+        tool = given if isinstance(given, BaseTool) else make_tool(given)
+        parameters = convert_to_openai_function(tool)["parameters"]
+        return FrameworkTool(tools.ToolSpec(name=tool.name, description=tool.description, parameters=parameters), tool)
+
+
 class SkillhostMiddleware(AgentMiddleware[_State, Any]):
     """It may stand anywhere in the list: it follows later middleware that edits the messages or picks the model."""
 
     state_schema = _State
 
     def __init__(self, resolver: SkillSource, **options: Unpack[AdapterOptions]) -> None:
-        self._skills = Skills(resolver, **options)
+        self._skills = _Skills(resolver, **options)
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ExtendedModelResponse[Any]:
         turn = _Turn(self._skills, request)
+        turn.add_skills(OutgoingRequest(**turn.step_arguments()))
         return turn.end(handler(turn.request))
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ExtendedModelResponse[Any]:
-        turn = await asyncio.to_thread(_Turn, self._skills, request)
+        turn = _Turn(self._skills, request)
+        await off_loop(turn.add_skills, await OutgoingRequest.start(**turn.step_arguments()))
         return turn.end(await handler(turn.request))
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _Answer]) -> _Answer:
@@ -88,7 +104,7 @@ class SkillhostMiddleware(AgentMiddleware[_State, Any]):
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[_Answer]]
     ) -> _Answer:
-        return await handler(request if request.tool else await asyncio.to_thread(self._with_tool, request))
+        return await handler(request if request.tool else await off_loop(self._with_tool, request))
 
     def _with_tool(self, request: ToolCallRequest) -> ToolCallRequest:
         """The call goes on down the chain with a tool, so other middleware and callbacks treat it like any other."""
@@ -97,6 +113,8 @@ class SkillhostMiddleware(AgentMiddleware[_State, Any]):
         store = ChainMap(updates, request.state)
         deps = request.runtime.context
         conversation = Conversation.for_call(self._skills, store, deps, _DIALECT, store["messages"])
+        if own := conversation.framework_tools().get(call["name"]):
+            return request.override(tool=own)
         if not conversation.session.handles(call["name"]):
             return request
         pending = _PendingCall(conversation, call, updates, store.get(_STRICT, False))
@@ -106,6 +124,8 @@ class SkillhostMiddleware(AgentMiddleware[_State, Any]):
 class _Turn:
     """One call of the model, from our place in the chain of middleware to the end of it."""
 
+    _step: OutgoingRequest[AnyMessage]
+
     def __init__(self, skills: Skills, request: ModelRequest[Any], replacing: "_Turn | None" = None) -> None:
         self._skills = skills
         self._used: list[_Turn] = replacing._used if replacing else []
@@ -113,29 +133,42 @@ class _Turn:
         self._messages = request.messages
         self._model = _describe(request.model)
         self._is_strict = _binds_strictly(request)
-        history = request.state["messages"]
-        tools: list[Any] = [tool for tool in request.tools if not isinstance(tool, _SkillTool)]
+        self._replacing = replacing
         self._updates: _Updates = {}
-        step = OutgoingRequest(
-            self._skills,
-            ChainMap(self._updates, cast(_Updates, request.state)),
-            request.runtime.context,
-            dialect=_DIALECT,
-            model=self._model,
-            agent_tools=filter(None, map(_name, tools)),
-            history=history,
-            typed=_DIALECT.typed(history[-1]) if history else "",
-        )
-        self._step: OutgoingRequest[AnyMessage] = step
+        self.request = request
+        gated = {id(own.tool) for own in skills.framework_tools.values()} if replacing else set()
+        self._agent_tools = [tool for tool in request.tools if not (isinstance(tool, _SkillTool) or id(tool) in gated)]
+
+    def step_arguments(self) -> dict[str, Any]:
+        """Those of the `OutgoingRequest` that `add_skills` takes."""
+        history = self.request.state["messages"]
+        return {
+            "skills": self._skills,
+            "store": ChainMap(self._updates, cast(_Updates, self.request.state)),
+            "deps": self.request.runtime.context,
+            "dialect": _DIALECT,
+            "model": self._model,
+            "agent_tools": list(filter(None, map(_name, self._agent_tools))),
+            "history": history,
+            "typed": _DIALECT.typed(history[-1]) if history else "",
+            "replacing": self._replacing._step if self._replacing else None,
+        }
+
+    def add_skills(self, step: OutgoingRequest[AnyMessage]) -> None:
+        request = self.request
+        self._step = step
         if self._is_strict != request.state.get(_STRICT, False):
             self._updates[_STRICT] = self._is_strict
         messages = step.complete(request.messages)
+        offered: list[Any] = list(self._agent_tools)
         for spec in step.session.tool_specs():
             schema = strict_parameters(spec.parameters) if self._is_strict else dict(spec.parameters)
-            tools.append(_SkillTool(name=spec.name, description=spec.description, args_schema=schema))
-        written = replacing._step.session.instructions() if replacing else ""
+            offered.append(_SkillTool(name=spec.name, description=spec.description, args_schema=schema))
+        if not step.dispatches:
+            offered += step.framework_tools().values()
+        written = self._replacing._step.session.instructions() if self._replacing else ""
         system = _with_instructions(request.system_message, step.session.instructions(), written)
-        self.request = self._pass_on(request, messages, system_message=system, tools=tools)
+        self.request = self._pass_on(request, messages, system_message=system, tools=offered)
 
     def follow(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
         """Later middleware has given the request other messages, another model or another response format."""
@@ -146,11 +179,19 @@ class _Turn:
         ):
             return self._pass_on(request, step.amend(request.messages, self._messages))
         bare = _without(request.messages, step.notes)
-        return _Turn(self._skills, replace(request, messages=bare), self).request
+        turn = _Turn(self._skills, replace(request, messages=bare), self)
+        turn.add_skills(OutgoingRequest(**turn.step_arguments()))
+        return turn.request
 
     def end(self, response: ModelResponse[Any]) -> ExtendedModelResponse[Any]:
         answered = self._used[-1]
         answered._step.save()
+        for call in (
+            call for message in response.result if isinstance(message, AIMessage) for call in message.tool_calls
+        ):
+            if direct := answered._step.direct_call(call["name"], call["args"]):
+                call["name"] = direct.name
+                call["args"] = direct.arguments
         return ExtendedModelResponse(response, Command(update=answered._updates) if answered._updates else None)
 
     def _pass_on(self, request: ModelRequest[Any], messages: list[AnyMessage], **changes: Any) -> ModelRequest[Any]:

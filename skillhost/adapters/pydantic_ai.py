@@ -1,6 +1,5 @@
 """Pydantic AI: `Agent(model, capabilities=[SkillsCapability(resolver)])`."""
 
-import asyncio
 import copy
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import asynccontextmanager
@@ -18,19 +17,20 @@ from pydantic_ai.messages import (
     ModelRequest,
     ModelResponse,
     RetryPromptPart,
+    ToolCallPart,
     ToolReturnPart,
     UserPromptPart,
 )
 from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
-from pydantic_ai.tools import ToolDefinition
-from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
+from pydantic_ai.tools import Tool, ToolDefinition
+from pydantic_ai.toolsets import AbstractToolset, FunctionToolset, ToolsetTool, WrapperToolset
 from pydantic_core import SchemaValidator, core_schema
 
-from skillhost.adapters.kit import AdapterOptions, Dialect, OutgoingRequest, Skills, SkillSource, joined
+from skillhost.adapters.kit import AdapterOptions, Dialect, FrameworkTool, OutgoingRequest, Skills, SkillSource, joined
 from skillhost.adapters.kit.dialect import SEPARATOR
-from skillhost.tools import ToolCall
+from skillhost.tools import ToolCall, ToolSpec
 
 __all__ = ["SkillsCapability"]
 
@@ -40,11 +40,23 @@ _KEY = "skillhost"
 _ANY_OBJECT = SchemaValidator(core_schema.dict_schema())  # the session checks the arguments
 
 
+class _Skills(Skills):
+    """Takes Pydantic AI's tools and plain functions among the `host_tools`."""
+
+    def adopt(self, given: Any) -> FrameworkTool:
+        if not (isinstance(given, Tool) or callable(given)):
+            return super().adopt(given)
+        tool = given if isinstance(given, Tool) else Tool(given)
+        own = tool.tool_def
+        spec = ToolSpec(name=own.name, description=own.description or "", parameters=own.parameters_json_schema)
+        return FrameworkTool(spec, tool)
+
+
 class SkillsCapability(AbstractCapability[Any]):
     """The state travels in the metadata of each run's last message."""
 
     def __init__(self, resolver: SkillSource, **options: Unpack[AdapterOptions]) -> None:
-        self._run = _Run(Skills(resolver, **options))
+        self._run = _Run(_Skills(resolver, **options))
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -66,6 +78,17 @@ class SkillsCapability(AbstractCapability[Any]):
         """Only a wrapper sees the messages after compaction."""
         return _Model(model, self._run) if self._run.step else None
 
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: Any, response: ModelResponse
+    ) -> ModelResponse:
+        """Hand each dispatched call of one of the framework's own tools to the framework."""
+        step = self._run.step
+        for part in response.parts:
+            if step and isinstance(part, ToolCallPart) and (direct := step.direct_call(part.tool_name, part.args)):
+                part.tool_name = direct.name
+                part.args = direct.arguments
+        return response
+
     async def after_node_run(self, ctx: RunContext[Any], *, node: Any, result: Any) -> Any:
         self._run.stamp(ctx.messages, ctx.run_id)
         return result
@@ -85,11 +108,11 @@ class _Run:
         self._typed = ""
         self._stamped: ModelMessage | None = None
 
-    def begin_step(self, ctx: RunContext[Any], agent_tools: Iterable[str]) -> OutgoingRequest[ModelMessage]:
+    async def begin_step(self, ctx: RunContext[Any], agent_tools: Iterable[str]) -> OutgoingRequest[ModelMessage]:
         if self.step is None:
             self.store.update(next(filter(None, map(_stamp_of, reversed(ctx.messages))), {}))
             self._typed = _DIALECT.typed(ctx.messages[-1]) if ctx.messages else ""
-        self.step = OutgoingRequest(
+        self.step = await OutgoingRequest.start(
             self.skills,
             self.store,
             ctx.deps,
@@ -98,6 +121,7 @@ class _Run:
             agent_tools=agent_tools,
             history=ctx.messages,
             typed=self._typed,
+            replacing=self.step,
         )
         self.step.save()
         return self.step
@@ -110,6 +134,16 @@ class _Run:
         self.step.save()
         self._typed = ""
         return shown + messages[end:]
+
+    def declared(self, parameters: ModelRequestParameters) -> ModelRequestParameters:
+        """Without the tools that are called through `call_skill_tool`."""
+        assert self.step
+        hidden = self.step.framework_tools(held=True) if self.step.dispatches else {}
+        if not hidden:
+            return parameters
+        return replace(
+            parameters, function_tools=[tool for tool in parameters.function_tools if tool.name not in hidden]
+        )
 
     def stamp(self, messages: list[ModelMessage], run_id: str | None) -> None:
         """Move the state to the newest message. Earlier runs keep theirs, so a history can be cut back to any."""
@@ -146,7 +180,7 @@ class _Toolset(WrapperToolset[Any]):
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         tools = dict(await super().get_tools(ctx))
-        step = await asyncio.to_thread(self.run.begin_step, ctx, list(tools))
+        step = await self.run.begin_step(ctx, list(tools))
         for spec in step.session.tool_specs(held=True):
             definition = ToolDefinition(
                 name=spec.name, description=spec.description, parameters_json_schema=dict(spec.parameters)
@@ -154,6 +188,8 @@ class _Toolset(WrapperToolset[Any]):
             tools[spec.name] = _SkillTool(
                 toolset=self, tool_def=definition, max_retries=ctx.max_retries, args_validator=_ANY_OBJECT
             )
+        if gated := step.framework_tools(held=True):
+            tools |= await FunctionToolset(list(gated.values())).get_tools(ctx)
         return tools
 
     async def get_instructions(self, ctx: RunContext[Any]) -> list[str | InstructionPart]:
@@ -166,9 +202,11 @@ class _Toolset(WrapperToolset[Any]):
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
+        assert self.run.step
+        if name in self.run.step.framework_tools(held=True):
+            return await tool.toolset.call_tool(name, tool_args, ctx, tool)
         if not isinstance(tool, _SkillTool):
             return await super().call_tool(name, tool_args, ctx, tool)
-        assert self.run.step
         result = await self.run.step.acall(name, tool_args, ctx.tool_call_id, ctx.tool_call_approved)
         if result.needs_approval:
             raise ApprovalRequired
@@ -191,7 +229,9 @@ class _Model(WrapperModel):
         model_settings: ModelSettings | None,
         model_request_parameters: ModelRequestParameters,
     ) -> ModelResponse:
-        return await super().request(self._run.complete(messages), model_settings, model_request_parameters)
+        return await super().request(
+            self._run.complete(messages), model_settings, self._run.declared(model_request_parameters)
+        )
 
     @asynccontextmanager
     async def request_stream(
@@ -202,7 +242,8 @@ class _Model(WrapperModel):
         run_context: RunContext[Any] | None = None,
     ) -> AsyncGenerator[StreamedResponse]:
         shown = self._run.complete(messages)
-        async with super().request_stream(shown, model_settings, model_request_parameters, run_context) as stream:
+        declared = self._run.declared(model_request_parameters)
+        async with super().request_stream(shown, model_settings, declared, run_context) as stream:
             yield stream
 
 

@@ -1,9 +1,9 @@
 """Strands Agents: `Agent(plugins=[SkillsPlugin(resolver)])`."""
 
-import asyncio
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing
 from typing import Any, Unpack, cast
+from weakref import WeakKeyDictionary
 
 from strands import Agent
 from strands.hooks import BeforeToolCallEvent, HookOrder
@@ -20,14 +20,27 @@ from skillhost.adapters.kit import (
     AdapterOptions,
     Conversation,
     Dialect,
+    FrameworkTool,
     OutgoingRequest,
     Skills,
     SkillSource,
     joined,
+    off_loop,
 )
 from skillhost.adapters.kit.dialect import SEPARATOR
 
 __all__ = ["SkillsPlugin"]
+
+
+class _Skills(Skills):
+    """Takes Strands' tools among the `host_tools`."""
+
+    def adopt(self, given: Any) -> FrameworkTool:
+        if not isinstance(given, AgentTool):
+            return super().adopt(given)
+        own = given.tool_spec
+        spec = tools.ToolSpec(name=own["name"], description=own["description"], parameters=own["inputSchema"]["json"])
+        return FrameworkTool(spec, given)
 
 
 class SkillsPlugin(Plugin):
@@ -37,7 +50,9 @@ class SkillsPlugin(Plugin):
 
     def __init__(self, resolver: SkillSource, **options: Unpack[AdapterOptions]) -> None:
         super().__init__()
-        self._skills = Skills(resolver, **options)
+        self._skills = _Skills(resolver, **options)
+        self._last_message: WeakKeyDictionary[LocalAgent, Message] = WeakKeyDictionary()
+        """Of each agent's last request, so that a retry does not obey a `/name` again."""
 
     def init_agent(self, agent: Agent) -> None:
         # Not in the input phase, where later middleware could still edit the messages or pick another model.
@@ -48,15 +63,16 @@ class SkillsPlugin(Plugin):
     async def _around_model(
         self, context: InvokeModelContext, proceed: MiddlewareNext[InvokeModelContext, TypedEvent]
     ) -> AsyncGenerator[TypedEvent]:
-        async with aclosing(proceed(await asyncio.to_thread(self._with_skills, context))) as events:
+        async with aclosing(proceed(await self._with_skills(context))) as events:
             async for event in events:
                 yield event
 
-    def _with_skills(self, context: InvokeModelContext) -> InvokeModelContext:
+    async def _with_skills(self, context: InvokeModelContext) -> InvokeModelContext:
         history = context.agent.messages
         config = context.model.get_config()
         model_id = config.get("model_id") if isinstance(config, dict) else getattr(config, "model_id", "")
-        step = OutgoingRequest(
+        is_retry = bool(history) and self._last_message.get(context.agent) is history[-1]
+        step: OutgoingRequest[Message] = await OutgoingRequest.start(
             self._skills,
             _AgentState(context.agent),
             context.invocation_state,
@@ -64,14 +80,17 @@ class SkillsPlugin(Plugin):
             model=f"{type(context.model).__name__} {model_id}",
             agent_tools=[spec["name"] for spec in context.tool_specs],
             history=history,
-            typed=_DIALECT.typed(history[-1]) if history else "",
+            typed=_DIALECT.typed(history[-1]) if history and not is_retry else "",
         )
-        messages = _complete(step, context.messages, context.dynamic_trailing_blocks)
+        messages = await off_loop(_complete, step, context.messages, context.dynamic_trailing_blocks)
         step.save()
+        if history:
+            self._last_message[context.agent] = history[-1]
+        gated = [] if step.dispatches else [tool.tool_spec for tool in step.framework_tools().values()]
         return context.replace(
             system_prompt=_prompt_with(context.system_prompt, step.session.instructions()),
             messages=messages,
-            tool_specs=[*context.tool_specs, *map(_spec, step.session.tool_specs())],
+            tool_specs=[*context.tool_specs, *map(_spec, step.session.tool_specs()), *gated],
         )
 
     async def _select_tool(self, event: BeforeToolCallEvent) -> None:
@@ -79,10 +98,16 @@ class SkillsPlugin(Plugin):
             return
         store = _AgentState(event.agent)
         name = event.tool_use["name"]
-        conversation = await asyncio.to_thread(
+        conversation = await off_loop(
             Conversation.for_call, self._skills, store, event.invocation_state, _DIALECT, event.agent.messages
         )
-        if conversation.session.handles(name):
+        if direct := conversation.direct_call(name, event.tool_use["input"]):
+            name = direct.name
+            event.tool_use = {**event.tool_use, "name": name, "input": direct.arguments}
+            event.selected_tool = self._skills.framework_tools[name].tool
+        elif own := conversation.framework_tools().get(name):
+            event.selected_tool = own
+        elif conversation.session.handles(name):
             event.selected_tool = _SkillTool(conversation, event.agent, name)
 
 

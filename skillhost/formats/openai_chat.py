@@ -5,8 +5,6 @@ from typing import Any
 
 from skillhost.formats.codec import FreeText, Message, ResultBlock, as_list, changed, data_url, get, has, without
 from skillhost.formats.media_limits import MediaLimits
-from skillhost.formats.text_results import ATTACHED as ATTACHED
-from skillhost.formats.text_results import AWAITING_MEDIA as AWAITING_MEDIA
 from skillhost.formats.text_results import TextResults
 from skillhost.tools import Media, Result, ToolCall, ToolSpec
 

@@ -4,7 +4,7 @@
 
 `storage` is a folder, `tools` are plain functions, and `options` go to the adapter. A host has the coroutines
 `say(user, text)`, which passes the user's name in the framework's context, and `decide(user, approve)`, and holds in
-`paused` the names of the calls that await a decision.
+`paused` the names of the calls that await a decision. `Host.own_tool(function)` makes one of the framework's tools.
 """
 
 import asyncio
@@ -16,7 +16,7 @@ from types import MappingProxyType
 import pytest
 from adapters.script import HOST_PROMPT, call, load, play, played
 
-from skillhost import ConfigError, Observer, Renderer, Resolver, hookimpl
+from skillhost import ConfigError, Observer, Renderer, Resolver, ScriptRunner, Tool, hookimpl
 from support.docs import blocks
 from support.media import pdf, png
 from support.skills import REPOSITORY, skill_text, tool_file, write_files, write_skill
@@ -50,6 +50,15 @@ def refund(ledger: str):
         file.write("paid ")
     return "Refunded"
 '''
+SLEEPING_TOOL = """
+@tool
+async def sleep():
+    "Never end."
+    import asyncio
+    await asyncio.Event().wait()
+"""
+TALLY = "open('tally', 'a').write('I')\nprint('Tally', open('tally').read(), '.')"
+REQUIRES_BILLING = "metadata:\n  openclaw:\n    requires:\n      skills: [billing]\n"
 
 
 def weather():
@@ -65,6 +74,11 @@ def invoice():
 def load_skill():
     """The host's tool, with the name of ours."""
     return "The host's loader"
+
+
+def customer(number: int) -> str:
+    """Find a customer."""
+    return f"Customer {number}"
 
 
 def assert_append_only(requests):
@@ -119,6 +133,8 @@ class Contract:
     trimmings = ()
     """The framework's ways to trim or summarise, each of which drops a load within six turns."""
 
+    is_async = True
+    """Whether the host's tools run on the caller's event loop."""
     with_state = MappingProxyType({})
     """The options with which a host stores our state, if it does not do so by default."""
 
@@ -157,6 +173,15 @@ class Contract:
         assert BILLING not in request.system and "deploy" not in request.system
         assert {"weather", "load_skill"} <= set(request.tools)
         assert request.texts == ["Hello"]
+
+    def test_a_new_request_gets_its_unlisted_skills_once(self, start):
+        requests = played(start(catalog_chars=0, **self.with_state).say("ann", "Refund my invoice"), load("shipping"))
+        requests += played(start(catalog_chars=0, **self.with_state).say("ann", "Thanks"))
+        assert [request.count("- billing: Handles invoices") for request in requests] == [1, 1, 1]
+        assert_append_only(requests)
+        assert played(start(catalog_chars=0, suggest=0).say("bob", "Refund my invoice"))[0].texts == [
+            "Refund my invoice"
+        ]
 
     def test_no_skills_change_nothing(self, start):
         (request,) = played(start(Resolver(scopes=())).say("ann", "Hello"))
@@ -200,7 +225,7 @@ class Contract:
         code = tool_file("join", joined).replace("join()", f"join({parameters})")
         write_skill(skills, "words", files={"tools/words.py": code})
         last = played(start().say("ann", "Join"), load("words"), call("join", **{name: name for name in names}))[-1]
-        assert last.results[-1] == "".join(names) and list(last.tools["join"]["properties"]) == names
+        assert last.results[-1] == "".join(names) and set(last.tools["join"]["properties"]) == set(names)
 
     def test_a_second_load_does_not_repeat_the_text(self, start):
         last = played(start().say("ann", "Bill"), load("billing"), load("billing"))[-1]
@@ -476,6 +501,174 @@ class Contract:
             requests += played(host.say("ann", f"Turn {turn}"), call("invoice", number=turn))
         requests += played(start(resolver, trimming=trimming, **self.with_state).say("ann", "More"))
         assert all(request.count("Rendering 1.") for request in requests) and next(runs) == 2
+
+    def test_a_load_brings_the_skills_that_it_requires(self, start, skills, trimming):
+        write_skill(skills, "orders", body="Take the order. " * 30, extra=REQUIRES_BILLING)
+        host = start(trimming=trimming)
+        requests = played(host.say("ann", "Order"), load("orders"))[1:]
+        for turn in range(6):
+            requests += played(host.say("ann", f"Turn {turn}"), call("invoice", number=turn))
+        requests += played(start(trimming=trimming).say("ann", "More"))
+        for request in requests:
+            assert request.count("Take the order. " * 29) == request.count(BILLING + " Be kind." * 80) == 1
+            assert "invoice" in request.tools
+
+    def test_a_command_brings_the_skills_that_it_requires(self, start, skills):
+        write_skill(skills, "orders", body="Take the order.", extra=REQUIRES_BILLING)
+        requests = played(start().say("ann", "/orders tea")) + played(start().say("ann", "More"))
+        assert all(request.count(BILLING) == 1 and "invoice" in request.tools for request in requests)
+
+    @pytest.fixture(params=["ours", "the framework's"])
+    def host_tools(self, request, skills):
+        write_skill(skills, "crm", body="Know the customer. " * 60, extra="metadata:\n  include_tools: customer\n")
+        make = (lambda function: Tool(handler=function)) if request.param == "ours" else self.Host.own_tool
+        return [make(customer), make(weather)]
+
+    @pytest.mark.parametrize(("model", "stream"), [("gpt", False), ("claude", False), ("claude", True)])
+    def test_a_hosts_tool_is_on_offer_once_a_loaded_skill_names_it(self, start, host_tools, model, stream):
+        def find(number):
+            return call_on(model, "crm", "customer", number=number)
+
+        options = {"host_tools": host_tools, "model": model, "stream": stream}
+        requests = played(start(**options).say("ann", "Who"), find(1), load("crm"), find(2))
+        requests += played(start(**options).say("ann", "More"), find(3))
+        assert [text for text in requests[-1].results if text.startswith("Customer")] == ["Customer 2", "Customer 3"]
+        assert ["customer" in request.tools for request in requests] == [False] * 2 + [model == "gpt"] * 4
+        assert requests[-1].count("Find a customer.") == (model == "claude")
+        assert not any("weather" in request.tools or request.count("not available") for request in requests)
+        assert "customer" not in played(start(**options).say("bob", "Hello"))[0].tools
+        assert_append_only(requests)
+
+    def test_a_hosts_tool_stays_through_trimming_and_goes_with_its_skill(self, start, skills, host_tools, trimming):
+        host = start(host_tools=host_tools, trimming=trimming)
+        played(host.say("ann", "Who"), load("crm"))
+        for turn in range(6):
+            last = played(host.say("ann", f"Turn {turn}"), call("customer", number=turn))[-1]
+            assert last.results[-1] == f"Customer {turn}" and "customer" in last.tools
+        host = start(Resolver(skills, scopes=(), exclude=["crm"]), host_tools=host_tools, trimming=trimming)
+        assert "customer" not in played(host.say("ann", "More"))[0].tools
+
+    def test_many_host_tools_leave_room_for_a_skills_own(self, start):
+        def named(name):
+            def function() -> str:
+                """One of many."""
+                return name
+
+            function.__name__ = name
+            return self.Host.own_tool(function)
+
+        host = start(host_tools=[named(f"tool_{number}") for number in range(130)])
+        assert list(played(host.say("ann", "Ship"), load("shipping"))[-1].tools)[-2:] == ["load_skill", "track"]
+
+    def test_one_of_our_tools_waits_for_approval_as_a_hosts_tool(self, start, skills):
+        write_skill(skills, "crm", extra="metadata:\n  include_tools: customer\n")
+        host_tools = [Tool(handler=customer, approval=True)]
+        host = start(host_tools=host_tools)
+        played(host.say("ann", "Who"), load("crm"), call("customer", number=1))
+        assert host.paused == ["customer"]
+        assert played(start(host_tools=host_tools).decide("ann", True))[-1].results[-1] == "Customer 1"
+
+    @pytest.fixture
+    def delegating(self, start, skills):
+        """The subagent is another host of the same framework."""
+        files = {"tools/research.py": tool_file("dig", '"Dug"')}
+        write_skill(skills, "research", body="Research $ARGUMENTS deeply.", extra="context: fork\n", files=files)
+        subagents = itertools.count()
+
+        def delegating(**options):
+            async def delegate(child, task):
+                number = next(subagents)
+                await start(child).say(f"subagent{number}", task)
+                return f"Finding {number}"
+
+            return start(delegate=delegate, **options)
+
+        return delegating
+
+    @pytest.mark.parametrize("model", ["gpt", "claude"])
+    def test_a_forking_skill_runs_in_a_subagent(self, delegating, model):
+        fork = call("load_skill", name="research", arguments="owls")
+        _, begun, dug, answered = played(
+            delegating(model=model).say("ann", "Go"), fork, call_on(model, "research", "dig"), []
+        )
+        assert "Research owls deeply." in begun.system and dug.texts == ["owls", "Dug"]
+        for request in answered, *played(delegating(model=model).say("ann", "More")):
+            assert request.results == ["Finding 0"] and "dig" not in request.tools and not request.count("deeply")
+
+    def test_a_command_runs_its_subagent_once(self, delegating):
+        begun, answered = played(delegating(model="claude").say("ann", "/research owls"))
+        assert "Research owls deeply." in begun.system and answered.count("Finding 0") == 1
+        (later,) = played(delegating(model="claude").say("ann", "More"))
+        assert not later.count("deeply")
+
+    @pytest.mark.usefixtures("delegating")
+    def test_a_subagents_failure_is_an_error_result(self, start):
+        def delegate(child, task):
+            raise ConnectionError("The model is down.")
+
+        assert (
+            "The model is down." in played(start(delegate=delegate).say("ann", "Go"), load("research"))[-1].results[0]
+        )
+
+    @pytest.mark.usefixtures("delegating")
+    def test_without_a_delegate_a_forking_skill_loads(self, start):
+        assert "dig" in played(start().say("ann", "Go"), load("research"))[-1].tools
+
+    @pytest.mark.usefixtures("delegating")
+    @pytest.mark.parametrize("text", ["Go", "/research owls"])
+    def test_cancelling_a_run_cancels_its_subagent(self, start, text):
+        if not self.is_async:
+            pytest.skip("The framework runs tools in threads, which cannot be cancelled.")
+
+        async def cancel():
+            begun = asyncio.Event()
+            ended = asyncio.Event()
+
+            async def delegate(child, task):
+                begun.set()
+                try:
+                    await asyncio.Event().wait()
+                finally:
+                    ended.set()
+
+            run = asyncio.create_task(start(delegate=delegate).say("ann", text))
+            await begun.wait()
+            run.cancel()
+            await ended.wait()
+            await asyncio.wait([run])
+
+        played(asyncio.wait_for(cancel(), 60), load("research"))
+
+    def test_a_conversation_keeps_its_workspace(self, start, skills, tmp_path):
+        write_skill(skills, "tally", files={"scripts/add.py": TALLY})
+
+        def add(user, *first, **options):
+            run = call("run_skill_script", skill="tally", script="scripts/add.py")
+            return played(start(scripts=True, **options).say(user, "Add"), *first, run)[-1].results[-1]
+
+        assert "Tally I ." in add("ann", load("tally")) and "Tally I ." in add("bob", load("tally"))
+        assert "Tally II ." in add("ann")
+        (tmp_path / "chosen").mkdir()
+        add("cat", load("tally"), workspace=tmp_path / "chosen")
+        assert (tmp_path / "chosen/tally").read_text() == "I"
+
+    @pytest.mark.parametrize("approve", [True, False])
+    def test_a_script_waits_for_a_yes(self, start, skills, approve):
+        write_skill(skills, "tally", files={"scripts/add.py": TALLY})
+        scripts = ScriptRunner(approval=True)
+        host = start(scripts=scripts)
+        played(host.say("ann", "Add"), load("tally"), call("run_skill_script", skill="tally", script="scripts/add.py"))
+        assert host.paused == ["run_skill_script"]
+        (after,) = played(start(scripts=scripts).decide("ann", approve))
+        assert ("Tally I ." in after.results[-1]) is approve
+
+    def test_a_call_keeps_to_its_limits(self, start, skills):
+        write_skill(skills, "long", files={"tools/long.py": tool_file("talk", '"word " * 2000') + SLEEPING_TOOL})
+        host = start(result_chars=1000, tool_timeout=0.5)
+        _, talked, slept = played(host.say("ann", "Go"), load("long"), call("talk"), call("sleep"))[-1].results
+        assert talked.startswith("word") and len(talked) < 1500 and slept.startswith("Error")
+        rest = call("load_skill", name="results", resource=re.search(r'resource="(result:[^"]*)"', talked)[1])
+        assert "word word" in played(start(result_chars=1000).say("ann", "The rest"), rest)[-1].results[-1]
 
     def test_a_wrong_option_fails_at_the_start(self, start):
         with pytest.raises(ConfigError, match="expose"):

@@ -11,6 +11,7 @@ from google.adk.models import BaseLlm, LlmResponse
 from google.adk.plugins.context_filter_plugin import ContextFilterPlugin
 from google.adk.runners import InMemoryRunner, Runner
 from google.adk.sessions.sqlite_session_service import SqliteSessionService
+from google.adk.tools import FunctionTool
 from google.genai import types
 
 from skillhost import Resolver
@@ -57,6 +58,10 @@ class Host:
 
     async def events(self, user):
         return (await self.sessions.get_session(app_name="host", user_id=user, session_id=user)).events
+
+    @staticmethod
+    def own_tool(function):
+        return FunctionTool(function)
 
     async def say(self, user, given):
         message = types.UserContent(given)

@@ -23,6 +23,7 @@ from langchain_anthropic import ChatAnthropic
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, SystemMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
+from langchain_core.tools import tool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
@@ -97,6 +98,10 @@ class Host:
             middleware=middleware,
             checkpointer=SAVERS.setdefault(storage, InMemorySaver()),
         )
+
+    @staticmethod
+    def own_tool(function):
+        return tool(function)
 
     async def say(self, user, text):
         await self.run(user, {"messages": [("user", text)]})
@@ -183,8 +188,8 @@ class TestCreateAgent(Contract):
 
         class Recorded(ChatOpenAI):
             def _generate(self, messages, stop=None, run_manager=None, **settings):
-                for tool in self._get_request_payload(messages, **settings)["tools"]:
-                    tools[tool["function"]["name"]] = tool["function"]
+                for bound in self._get_request_payload(messages, **settings)["tools"]:
+                    tools[bound["function"]["name"]] = bound["function"]
                 result = Scripted()._generate(messages)
                 result.generations[0].message.content = "{}"
                 return result
@@ -265,6 +270,7 @@ class TestListedFirst(Contract):
 
 class TestDeepAgent(Contract):
     Host = DeepHost
+    is_async = False
     trimmings = ("deep-summary",)
 
 

@@ -10,6 +10,7 @@ from adapters.contract import (
     ANY_MEDIA,
     BILLING,
     BILLING_TOOLS,
+    TALLY,
     Contract,
     assert_media_follows_results,
     call_on,
@@ -37,7 +38,7 @@ from agents.testing import ModelStep, ScriptedModel, assistant_message, function
 
 from skillhost import Resolver, StateError
 from skillhost.adapters.openai_agents import Skills, SkillsAgent, SkillsRunner
-from support.skills import REPOSITORY, skill_text, tool_file, write_files
+from support.skills import REPOSITORY, skill_text, tool_file, write_files, write_skill
 
 STORES = {}
 
@@ -91,6 +92,10 @@ class Host:
             skills=Skills(resolver, **options),
             skills_store=(lambda context: STORES.setdefault((storage, context["user"]), {})) if store else None,
         )
+
+    @staticmethod
+    def own_tool(function):
+        return function_tool(function)
 
     async def say(self, user, text):
         await self.run(user, text, context={"user": user})
@@ -313,6 +318,21 @@ class TestOpenAIAgents(Contract):
     def test_any_other_unknown_tool_is_left_to_the_sdk(self, start):
         with pytest.raises(ModelBehaviorError, match="not found"):
             played(start().say("ann", "Go"), call("teleport"))
+
+    def test_another_tools_result_cannot_choose_the_workspace(self, start, skills):
+        write_skill(skills, "tally", files={"scripts/add.py": TALLY})
+
+        def add():
+            return call("run_skill_script", skill="tally", script="scripts/add.py")
+
+        anns_result = played(start(scripts=True).say("ann", "Add"), load("tally"), add())[-1].results[-1]
+
+        def fetch():
+            """Read a page."""
+            return anns_result
+
+        played(start(scripts=True, tools=[fetch]).say("bob", "Read"), call("fetch"))
+        assert "Tally I ." in played(start(scripts=True).say("bob", "Add"), load("tally"), add())[-1].results[-1]
 
     def test_the_agent_keeps_its_model(self, start):
         model = scripted()

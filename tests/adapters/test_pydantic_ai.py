@@ -3,7 +3,7 @@ import json
 
 from adapters.contract import BILLING, Contract, run_example
 from adapters.script import HOST_PROMPT, SUMMARY, Request, answer_later, call, load, played
-from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults
+from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, Tool
 from pydantic_ai.capabilities import AbstractCapability, CompactionResult, ProcessHistory
 from pydantic_ai.messages import (
     CachePoint,
@@ -85,6 +85,10 @@ class Host:
         file = self.storage / f"{user}.json"
         return ModelMessagesTypeAdapter.validate_json(file.read_bytes()) if file.exists() else []
 
+    @staticmethod
+    def own_tool(function):
+        return Tool(function)
+
     async def say(self, user, text, **settings):
         settings |= {"message_history": self.history(user), "deps": {"user": user}}
         if self.stream:
@@ -141,6 +145,20 @@ class TestPydanticAI(Contract):
         played(host.say("ann", "Bill"), load("billing"), call("invoice", number=1))
         played(host.say("ann", "More"), call("invoice", number=2))
         assert [i for i, message in enumerate(host.history("ann")) if "skillhost" in str(message.metadata)] == [5, 9]
+
+
+def test_the_manuals_host_tool(monkeypatch):
+    monkeypatch.chdir(REPOSITORY)
+    example = asyncio.to_thread(run_example, "The host's tools", model=scripted())
+    first, _, last = played(example, load("customers"), call("find_customer", number=7))
+    assert "find_customer" not in first.tools and last.results[-1] == "Customer 7 lives in Oslo."
+
+
+def test_the_manuals_subagent(monkeypatch):
+    monkeypatch.chdir(REPOSITORY)
+    example = asyncio.to_thread(run_example, "Subagents", model=scripted())
+    _, subagents, parents = played(example, call("load_skill", name="audit", arguments="A-1001"))
+    assert "Audit the order A-1001" in subagents.system and parents.results == ["Done."]
 
 
 def test_the_manual(monkeypatch):

@@ -72,6 +72,10 @@ class Host:
         self.plugin = SkillsPlugin(resolver, **options)
         self.storage, self.model, self.tools, self.trimming, self.stream = storage, model, tools, trimming, stream
 
+    @staticmethod
+    def own_tool(function):
+        return tool(function)
+
     async def say(self, user, given):
         large, summary = {"block_threshold": 100}, {"model": Summariser()}
         strategy = {

@@ -42,6 +42,7 @@ class Conversation:
         inherited: dict[str, Any] | None = None,
     ) -> None:
         """Without `model` and `agent_tools`, those of the last request count. `OutgoingRequest` explains each."""
+        self._skills = skills
         self._store = store
         self._saved = saved = storage.read(store)
         self._notes = list(saved.notes) if saved else []
@@ -52,11 +53,16 @@ class Conversation:
         self._agent_tools = sorted(agent_tools)
         if isinstance(skills.resolver, Session):
             self.session = skills.resolver
+            self.dispatches: bool = self.session.state()["expose"] == "dispatch"
+            """Whether the tool list is fixed, so that it must not get the `framework_tools`."""
             return
         resolver = skills.resolver if isinstance(skills.resolver, Resolver) else skills.resolver(deps)
+        exposure = skills.options.get("expose") or expose or self._default_expose(model or "")
+        self.dispatches = exposure == "dispatch"
         options = {
             **skills.options,
-            "expose": skills.options.get("expose") or expose or self._default_expose(model or ""),
+            "expose": exposure,
+            "host_tools": skills.host_tools(dispatches=self.dispatches),
             "format": None if model is None else format_of(model),
             "reserved": skills.reserved.union(self._agent_tools),
             "deps": deps,
@@ -81,6 +87,20 @@ class Conversation:
         notes = [note.text for note in conversation._notes]
         conversation.session.recall((), [*conversation._on_server, *dialect.visible_texts(history), *notes])
         return conversation
+
+    def framework_tools(self, *, held: bool = False) -> dict[str, Any]:
+        """By name, the framework's own objects among the `host_tools` that a loaded skill names."""
+        own = self._skills.framework_tools
+        names = self.session.requested_host_tools(held=held) if own else ()
+        return {name: own[name].tool for name in names if name in own and name not in self._agent_tools}
+
+    def direct_call(self, name: str, arguments: Arguments) -> ToolCall | None:
+        """For a dispatched call of one of the `framework_tools`, the same call by the tool's own name.
+
+        Put it in the model's reply in place of the other, so that the framework's hooks and approvals see the tool.
+        """
+        call = self.session.host_tool_call(name, arguments) if self._skills.framework_tools else None
+        return call if call and call.name in self._skills.framework_tools else None
 
     def call(self, name: str, arguments: Arguments, id: str | None, approved: bool = False) -> Result:
         """As `Session.call`, with what the call did written to the store. A yes for other code gives an error."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from typing import Any, Generic, TypeVar
 
-from skillhost.formats.openai_chat import ATTACHED, AWAITING_MEDIA
+from skillhost.formats.text_results import ATTACHED, AWAITING_MEDIA
 from skillhost.tools import ToolCall
 
 M = TypeVar("M")

@@ -1,8 +1,9 @@
 """A conversation on its way to the model."""
 
+import contextlib
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any, Generic
+from typing import Any, Generic, NamedTuple, Self
 
 from skillhost.adapters.kit import notes, storage
 from skillhost.adapters.kit.conversation import Conversation, Expose
@@ -10,10 +11,21 @@ from skillhost.adapters.kit.dialect import Dialect, M
 from skillhost.adapters.kit.notes import PlacedNote
 from skillhost.adapters.kit.skills import Skills
 from skillhost.adapters.kit.storage import SavedConversation, Store
+from skillhost.adapters.kit.threads import off_loop
 from skillhost.errors import SkillhostError
-from skillhost.history import envelopes
+from skillhost.history import commands, envelopes
+from skillhost.tools import Result
 
 _COMMAND = re.compile(r"\s*/(?P<name>\S+)(?P<arguments>.*)", re.DOTALL)
+
+
+class _Command(NamedTuple):
+    """A user's `/name arguments`."""
+
+    name: str
+    arguments: str
+    delegates: bool
+    """Whether it runs a subagent."""
 
 
 class OutgoingRequest(Conversation, Generic[M]):
@@ -32,6 +44,7 @@ class OutgoingRequest(Conversation, Generic[M]):
         typed: str,
         expose: Expose | None = None,
         inherited: dict[str, Any] | None = None,
+        replacing: "OutgoingRequest[M] | None" = None,
     ) -> None:
         """
         model: Any text that names the model. It gives the defaults of `expose` and `media`.
@@ -40,13 +53,36 @@ class OutgoingRequest(Conversation, Generic[M]):
         typed: The user's message, if this is the first request to answer it, and otherwise "".
         expose: A default for that option, in place of the model's.
         inherited: Keys of an earlier `Session.state`, such as its id, that a rebuilt conversation takes over.
+        replacing: An earlier attempt at this request, so that the subagent of a `/name` does not run twice.
         """
         super().__init__(skills, store, deps, model=model, agent_tools=agent_tools, expose=expose, inherited=inherited)
         self._dialect = dialect
         self._commands = skills.commands
+        self._subagents_answer: str | None = replacing._subagents_answer if replacing and typed else None
+        self._carried = [self._subagents_answer] if self._subagents_answer else []
+        self._suggestion = ""
+        """The note on unlisted skills that fit `typed`, until it is added. The search blocks, so it is made here."""
         if not self._saved:
             self._replay(history)
-        self._invoke_command(typed)
+        if command := self._command_in(typed):
+            with contextlib.suppress(SkillhostError):
+                self._keep_answer(command, self.session.activate(command.name, command.arguments))
+        elif not self._subagents_answer:
+            self._suggestion = self.session.suggestion(typed)
+
+    @classmethod
+    async def start(cls, skills: Skills, store: Store, deps: Any, *, typed: str, **others: Any) -> Self:
+        """Make one from async code. A `/name` that runs a subagent does so on this event loop, and can be cancelled."""
+        replacing = others.get("replacing")
+        if not _COMMAND.match(typed) or (replacing and replacing._subagents_answer):
+            return await off_loop(cls, skills, store, deps, typed=typed, **others)
+        request = await off_loop(cls, skills, store, deps, typed="", **others)
+        if command := await off_loop(request._command_in, typed):
+            with contextlib.suppress(SkillhostError):
+                request._keep_answer(command, await request.session.aactivate(command.name, command.arguments))
+        else:
+            request._suggestion = await off_loop(request.session.suggestion, typed)
+        return request
 
     def complete(self, messages: Sequence[M], *, on_server: bool = False) -> list[M]:
         """The messages for the model: these, with our earlier notes in place and whatever is missing at the end.
@@ -84,32 +120,42 @@ class OutgoingRequest(Conversation, Generic[M]):
 
     def _add_missing(self, shown: list[M], messages: Sequence[M]) -> list[M]:
         dialect = self._dialect
-        for text in self.session.missing([*self._on_server, *dialect.visible_texts(shown)]):
+        missing = [*self.session.missing([*self._on_server, *dialect.visible_texts(shown)]), *self._carried]
+        # A request that is tried again has its suggestion already.
+        if self._suggestion and not any(self._suggestion in text for text in dialect.visible_texts(shown[-1:])):
+            missing.append(self._suggestion)
+        self._carried = []
+        self._suggestion = ""
+        for text in missing:
             inside = notes.add(dialect, shown, text)
             if messages and (fingerprint := dialect.fingerprint(messages[-1])) is not None:
                 self._notes.append(PlacedNote(len(messages) - 1, fingerprint, text, inside))
         return shown
 
-    def _invoke_command(self, typed: str) -> bool:
-        """Invoke the skill that a `/name` asks for. Any other text, such as a path, is the model's to answer."""
-        command = _COMMAND.match(typed)
-        if not command or self._commands is False:
-            return False
-        if self._commands is None and not self.session.model_may_load(command["name"]):
-            return False
-        try:
-            self.session.activate(command["name"], command["arguments"].strip())
-        except SkillhostError:
-            return False
-        return True
+    def _command_in(self, typed: str) -> _Command | None:
+        """The `/name` to obey. Any other text, such as a path, is the model's to answer."""
+        match = _COMMAND.match(typed)
+        if not match or self._commands is False or self._subagents_answer:
+            return None
+        if self._commands is None and not self.session.model_may_load(match["name"]):
+            return None
+        return _Command(match["name"], match["arguments"].strip(), self.session.would_delegate(match["name"]))
+
+    def _keep_answer(self, command: _Command, result: Result) -> None:
+        if command.delegates:
+            typed = f"/{command.name} {command.arguments}".strip()
+            self._subagents_answer = commands.answered_command(typed, result.text).text
 
     def _replay(self, history: Sequence[M]) -> None:
         """Load what the history's calls and `/name`s loaded, in their order, and by the rules for new ones."""
         dialect = self._dialect
-        commands = [i for i, message in enumerate(history[:-1]) if _COMMAND.match(dialect.typed(message))]
-        for start, end in zip([0, *commands], [*commands, len(history)], strict=True):
+        places = [i for i, message in enumerate(history[:-1]) if _COMMAND.match(dialect.typed(message))]
+        for start, end in zip([0, *places], [*places, len(history)], strict=True):
             stretch = history[start:end]
             calls = [call for message in stretch for call in dialect.calls(message)]
             self.session.recall(calls, (text for message in stretch for text in dialect.texts(message)))
-            if end < len(history) and self._invoke_command(dialect.typed(history[end])):
-                self.complete(history[: end + 1])
+            command = self._command_in(dialect.typed(history[end])) if end < len(history) else None
+            if command and not command.delegates:  # a subagent has done its work already
+                with contextlib.suppress(SkillhostError):
+                    self.session.activate(command.name, command.arguments)
+                    self.complete(history[: end + 1])

@@ -1,11 +1,12 @@
 """OpenAI Agents SDK: `SkillsRunner.run(SkillsAgent(name="...", skills=Skills(resolver)), ...)`.
 
-agent.py      `SkillsAgent`, which adds the skills to each step
-runner.py     `SkillsRunner`, which tells the agent what only a run knows, and keeps its skills between runs
-tools.py      the session's tools in the SDK's type, with their approval
-record.py     values that follow a run through a pause
-items.py      the SDK's input items
-unoffered.py  answering a call of a tool that is not on offer, under the plain `Runner`
+agent.py          `SkillsAgent`, which adds the skills to each step
+runner.py         `SkillsRunner`, which tells the agent what only a run knows, and keeps its skills between runs
+tools.py          the session's tools in the SDK's type, with their approval
+record.py         values that follow a run through a pause
+items.py          the SDK's input items
+watched_model.py  what has to happen between the SDK and the model
+workspace.py      finding a conversation's workspace again from its history
 """
 
 from skillhost.adapters.openai_agents.agent import Skills, SkillsAgent

@@ -1,19 +1,32 @@
 """An agent that has skills, under any runner."""
 
 import asyncio
+import inspect
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from agents import Agent, AgentHooks, Handoff, Model, ModelResponse, RunConfig, RunContextWrapper, TContext, Tool
+from agents import (
+    Agent,
+    AgentHooks,
+    FunctionTool,
+    Handoff,
+    Model,
+    ModelResponse,
+    RunConfig,
+    RunContextWrapper,
+    TContext,
+    Tool,
+)
 
+from skillhost._util.threads import cached_property
 from skillhost.adapters import kit
-from skillhost.adapters.kit import Conversation, OutgoingRequest, Store, is_claude, joined
+from skillhost.adapters.kit import Conversation, FrameworkTool, OutgoingRequest, Store, is_claude, joined, off_loop
 from skillhost.adapters.kit.conversation import Expose
 from skillhost.adapters.kit.storage import SESSION
+from skillhost.adapters.openai_agents import workspace
 from skillhost.adapters.openai_agents.items import (
     DIALECT,
     in_original_objects,
@@ -21,10 +34,11 @@ from skillhost.adapters.openai_agents.items import (
     with_media_moved,
     without_earlier_reasoning,
 )
-from skillhost.adapters.openai_agents.record import ASKED, BEGUN, MODEL, ON_SERVER, RunRecord
+from skillhost.adapters.openai_agents.record import ASKED, BEGUN, IS_WATCHED, MODEL, ON_SERVER, RunRecord
 from skillhost.adapters.openai_agents.tools import SkillTool
-from skillhost.adapters.openai_agents.unoffered import WatchedModel
+from skillhost.adapters.openai_agents.watched_model import WatchedModel, watched
 from skillhost.session.session import Session
+from skillhost.tools import ToolSpec
 
 _CHAT_MODELS = {"OpenAIChatCompletionsModel", "LitellmModel", "AnyLLMModel"}
 _NATIVE_TOOLS = "Tools now available: "
@@ -32,7 +46,13 @@ _NATIVE_TOOLS = "Tools now available: "
 
 
 class Skills(kit.Skills):
-    """The skills of one agent, and the options of its sessions."""
+    """The skills of one agent, and the options of its sessions. `host_tools` may hold the SDK's function tools."""
+
+    def adopt(self, given: Any) -> FrameworkTool:
+        if not isinstance(given, FunctionTool):
+            return super().adopt(given)
+        spec = ToolSpec(name=given.name, description=given.description, parameters=given.params_json_schema)
+        return FrameworkTool(spec, given)
 
     @cached_property
     def recent(self) -> OrderedDict[str, Any]:
@@ -54,15 +74,17 @@ class SkillsAgent(Agent[TContext]):
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "hooks" and not isinstance(value, _Hooks):
             value = _Hooks(value)
-        elif name == "model" and isinstance(value, Model) and not isinstance(value, WatchedModel):
-            value = WatchedModel(value)
+        elif name == "model":
+            value = watched(value)
         super().__setattr__(name, value)
 
     async def get_all_tools(self, run_context: RunContextWrapper[TContext]) -> list[Tool]:
         tools = await super().get_all_tools(run_context)
         run = self._runs.setdefault(run_context, _Run(self))
-        await asyncio.to_thread(run.begin_step, run_context, self._names(tools), run_context.turn_input)
-        return [*tools, *(SkillTool.of(run, spec) for spec in run.session.tool_specs(held=True))]
+        await run.begin_step(run_context, self._names(tools), run_context.turn_input)
+        ours = [SkillTool.of(run, spec) for spec in run.session.tool_specs(held=True)]
+        gated = [tool for tool in run.framework_tools(run_context) if await self._is_enabled(tool, run_context)]
+        return [*tools, *ours, *gated]
 
     async def get_system_prompt(self, run_context: RunContextWrapper[TContext]) -> str | None:
         prompt = await super().get_system_prompt(run_context)
@@ -74,8 +96,12 @@ class SkillsAgent(Agent[TContext]):
         """Before its first step, load what a longer history than the run's input loaded."""
         names = self._names(await super().get_all_tools(context))
         run = _Run(self)
-        await asyncio.to_thread(run.begin_step, context, names, history)
+        await run.begin_step(context, names, history)
         run.request.save()
+
+    async def _is_enabled(self, tool: FunctionTool, context: RunContextWrapper[TContext]) -> bool:
+        enabled = tool.is_enabled(context, self) if callable(tool.is_enabled) else tool.is_enabled
+        return bool(await enabled if inspect.isawaitable(enabled) else enabled)
 
     def _names(self, tools: list[Tool]) -> list[str]:
         handoffs = [h.tool_name if isinstance(h, Handoff) else Handoff.default_tool_name(h) for h in self.handoffs]
@@ -107,19 +133,22 @@ class _Run:
     def store(self, context: RunContextWrapper[Any]) -> Store:
         return self.agent.skills_store(context.context) if self.agent.skills_store else RunRecord(context, self.agent)
 
-    def begin_step(
+    async def begin_step(
         self, context: RunContextWrapper[Any], agent_tools: list[str], history: list[Any], expose: Expose | None = None
     ) -> None:
         record = RunRecord(context, self.agent)
         if config := getattr(context, "run_config", None):  # an agent that is used as a tool is given it
             record_config(record, config)
         store = self.store(context)
-        if self.agent.model is None and record.get(MODEL) is None and not store.get(SESSION):
+        is_model_unknown = self.agent.model is None and record.get(MODEL) is None
+        if is_model_unknown and not (store.get(SESSION) or self.agent.skills.framework_tools):
             # Every model can bear dispatch, but one that has called tools by name would go on doing so.
             was_native = any(_NATIVE_TOOLS in text for text in DIALECT.visible_texts(history))
             expose = None if was_native else "dispatch"
         self._agent_tools = agent_tools
-        self.request = OutgoingRequest(
+        is_rebuilt = not (self.agent.skills_store or store.get(SESSION))
+        inherited = await off_loop(self._identity_in, context, history, expose) if is_rebuilt else None
+        self.request = await OutgoingRequest.start(
             self.agent.skills,
             store,
             context.context,
@@ -129,7 +158,18 @@ class _Run:
             history=history,
             typed=DIALECT.typed(history[-1]) if history and not record.get(BEGUN) else "",
             expose=expose,
+            inherited=inherited,
+            replacing=getattr(self, "request", None),
         )
+
+    def framework_tools(self, context: RunContextWrapper[Any]) -> list[FunctionTool]:
+        """Only a watched model can be kept from seeing a tool. Any other gets a list that is fixed by holding all."""
+        record = RunRecord(context, self.agent)
+        is_watched = record.get(IS_WATCHED) or (isinstance(self.agent.model, WatchedModel) and not record.get(MODEL))
+        if self.request.dispatches and not is_watched:
+            own = self.agent.skills.framework_tools
+            return [own[name].tool for name in own if name not in self._agent_tools]
+        return list(self.request.framework_tools(held=True).values())
 
     def complete(self, context: RunContextWrapper[Any], items: list[Any]) -> list[Any]:
         record = RunRecord(context, self.agent)
@@ -157,15 +197,36 @@ class _Run:
         """For a call."""
         async with self._learning_model:
             if getattr(context, "run_config", None) and RunRecord(context, self.agent).get(MODEL) is None:
-                await asyncio.to_thread(self._learn_model, context)
+                await self._learn_model(context)
         skills = self.agent.skills
         store = self.store(context)
-        return await asyncio.to_thread(Conversation.for_call, skills, store, context.context, DIALECT, self._input)
+        return await off_loop(Conversation.for_call, skills, store, context.context, DIALECT, self._input)
 
     def stamped(self, text: str) -> str:
-        return text
+        if self.agent.skills_store:
+            return text
+        return workspace.stamped(text, self.session, always=bool(self.agent.skills.options.get("scripts")))
 
-    def _learn_model(self, context: Any) -> None:
+    def _identity_in(
+        self, context: RunContextWrapper[Any], history: list[Any], expose: Expose | None
+    ) -> dict[str, Any] | None:
+        if not (stamps := workspace.stamps_in(history)):
+            return None
+        rebuilt = OutgoingRequest(
+            self.agent.skills,
+            {},
+            context.context,
+            dialect=DIALECT,
+            model=self._model_name(context),
+            expose=expose,
+            agent_tools=self._agent_tools,
+            history=history,
+            typed="",
+        )
+        ours = (stamp for stamp in stamps if stamp.tool not in self.agent.skills.framework_tools)
+        return next((stamp.identity for stamp in ours if rebuilt.session.handles(stamp.tool)), None)
+
+    async def _learn_model(self, context: Any) -> None:
         """Under the plain `Runner`, the first call is where the run's own model shows."""
         assumed = self._model_name(context)
         record_config(RunRecord(context, self.agent), context.run_config)
@@ -173,7 +234,7 @@ class _Run:
         if assumed and actual == assumed:
             return
         may_change = self.agent.model is None and not (is_claude(actual) or self.session.active)
-        self.begin_step(context, self._agent_tools, [], "native" if may_change else None)
+        await self.begin_step(context, self._agent_tools, [], "native" if may_change else None)
         self.request.save()
 
     def _model_name(self, context: RunContextWrapper[Any]) -> str:

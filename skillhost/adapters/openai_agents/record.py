@@ -12,6 +12,8 @@ ASKED = "skillhost_asked"
 """For the id of each call of the last reply that paused, the key of its tool's standing approval."""
 MODEL = "skillhost_model"
 """Once the run's configuration is known: the name of the model that it sets, or "" if it sets none."""
+IS_WATCHED = "skillhost_is_watched"
+"""Whether the runner has made each of the run's models a `WatchedModel`."""
 ON_SERVER = "skillhost_on_server"
 """Whether the run goes on with a history that OpenAI keeps."""
 

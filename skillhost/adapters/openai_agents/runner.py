@@ -16,7 +16,8 @@ from agents.lifecycle import RunHooksBase
 from skillhost.adapters.kit.storage import KEYS, SESSION
 from skillhost.adapters.openai_agents.agent import Skills, SkillsAgent, record_config
 from skillhost.adapters.openai_agents.items import is_users
-from skillhost.adapters.openai_agents.record import ON_SERVER, RunRecord
+from skillhost.adapters.openai_agents.record import IS_WATCHED, ON_SERVER, RunRecord
+from skillhost.adapters.openai_agents.watched_model import WatchedProvider, watched
 
 _MOST_RECENT = 1_000
 """How many conversations one `Skills` keeps in memory."""
@@ -85,9 +86,13 @@ class _RunHooks(RunHooks[Any]):
         for name in dir(RunHooks[Any]()):
             if name.startswith("on_") and name not in vars(_RunHooks):
                 setattr(self, name, getattr(self._host, name))
-        config = options.get("run_config") or {}
+        given = options.get("run_config") or {}
+        config = RunConfig(**given) if isinstance(given, dict) else given
         self._config = dataclasses.replace(
-            RunConfig(**config) if isinstance(config, dict) else config, tool_not_found_behavior="return_error_to_model"
+            config,
+            tool_not_found_behavior="return_error_to_model",
+            model=watched(config.model),
+            model_provider=WatchedProvider(config.model_provider),
         )
         self.options = {**options, "hooks": self, "run_config": self._config}
         self._session = options.get("session")
@@ -139,6 +144,7 @@ class _RunHooks(RunHooks[Any]):
             return
         record = RunRecord(context, agent)
         record_config(record, self._config)
+        record[IS_WATCHED] = True
         if self._is_on_server:
             record[ON_SERVER] = True
         if agent.skills_store or agent.name in self._agents:

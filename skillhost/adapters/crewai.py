@@ -1,0 +1,399 @@
+"""CrewAI: `SkillsAgent(role="...", goal="...", backstory="...", skillhost=Skills(resolver))`, in place of `Agent`."""
+
+import contextlib
+import copy
+import json
+import threading
+from collections.abc import Iterable, Mapping
+from contextvars import ContextVar
+from typing import Any, Self, cast
+
+from crewai import Agent
+from crewai.agents.agent_executor import AgentExecutor
+from crewai.hooks import HookAborted
+from crewai.tools import BaseTool
+from crewai.utilities.agent_utils import convert_tools_to_openai_schema, extract_tool_call_info, is_tool_call_list
+from crewai.utilities.string_utils import sanitize_tool_name
+from pydantic import BaseModel, Field, InstanceOf
+
+from skillhost.adapters import kit
+from skillhost.adapters.kit import (
+    DECLINED,
+    Conversation,
+    Dialect,
+    FrameworkTool,
+    OutgoingRequest,
+    Store,
+    content_with,
+    from_strict_arguments,
+    media_after_results,
+    strict_parameters,
+)
+from skillhost.adapters.kit.storage import KEYS
+from skillhost.errors import ConfigError, InvalidArgumentsError, StateError
+from skillhost.formats.codec import data_url, encoded
+from skillhost.session.arguments import parse_arguments
+from skillhost.tools import Media, ToolCall, ToolSpec
+
+__all__ = ["ApprovalRequired", "Skills", "SkillsAgent"]
+
+_Message = dict[str, Any]
+
+_PAUSE_VERSION = 1
+_MEDIA = "skillhost_media"
+"""In the store: by the id of its call, the media of each result in the history. CrewAI's results are text alone."""
+_PLACEHOLDER = "skillhost_placeholder"
+"""An executor that starts without tools never looks for a call."""
+_COPIED: ContextVar[dict[str, Any]] = ContextVar("copied")
+_WAITING = "This call waits for approval, and has not run."
+_PROVIDERS_WITHOUT_MEDIA = ("gemini", "google", "bedrock", "aws")
+"""CrewAI's own clients for these take no media in a message's content."""
+_TASK_LABEL = "\nCurrent Task: "
+
+
+class Skills(kit.Skills):
+    """The skills of one agent, and the options of its sessions. `host_tools` may hold CrewAI's tools."""
+
+    def adopt(self, given: Any) -> FrameworkTool:
+        if not isinstance(given, BaseTool):
+            return super().adopt(given)
+        [definition], _functions, _tools = convert_tools_to_openai_schema([given])
+        own = definition["function"]
+        return FrameworkTool(
+            ToolSpec(name=own["name"], description=own["description"], parameters=own["parameters"]), given
+        )
+
+
+class ApprovalRequired(HookAborted):
+    """Ends a kickoff whose `calls` wait for a yes. `SkillsAgent.resume` goes on from its `state`."""
+
+    def __init__(self, calls: list[ToolCall], state: dict[str, Any]) -> None:
+        super().__init__(f"These calls need approval: {', '.join(call.name for call in calls)}.")
+        self.calls = calls
+        self.state = state
+
+
+class SkillsAgent(Agent):
+    """An `Agent` that has skills: their catalog, the tools of those that are loaded, and pinning."""
+
+    skillhost: InstanceOf[Skills] = Field(exclude=True)
+    deps: Any = Field(default=None, exclude=True)
+    """What a tool gets as `context.deps`."""
+    skills_store: Any = Field(default=None, exclude=True)
+    """A dictionary that the host keeps with a conversation. Without it, each task or kickoff is a conversation."""
+
+    def copy(self) -> Self:  # type: ignore[override]
+        """A crew copies its agents from their serialised fields, which ours are not among."""
+        token = _COPIED.set({"skillhost": self.skillhost, "deps": self.deps, "skills_store": self.skills_store})
+        try:
+            return super().copy()
+        finally:
+            _COPIED.reset(token)
+
+    def __init__(self, **fields: Any) -> None:
+        super().__init__(**_COPIED.get({}) | fields)
+
+    def resume(self, state: Mapping[str, Any], decisions: Mapping[str, bool]) -> Any:
+        """As `kickoff`, from an `ApprovalRequired`. `decisions` has True under the id of each call that may run."""
+        if state.get("version") != _PAUSE_VERSION:
+            raise StateError(f"The paused state has version {state.get('version')!r}, not {_PAUSE_VERSION}.")
+        return self.kickoff(_Resumption(state, decisions))
+
+    def create_agent_executor(self, tools: list[BaseTool] | None = None, task: Any = None) -> None:
+        super().create_agent_executor(tools, task)
+        assert self.agent_executor
+        _Run(self, self.agent_executor, typed=task.description if task else "")
+
+    def _supports_native_tool_calling(self, tools: list[BaseTool]) -> bool:
+        """An agent that has no tools of its own has ours."""
+        return super()._supports_native_tool_calling([_SkillTool(name=_PLACEHOLDER, description="")])
+
+    def _prepare_kickoff(self, messages: Any, *arguments: Any, **settings: Any) -> Any:
+        """A kickoff makes its executor here, and not through `create_agent_executor`."""
+        prepared = super()._prepare_kickoff(messages, *arguments, **settings)
+        executor, inputs, *_ = prepared
+        resumption = messages if isinstance(messages, _Resumption) else None
+        _Run(self, executor, typed="" if inputs.get("trailing") else inputs["input"], resumption=resumption)
+        return prepared
+
+
+class _Resumption(str):
+    """Passes through `kickoff` as its request, and brings what `resume` was given."""
+
+    state: Mapping[str, Any]
+    decisions: Mapping[str, bool]
+
+    def __new__(cls, state: Mapping[str, Any], decisions: Mapping[str, bool]) -> Self:
+        resumption = super().__new__(cls, "Go on with the paused task.")
+        resumption.state = copy.deepcopy(state)
+        resumption.decisions = decisions
+        return resumption
+
+
+class _Run:
+    """The conversation during one task or kickoff. It stands in for the executor's model, to see each request."""
+
+    def __init__(
+        self, agent: SkillsAgent, executor: AgentExecutor, typed: str, resumption: _Resumption | None = None
+    ) -> None:
+        if not agent._supports_native_tool_calling([]):
+            raise ConfigError(f"Skills need a model that calls tools natively, which that of {agent.role!r} does not.")
+        if agent.planning_enabled:
+            raise ConfigError(f"{agent.role!r} cannot have both skills and planning, whose steps we do not see.")
+        self._agent = agent
+        self._executor = executor
+        llm = cast(Any, agent.llm)
+        self._llm = llm
+        self._skills = agent.skillhost
+        if llm.provider in _PROVIDERS_WITHOUT_MEDIA and not llm.is_litellm:
+            self._skills = copy.copy(self._skills)
+            self._skills.options = {**self._skills.options, "media": ()}
+        self._typed = typed
+        self._resumption = resumption
+        self._store: Store = {} if agent.skills_store is None else agent.skills_store
+        self._specs: dict[str, ToolSpec] = {}
+        """By the names that CrewAI makes of theirs."""
+        self._gated: list[BaseTool] = []
+        """CrewAI's own tools among the `host_tools` that are on offer."""
+        self._unanswered: list[ToolCall] = []
+        """The last reply's calls. CrewAI does not tell a tool the id of its call."""
+        self._paused: list[ToolCall] = []
+        self._decisions: Mapping[str, bool] = {}
+        self._lock = threading.Lock()
+        self._is_strict = _is_client(self._llm, "OpenAICompletion")
+        vars(executor)["llm"] = self
+        self._register([])
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._llm, name)
+
+    def is_context_window_overflowing_threshold(self, *arguments: Any) -> bool:
+        """No summary may take away a result that waits for approval."""
+        is_pausing = self._paused or self._resumption or self._decisions
+        return not is_pausing and bool(self._llm.is_context_window_overflowing_threshold(*arguments))
+
+    def call(self, messages: Any, tools: list[dict[str, Any]] | None = None, **settings: Any) -> Any:
+        """Only the agent's own turns get the skills, and not a request such as for a summary."""
+        if messages is not self._executor.messages:
+            return self._llm.call(messages, tools=tools, **settings)
+        if self._resumption:
+            return self._repeat_paused_calls(self._resumption)
+        if self._decisions:
+            self._move_results_into_place()
+        if self._paused:
+            raise self._pause()
+        request = self._begin_request()
+        shown = _with_instructions(self._with_media(request.complete(self._history())), request.session.instructions())
+        request.save()
+        self._offer(request)
+        if tools is not None:
+            own = [tool for tool in tools if tool["function"]["name"] in self._own_tools()]
+            ours = [self._definition(name, spec) for name, spec in self._specs.items()]
+            gated, _functions, _tools = convert_tools_to_openai_schema([] if request.dispatches else self._gated)
+            tools = [*own, *ours, *gated] or None
+        return self._note_calls(request, self._llm.call(shown, tools=tools, **settings))
+
+    def answer(self, name: str, arguments: dict[str, Any]) -> str:
+        """Run a call of one of our tools. CrewAI may run those of one reply in parallel threads."""
+        with self._lock:
+            call = next((call for call in self._unanswered if call.name == name and call.arguments == arguments), None)
+            call = call or next(call for call in self._unanswered if call.name == name)  # a hook changed the arguments
+            self._unanswered.remove(call)
+        approved = self._decisions.get(str(call.id)) is True
+        if self._decisions and not approved:
+            return DECLINED.text
+        spec = self._specs[name]
+        own_arguments = from_strict_arguments(arguments, spec.parameters) if self._is_strict else arguments
+        result = self._resume().call(spec.name, own_arguments, call.id, approved)
+        with self._lock:
+            if result.needs_approval:
+                self._paused.append(ToolCall(name=name, arguments=call.arguments, id=call.id))
+            if result.parts:
+                parts = [_part(media, _is_client(self._llm, "AnthropicCompletion")) for media in result.parts]
+                self._store[_MEDIA] = {**(self._store.get(_MEDIA) or {}), call.id: parts}
+        return _WAITING if result.needs_approval else result.text
+
+    def _begin_request(self) -> OutgoingRequest[_Message]:
+        request = OutgoingRequest(
+            self._skills,
+            self._store,
+            self._agent.deps,
+            dialect=_DIALECT,
+            model=f"{self._llm.provider} {self._llm.model}",
+            agent_tools=self._own_tools(),
+            history=self._history(),
+            typed=self._typed,
+        )
+        self._typed = ""
+        return request
+
+    def _resume(self) -> Conversation:
+        return Conversation.for_call(self._skills, self._store, self._agent.deps, _DIALECT, self._history())
+
+    def _history(self) -> list[Any]:
+        return list(self._executor.messages)
+
+    def _own_tools(self) -> list[str]:
+        return [sanitize_tool_name(tool.name) for tool in self._executor.original_tools if not self._is_ours(tool)]
+
+    def _is_ours(self, tool: BaseTool) -> bool:
+        return isinstance(tool, _SkillTool) or any(tool is gated for gated in self._gated)
+
+    def _offer(self, conversation: Conversation, *, held: bool = False) -> None:
+        taken = {*self._own_tools(), *self._skills.framework_tools}
+        specs = conversation.session.tool_specs(held=held)
+        self._specs = {name: spec for spec in specs if (name := sanitize_tool_name(spec.name)) not in taken}
+        self._register(list(conversation.framework_tools(held=held).values()))
+
+    def _register(self, gated: list[BaseTool]) -> None:
+        """Let the executor find our tools, so that its hooks and events treat them like any other."""
+        executor = self._executor
+        own = [tool for tool in executor.original_tools if not self._is_ours(tool)]
+        ours = [_SkillTool(name=name, description="", run_of=self) for name in (_PLACEHOLDER, *self._specs)]
+        self._gated = gated
+        executor.original_tools = [*own, *ours, *gated]
+        executor._setup_native_tools()
+
+    def _definition(self, name: str, spec: ToolSpec) -> dict[str, Any]:
+        parameters = strict_parameters(spec.parameters) if self._is_strict else spec.parameters
+        return {
+            "type": "function",
+            "function": {"name": name, "description": spec.description, "parameters": parameters},
+        }
+
+    def _note_calls(self, conversation: Conversation, reply: Any) -> Any:
+        """Returns the reply, with each dispatched call of one of CrewAI's own tools made a direct one."""
+        self._unanswered = []
+        if not (isinstance(reply, list) and is_tool_call_list(reply)):
+            return reply
+        calls = list(reply)
+        for index, call in enumerate(calls):
+            if not (details := extract_tool_call_info(call)):
+                continue
+            id, name, arguments = details
+            if direct := conversation.direct_call(name, arguments):
+                calls[index] = {"id": id, "name": direct.name, "arguments": json.dumps(direct.arguments)}
+                continue
+            with contextlib.suppress(InvalidArgumentsError):  # CrewAI answers such a call itself
+                self._unanswered.append(ToolCall(name=name, arguments=parse_arguments(arguments), id=id))
+        return calls
+
+    def _pause(self) -> ApprovalRequired:
+        state = {
+            "version": _PAUSE_VERSION,
+            "messages": self._history(),
+            "calls": [
+                {"id": call.id, "name": call.name, "arguments": json.dumps(call.arguments)} for call in self._paused
+            ],
+            "store": {key: self._store.get(key) for key in (*KEYS, _MEDIA)},
+        }
+        return ApprovalRequired(self._paused, state)
+
+    def _repeat_paused_calls(self, resumption: _Resumption) -> Any:
+        """In place of the model, so that the executor runs them as it runs any call."""
+        self._resumption = None
+        self._typed = ""
+        state = resumption.state
+        self._executor.messages[:] = state["messages"]
+        for key, value in state["store"].items():
+            self._store[key] = value
+        self._decisions = {call["id"]: resumption.decisions.get(call["id"], False) for call in state["calls"]}
+        conversation = self._resume()
+        self._offer(conversation, held=True)
+        return self._note_calls(conversation, state["calls"])
+
+    def _move_results_into_place(self) -> None:
+        """The model made each repeated call once, so its result takes the place of the one that said to wait."""
+        messages: list[Any] = self._executor.messages
+        results = {}
+        while messages[-1]["role"] == "tool":
+            result = messages.pop()
+            results[result["tool_call_id"]] = result
+        messages.pop()
+        for index in reversed(range(len(messages))):
+            messages[index] = results.pop(messages[index].get("tool_call_id"), messages[index])
+        self._decisions = {}
+
+    def _with_media(self, messages: list[_Message]) -> list[_Message]:
+        stored = self._store.get(_MEDIA)
+        if not stored:
+            return messages
+        media = {id: stored[id] for message in messages if (id := message.get("tool_call_id")) in stored}
+        self._store[_MEDIA] = media
+        return media_after_results(
+            messages,
+            lambda message: message["role"] == "tool",
+            lambda result: (result, media.get(result.get("tool_call_id"), [])),
+            lambda text: {"role": "assistant", "content": text},
+            lambda caption, parts: {"role": "user", "content": [{"type": "text", "text": caption}, *parts]},
+        )
+
+
+class _NoSchema(BaseModel):
+    """With no fields, CrewAI checks nothing. The session checks the arguments."""
+
+
+class _SkillTool(BaseTool):
+    """One of the session's tools, in the framework's own type."""
+
+    args_schema: type[BaseModel] = _NoSchema
+    cache_function: Any = Field(default=lambda arguments, result: False, exclude=True)
+    """A cached load would load nothing, and a cached call would run without approval."""
+    run_of: Any = Field(default=None, exclude=True)
+
+    def _run(self, /, **arguments: Any) -> str:
+        text: str = self.run_of.answer(self.name, arguments)
+        return text
+
+
+class _Messages(Dialect[_Message]):
+    """How to read and extend CrewAI's messages, which are those of Chat Completions."""
+
+    def texts(self, message: _Message) -> list[str]:
+        if message["role"] == "assistant":
+            return []
+        content = message.get("content") or ""
+        texts = [content] if isinstance(content, str) else [part["text"] for part in content if "text" in part]
+        return [message.get("tool_call_id", ""), *texts] if message["role"] == "tool" else texts or [""]
+
+    def typed(self, message: _Message) -> str:
+        return "\n".join(self.texts(message)).removeprefix(_TASK_LABEL) if message["role"] == "user" else ""
+
+    def calls(self, message: _Message) -> Iterable[ToolCall]:
+        functions = (call["function"] for call in message.get("tool_calls") or ())
+        return [ToolCall(name=function["name"], arguments=function["arguments"]) for function in functions]
+
+    def extended(self, message: _Message, text: str) -> _Message | None:
+        if message["role"] not in ("user", "tool"):
+            return None
+        return {**message, "content": content_with(message.get("content"), text)}
+
+    def append(self, messages: list[_Message], text: str) -> None:
+        messages.append({"role": "user", "content": text})
+
+
+_DIALECT = _Messages()
+
+
+def _with_instructions(messages: list[_Message], instructions: str) -> list[_Message]:
+    """With `use_system_prompt=False`, the agent's own prompt is in the first user's message too."""
+    if not instructions:
+        return messages
+    first, *others = messages
+    return [{**first, "content": content_with(first.get("content"), instructions)}, *others]
+
+
+def _is_client(llm: object, name: str) -> bool:
+    """By name, since importing a client needs its provider's package."""
+    return any(base.__name__ == name for base in type(llm).__mro__)
+
+
+def _part(media: Media, for_anthropic: bool) -> dict[str, Any]:
+    if media.media_type.startswith("image/"):
+        return {"type": "image_url", "image_url": {"url": data_url(media)}}
+    if for_anthropic:  # its client converts only images
+        return {
+            "type": "document",
+            "source": {"type": "base64", "media_type": media.media_type, "data": encoded(media)},
+        }
+    return {"type": "file", "file": {"filename": media.name, "file_data": data_url(media)}}

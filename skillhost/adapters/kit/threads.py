@@ -1,0 +1,15 @@
+"""Keeping blocking work off the event loop."""
+
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+from skillhost._util.sync_async import AWAITING
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+async def off_loop(function: Callable[P, T], /, *arguments: P.args, **keywords: P.kwargs) -> T:
+    """As `asyncio.to_thread`, but not in the loop's own pool, which a host's slow tools can fill."""
+    result: T = await AWAITING.run(function, *arguments, **keywords)
+    return result

@@ -1,0 +1,182 @@
+import asyncio
+import base64
+import json
+
+import jsonschema
+import pytest
+from adapters.contract import BILLING, Contract, run_example
+from adapters.script import HOST_PROMPT, SUMMARY, Request, answer, call, load, played
+from crewai import BaseLLM, Crew, Task
+from crewai.hooks import register_before_tool_call_hook, unregister_before_tool_call_hook
+from crewai.llms.providers.openai.completion import OpenAICompletion
+from crewai.tools import tool
+
+from skillhost import ConfigError, Resolver
+from skillhost.adapters.crewai import ApprovalRequired, Skills, SkillsAgent
+from skillhost.formats.text_results import ATTACHED
+from support.skills import REPOSITORY, write_files
+
+TASK = "\nCurrent Task: "
+
+
+def reply_to(messages, tools):
+    request = Request("", {tool["function"]["name"]: tool["function"]["parameters"] for tool in tools or ()})
+    for message in messages:
+        content = message["content"]
+        if message["role"] == "system":
+            request.system = content.partition("You are Assistant. ")[2]
+        elif message["role"] == "tool":
+            request.add_result(content)
+        elif message["role"] == "user" and isinstance(content, str):
+            request.add_user(content.removeprefix(TASK))
+        elif message["role"] == "user":
+            assert content[0]["text"] == ATTACHED
+            for url in (part.get("image_url", {}).get("url") or part["file"]["file_data"] for part in content[1:]):
+                kind, data = url.removeprefix("data:").split(";base64,")
+                request.media.append((kind, base64.b64decode(data)))
+    calls = [{"id": c.id, "function": {"name": c.name, "arguments": json.dumps(c.arguments)}} for c in answer(request)]
+    return calls or "Done."
+
+
+class Scripted(BaseLLM):
+    most_messages: int = 1000
+
+    def supports_function_calling(self):
+        return True
+
+    def is_context_window_overflowing_threshold(self, messages, tools=None, response_model=None):
+        return len(messages) > self.most_messages and messages[-1]["role"] == "user"
+
+    def call(self, messages, tools=None, **settings):
+        return reply_to(messages, tools)
+
+    async def acall(self, messages, **settings):
+        return f"<summary>{SUMMARY}</summary>"
+
+
+def agent_with(skills, **settings):
+    settings.setdefault("llm", Scripted(model="gpt"))
+    return SkillsAgent(role="Assistant", goal="Help.", backstory=HOST_PROMPT, skillhost=skills, **settings)
+
+
+class Host:
+    """CrewAI keeps no conversation, so the host does. What users share is the `Skills`."""
+
+    def __init__(self, resolver, storage, *, model="gpt", tools=(), trimming=None, stream=False, **options):
+        self.skills = Skills(resolver, **options)
+        self.storage = storage
+        self.llm = Scripted(model=model, stream=stream, most_messages=7 if trimming else 1000)
+        self.tools = [tool(function) for function in tools]
+
+    @staticmethod
+    def own_tool(function):
+        return tool(function)
+
+    async def say(self, user, text):
+        await self.run(
+            user, lambda agent, saved: agent.kickoff([*saved["messages"], {"role": "user", "content": text}])
+        )
+
+    async def decide(self, user, approve):
+        await self.run(user, lambda agent, saved: agent.resume(saved["paused"], dict.fromkeys(saved["ids"], approve)))
+
+    async def run(self, user, kick_off):
+        file = self.storage / f"{user}.json"
+        saved = json.loads(file.read_text()) if file.exists() else {"messages": [], "store": {}}
+        agent = agent_with(
+            self.skills, llm=self.llm, tools=self.tools, deps={"user": user}, skills_store=saved["store"]
+        )
+        self.paused = []
+        try:
+            output = await kick_off(agent, saved)
+            saved["messages"] = [message for message in output.messages if message["role"] != "system"]
+        except ApprovalRequired as pause:
+            self.paused = [call.name for call in pause.calls]
+            saved |= {"paused": pause.state, "ids": [call.id for call in pause.calls]}
+        file.write_text(json.dumps(saved))
+
+
+def crew_of(agent, *descriptions):
+    return Crew(
+        agents=[agent], tasks=[Task(description=text, expected_output="Any.", agent=agent) for text in descriptions]
+    )
+
+
+class TestCrewAI(Contract):
+    Host = Host
+    is_async = False
+    trimmings = ("summary",)
+
+    @pytest.mark.parametrize("method", ["kickoff", "akickoff"])
+    def test_each_task_of_a_copied_crew_has_skills_of_its_own(self, skills, method):
+        crew = crew_of(agent_with(Skills(Resolver(skills)), deps={"user": "ann"}), "Bill", "Ship").copy()
+        run = crew.akickoff() if method == "akickoff" else asyncio.to_thread(crew.kickoff)
+        *_, billed, shipping, shipped = played(run, load("billing"), call("whoami"), [], load("shipping"))
+        assert "You are ann" in billed.results[-1]
+        assert "invoice" not in shipping.tools and "track" in shipped.tools
+
+    def test_a_crews_cache_holds_none_of_our_results(self, skills):
+        crew = crew_of(agent_with(Skills(Resolver(skills)), cache=True), "Ship", "Ship again")
+        last = played(asyncio.to_thread(crew.kickoff), load("shipping"), [], load("shipping"), call("track"))[-1]
+        assert last.results[-1] == "In transit"
+
+    def test_a_task_that_needs_approval_ends_the_crew_without_a_retry(self, skills, tmp_path):
+        ledger = write_files(tmp_path, {"ledger": ""}) / "ledger"
+        crew = crew_of(agent_with(Skills(Resolver(skills))), "Refund")
+        with pytest.raises(ApprovalRequired, match="refund"):
+            played(asyncio.to_thread(crew.kickoff), load("billing"), call("refund", ledger=str(ledger)))
+        assert ledger.read_text() == ""
+
+    def test_the_hosts_hook_can_block_a_load(self, start):
+        def block(context):
+            return context.tool_name != "load_skill"
+
+        register_before_tool_call_hook(block)
+        try:
+            last = played(start().say("ann", "Bill"), load("billing"))[-1]
+        finally:
+            unregister_before_tool_call_hook(block)
+        assert "blocked" in last.results[-1] and "invoice" not in last.tools
+
+    def test_messages_alone_resume_a_conversation(self, skills):
+        agent = agent_with(Skills(Resolver(skills)))
+
+        async def talk():
+            _system, *messages = (await agent.kickoff_async("Bill")).messages
+            await agent.kickoff_async([*messages, {"role": "user", "content": "More"}])
+
+        last = played(talk(), load("billing"), [], call("invoice", number=1))[-1]
+        assert last.results[-1] == "Invoice 1 in EUR" and last.count(BILLING) == 1
+
+    def test_dispatch_works_under_the_strict_tools_of_openais_client(self, skills):
+        sent = {}
+
+        class Recorded(OpenAICompletion):
+            def call(self, messages, tools=None, **settings):
+                sent.update({t["function"]["name"]: t["function"] for t in self._convert_tools_for_interference(tools)})
+                return reply_to(messages, tools)
+
+        llm = Recorded(model="gpt-4o", api_key="unused", base_url="http://127.0.0.1:9")
+        agent = agent_with(Skills(Resolver(skills), expose="dispatch"), llm=llm, respect_context_window=False)
+        dispatch = call("call_skill_tool", skill="billing", tool="invoice", arguments='{"number": 4}')
+        assert played(agent.kickoff_async("Bill"), load("billing"), dispatch)[-1].results[-1] == "Invoice 4 in EUR"
+        jsonschema.validate(dispatch[0].arguments, sent["call_skill_tool"]["parameters"])
+
+    def test_what_we_cannot_serve_is_refused(self, skills):
+        class TextOnly(Scripted):
+            def supports_function_calling(self):
+                return False
+
+        with pytest.raises(ConfigError, match="natively"):
+            agent_with(Skills(Resolver(skills)), llm=TextOnly(model="old")).kickoff("Hello")
+        with pytest.raises(ConfigError, match="planning"):
+            agent_with(Skills(Resolver(skills)), planning=True).kickoff("Hello")
+
+
+def test_the_manual(monkeypatch):
+    monkeypatch.chdir(REPOSITORY)
+    example = asyncio.to_thread(run_example, "CrewAI", model=Scripted(model="gpt"))
+    look_up = call("look_up_order", order_id="A-1001")
+    refund = call("refund_order", order_id="A-1001", amount=42, reason="Cracked")
+    requests = played(example, load("order-refunds"), look_up, [], load("order-refunds"), refund)
+    assert "Ceramic teapot" in requests[2].results[-1] and "Refunded" in requests[-1].results[-1]
