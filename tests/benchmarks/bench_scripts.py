@@ -1,6 +1,7 @@
 """What a script's run costs: the sandbox's launch, and finding the changed files in a large workspace."""
 
 import os
+import resource
 import statistics
 import tempfile
 import time
@@ -10,17 +11,22 @@ from skillhost_sandbox import Sandbox
 
 from skillhost import Resolver, ScriptRunner, ToolError
 
-RUNS = 101
+RUNS = 51
 
 
-def medians(sessions):
+def processor_seconds():
+    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return sum(usage.ru_utime + usage.ru_stime for usage in usages)
+
+
+def medians(sessions, clock):
     """In milliseconds. The sessions take turns, so that a busy moment falls on all alike."""
     times = {name: [] for name in sessions}
     for _ in range(RUNS):
         for name, session in sessions.items():
-            started = time.perf_counter()
+            started = clock()
             result = session.call("run_skill_script", {"skill": "demo", "script": "scripts/empty.py"})
-            times[name].append(1000 * (time.perf_counter() - started))
+            times[name].append(1000 * (clock() - started))
             assert not result.is_error, result.text
     return {name: statistics.median(found) for name, found in times.items()}
 
@@ -53,10 +59,13 @@ def main(folder):
             preload=["demo"], scripts=True, workspace=workspace
         )
 
-    found = medians(sessions)
-    print("| An empty Python script | Median | Added |\n|---|---|---|")
-    for name, median in found.items():
-        print(f"| {name} | {median:.0f} ms | {median - found['unconfined']:.0f} ms |")
+    elapsed = medians(sessions, time.perf_counter)
+    processor = medians(sessions, processor_seconds)
+    print("| An empty Python script | Elapsed | Added | Processor time added |\n|---|---|---|---|")
+    for name in sessions:
+        cells = [elapsed[name], elapsed[name] - elapsed["unconfined"], processor[name] - processor["unconfined"]]
+        print(f"| {name} | " + " | ".join(f"{cell:.0f} ms" for cell in cells) + " |")
+    print(f"Load average: {os.getloadavg()[0]:.1f}")
 
 
 if __name__ == "__main__":
