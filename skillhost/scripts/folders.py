@@ -25,14 +25,12 @@ class Tenant(NamedTuple):
     """What such a view was made from. A state brings its data folders only to a view that was made alike."""
 
     def of_view(self, name: str | None, made_from: Iterable[str]) -> "Tenant":
-        """The tenant of a view below this one. Without a name of its own, it keeps a named tenant."""
+        """The tenant of a view below this one. Without a name, it shares with no other view."""
         if name is not None:
             if not isinstance(name, str) or not name:
                 raise ConfigError(f"tenant must be a text that is not empty, not {name!r}.")
             return Tenant(names=(*self.names, name))
-        if self.names:
-            return self
-        return Tenant(unnamed_view=os.urandom(16).hex(), outline=repr([self.outline, *made_from]))
+        return Tenant(self.names, unnamed_view=os.urandom(16).hex(), outline=repr([self.outline, *made_from]))
 
 
 class SavedFolders(TypedDict):

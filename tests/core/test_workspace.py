@@ -141,8 +141,9 @@ def test_a_data_folder_lasts_and_is_apart_for_each_tenant(resolver):
 
     restarted = Resolver(resolver.get("demo").path, scopes=())
     assert [count(resolver), count(restarted)] == [1, 2]
-    assert [count(resolver.view(tenant="a")), count(restarted.view(tenant="a").view(include=["demo"]))] == [1, 2]
+    assert [count(resolver.view(tenant="a")), count(restarted.view(tenant="a", include=["demo"]))] == [1, 2]
     assert count(resolver.view(tenant="b")) == 1
+    assert [count(resolver.view(tenant="a").view()) for _ in range(2)] == [1, 1]
     unnamed = resolver.view()
     assert [count(unnamed), count(unnamed), count(resolver.view())] == [1, 2, 1]
 
