@@ -38,6 +38,12 @@ def test_a_request_on_another_subject_resolves_to_nothing():
     assert cli("resolve", "the customer wants a refund", "-s", EXAMPLES).stdout.startswith("order-refunds")
 
 
+def test_nothing_fits_small_talk():
+    resolver = Resolver(Skill.from_text(skill_text("release", "Decide on a go or no-go ahead of a release")))
+    assert [match.fits for match in resolver.rank("Yes, go ahead!")] == [False]
+    assert resolver.rank("Go ahead with the release")[0].fits
+
+
 def test_a_lone_skill_with_hardly_any_body_fits():
     assert Resolver(LIBRARY[0]).rank("please feed my otter")[0].fits
 

@@ -23,6 +23,9 @@ _IMAGINED_SKILLS = 10
 """Rarity is counted as if this many more skills lacked each word, or no word of a tiny library would be rare."""
 _FAIR_SCORE = 3.5
 _FAIR_SHARE_IN_HEAD = 0.4
+_SMALL_LIBRARY = 50
+_RISE_PER_TENFOLD = 0.1
+"""Past a small library, a chance match grows likelier with size, so both thresholds rise by this share."""
 
 
 class _Signal(NamedTuple):
@@ -87,7 +90,8 @@ def keyword_matches(groups: Sequence[Group], query: str, skills: Sequence[Skill]
     """The best of `skills`, in order. The groups' other skills take no part."""
     visible = {skill.entry: skill for skill in skills}
     searchers = [_Searcher(group, visible) for group in groups]
-    request_terms = _terms_of(terms.request(query))
+    request = terms.request(query)
+    request_terms = _terms_of(request)
     counts: collections.Counter[_Term] = collections.Counter()
     for searcher in searchers:
         counts.update(searcher.counts(request_terms))
@@ -103,7 +107,7 @@ def keyword_matches(groups: Sequence[Group], query: str, skills: Sequence[Skill]
     # Rounded, so that the order of ties owes nothing to how the index came to be.
     best = heapq.nsmallest(limit, scores, key=lambda skill: (-round(scores[skill], 6), skill.lookup_name))
     return [
-        Match(skill, round(scores[skill], 6), scores[skill] >= _FAIR_SCORE or scoring.describes(skill, hits))
+        Match(skill, round(scores[skill], 6), request.has_subject and scoring.fits(skill, scores[skill], hits))
         for skill in best
     ]
 
@@ -118,6 +122,7 @@ class _Scoring:
     def __init__(self, counts: Mapping[_Term, int], library_size: int) -> None:
         self._counts = counts
         self._size = library_size + _IMAGINED_SKILLS
+        self._strictness = 1 + _RISE_PER_TENFOLD * math.log10(max(library_size / _SMALL_LIBRARY, 1))
         total = sum(self._rarity(count) for term, count in counts.items() if term.signal == _ANY_WORD)
         self._request_length = math.sqrt(total * self._rarity(0))
 
@@ -130,11 +135,13 @@ class _Scoring:
                 totals[skill] += factor * strength
         return totals
 
-    def describes(self, skill: Skill, hits: _Hits) -> bool:
-        """Whether the name and description alone have much of the request. A skill with a short body scores low."""
+    def fits(self, skill: Skill, score: float, hits: _Hits) -> bool:
+        """A skill with a short body scores low, so a description that has much of the request is enough."""
+        if score >= _FAIR_SCORE * self._strictness:
+            return True
         shared = [term for term, strengths in hits.items() if term.signal == _HEAD_WORD and skill in strengths]
         rarity = sum(self._rarity(self._counts[term._replace(signal=_ANY_WORD)]) for term in shared)
-        return rarity / self._request_length >= _FAIR_SHARE_IN_HEAD
+        return rarity / self._request_length >= _FAIR_SHARE_IN_HEAD * self._strictness
 
     def _rarity(self, count: int) -> float:
         return math.log(1 + (max(self._size - count, 0) + 0.5) / (count + 0.5))

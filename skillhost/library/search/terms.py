@@ -29,6 +29,13 @@ STOP_WORDS = frozenset(
     them then there these they this to us ve want was we were what when where which who why will with would you your
     """.split()  # noqa: SIM905
 )
+_SMALL_TALK = STOP_WORDS.union(
+    """afternoon again ahead all alright am awesome bye carry cheers continue cool correct did didn doesn don done else
+    evening exactly fine first go good goodbye got great hello hey hi last lgtm look looks lot makes mean more morning
+    much never mind next nice nope now ok okay one other perfect proceed retry right second sense sorry sounds stop sure
+    thank thanks today too try very wait well works wrong yeah yep yes
+    """.split()  # noqa: SIM905
+)
 
 
 class Document(NamedTuple):
@@ -47,6 +54,8 @@ class Request(NamedTuple):
     words: collections.Counter[str]
     pairs: collections.Counter[str]
     """Of neighbouring words."""
+    has_subject: bool
+    """False for the likes of "yes, go ahead", whose words some skill of a large library is sure to have."""
 
 
 def document(skill: Skill) -> Document:
@@ -67,7 +76,8 @@ def request(query: str) -> Request:
     # A lone Chinese or Japanese character is in the index as the start of a pair.
     singles = (f'"{word}"*' if len(word) == 1 and _UNSPACED.match(word) else f'"{word}"' for word in telling)
     phrases = (f'"{first} {second}"' for first, second in pairs)
-    return Request(collections.Counter(singles), collections.Counter(phrases))
+    has_subject = not all(word in _SMALL_TALK or word.isdecimal() for word in words)
+    return Request(collections.Counter(singles), collections.Counter(phrases), has_subject)
 
 
 def _prepared(text: str) -> str:
