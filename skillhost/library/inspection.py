@@ -1,7 +1,5 @@
 """What a reviewer needs to know of a skill that may not be in any source yet. None of its code runs."""
 
-from typing import NamedTuple
-
 from skillhost.activation.tool_loading import ToolLoading
 from skillhost.diagnostics.diagnostic import Diagnostic
 from skillhost.errors import SkillError
@@ -11,34 +9,40 @@ from skillhost.scripts.detection import scripts_of
 from skillhost.skills.skill import Skill
 
 
-class Inspection(NamedTuple):
+class Inspection:
     """A skill's code, and what the validators say of it."""
 
-    scripts: list[str]
-    tools: list[str]
-    """The names that can be told without running anything."""
-    tool_loaders: list[str]
-    """The names of the loaders that would give it tools."""
-    findings: list[Diagnostic]
-    """From every validator, those that only `skillhost check` runs too."""
-    refusals: list[Diagnostic]
-    """The errors that would keep it from loading. Those may also be about its shared files."""
+    def __init__(self, registry: PluginRegistry, skill: Skill) -> None:
+        self.scripts: list[str] = []
+        self.tools: list[str] = []
+        """The names that can be told without running anything."""
+        self.tool_loaders: list[str] = []
+        """The names of the loaders that would give it tools."""
+        self.refusals: list[Diagnostic] = []
+        """The errors that would keep it from loading. Those may also be about its shared files."""
+        self._skill = skill
+        self._validation = Validation(registry)
+        self._findings: list[Diagnostic] | None = None
+        try:
+            _ = skill.body  # it raises for a skill that cannot be read
+            self.scripts = scripts_of(skill, skill.files())
+            self.refusals = errors_among(self._validation.current_findings(skill, with_shared=True))
+        except SkillError as error:
+            self.refusals = list(error.diagnostics)
+            self._findings = self.refusals
+            return
+        loading = ToolLoading(registry, skill)
+        self.tools = loading.declared_names()
+        self.tool_loaders = [loader.name for loader in loading.loaders]
+
+    @property
+    def findings(self) -> list[Diagnostic]:
+        """From every validator. Those that only `skillhost check` runs are slow, so they wait until now."""
+        if self._findings is None:
+            found = self._validation.run(self._validation.every, self._skill)
+            self._findings = list(dict.fromkeys([*found, *self.refusals]))
+        return self._findings
 
 
 def inspect_skill(registry: PluginRegistry, skill: Skill) -> Inspection:
-    validation = Validation(registry)
-    try:
-        _ = skill.body  # it raises for a skill that cannot be read
-        scripts = scripts_of(skill, skill.files())
-        refusals = errors_among(validation.current_findings(skill, with_shared=True))
-    except SkillError as error:
-        problems = list(error.diagnostics)
-        return Inspection(scripts=[], tools=[], tool_loaders=[], findings=problems, refusals=problems)
-    loading = ToolLoading(registry, skill)
-    return Inspection(
-        scripts=scripts,
-        tools=loading.declared_names(),
-        tool_loaders=[loader.name for loader in loading.loaders],
-        findings=list(dict.fromkeys([*validation.run(validation.every, skill), *refusals])),
-        refusals=refusals,
-    )
+    return Inspection(registry, skill)

@@ -26,7 +26,7 @@ class RawName(zipfile.ZipInfo):
         self.extra = extra
 
     def _encodeFilenameFlags(self):
-        return self.filename.encode("cp437"), self.flag_bits
+        return self.filename.encode("cp437"), self.flag_bits & ~0x800  # newer Pythons set the flag beforehand
 
 
 def zipped(files):

@@ -25,6 +25,7 @@ from skillhost_remote.store import Store
 from skillhost_remote.terminal import fetching, warn
 
 _SHORTHAND = re.compile(r"[A-Za-z0-9][\w-]*/[\w.-]+([/@#].*)?")
+_NOT_FILLED = "Not every agent's folder has exactly the project's skills."
 
 
 def add(
@@ -36,8 +37,8 @@ def add(
             is_added = _add_folder(project, source, skills, review)
         else:
             is_added = _add_remote(project, source, skills, review)
-        if is_added:
-            _fill(project, into, must_succeed=bool(agents or into))
+        if is_added and not fill_targets(project, into) and (agents or into):
+            raise SourceError(_NOT_FILLED)
 
 
 def _add_folder(project: Project, folder: str, skills: Sequence[str], review: Review) -> bool:
@@ -99,7 +100,6 @@ def _lock(project: Project, address: Address, gatekeeper: Gatekeeper, moves: Cal
     """Lock what the address chooses, in memory. Of the skills that are locked already, only those move that may."""
     with fetching(address) as fetcher:
         pins = lock(fetcher, project.locked(address), warn, moves, gatekeeper.refusal)
-        fetcher.restore(pins)
     project.lock(address, pins)
     return pins
 
@@ -121,7 +121,7 @@ def remove(options: Options, names: Sequence[str]) -> None:
                 _remove(project, spelling, skill)
         project.save()
         echo_line(f"Removed {', '.join(map(public, names))}")
-        _fill(project)
+        fill_targets(project)
 
 
 def _remove(project: Project, spelling: str, skill: Pin | None) -> None:
@@ -181,7 +181,7 @@ def update(options: Options, names: Sequence[str], review: Review) -> None:
             if changes:
                 updated = terminal.skills(len(changes))
                 note(f"Updated {updated}. Trust in a changed skill is void until you give it again.")
-            _fill(project)
+            fill_targets(project)
 
 
 def _update(project: Project, address: Address, only: set[Pin] | None, gatekeeper: Gatekeeper) -> list[SkillChange]:
@@ -216,9 +216,5 @@ def sync(options: Options, *, locked: bool, agents: Sequence[str], into: Sequenc
         echo_line(
             f"Synced {terminal.skills(total)}" if total else f"There are no remote skills in {project.folder / CONFIG}"
         )
-        _fill(project, into, must_succeed=True)
-
-
-def _fill(project: Project, into: Sequence[Path] = (), *, must_succeed: bool = False) -> None:
-    if not fill_targets(project, into) and must_succeed:
-        raise SourceError("Not every agent's folder has exactly the project's skills.")
+        if not fill_targets(project, into, is_synced=True):
+            raise SourceError(_NOT_FILLED)

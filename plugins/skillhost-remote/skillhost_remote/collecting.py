@@ -17,8 +17,8 @@ _Found = dict[Pin, FolderEntry]
 """Skills in a tree, by pins that have no digest yet."""
 
 
-def collect(job: Job, tree: Tree, subdirectory: str = "") -> Listing:
-    """Store the chosen skills of a tree."""
+def collect(job: Job, tree: Tree, subdirectory: str = "", unchanged: Iterable[Pin] = ()) -> Listing:
+    """Store the chosen skills of a tree. The files of those in `unchanged` are known to be as the store has them."""
     found, notes = _find(tree, subdirectory)
     chosen = {pin: entry for pin, entry in found.items() if job.address.wants(*pin.names)}
     chosen_folders = {pin.path for pin in chosen}
@@ -28,9 +28,11 @@ def collect(job: Job, tree: Tree, subdirectory: str = "") -> Listing:
         is_nearby = not note.path or is_within(note.path, subdirectory)
         return is_nearby and (_lies_in(note.path, chosen_folders) or not _lies_in(note.path, unwanted))
 
-    listing = _keep_all(job, tree, chosen)
+    stored = {pin._replace(digest=""): pin for pin in unchanged}
+    listing = _keep_all(job, tree, {pin: entry for pin, entry in chosen.items() if pin not in stored})
+    pins = sorted([*listing.pins, *(stored[pin] for pin in chosen if pin in stored)])
     notes += [*tree.notes, *_lost_files(tree, chosen_folders, subdirectory)]
-    return Listing(listing.pins, [*filter(is_relevant, notes), *listing.notes, *tree.pointers])
+    return Listing(pins, [*filter(is_relevant, notes), *listing.notes, *tree.pointers])
 
 
 def collect_only_skill(job: Job, tree: Tree) -> Listing:

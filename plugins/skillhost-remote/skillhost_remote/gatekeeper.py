@@ -1,11 +1,12 @@
 """The runtime's own verdict on skills that are about to be locked or copied, under the user's and project's config."""
 
 import contextlib
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from skillhost import Diagnostic, Resolver, Skill, Source, merged_config
+from skillhost import Diagnostic, FolderEntry, FolderScanner, Resolver, Skill, Source, merged_config
 from skillhost_remote.abilities import Abilities, abilities_of
 from skillhost_remote.pins import Pin
 from skillhost_remote.project import Project
@@ -71,10 +72,8 @@ def open_gatekeeper(project: Project) -> Iterator[Gatekeeper]:
 @contextlib.contextmanager
 def offer(project: Project, fetched: Sequence[Source], copies: set[str]) -> Iterator[Offer]:
     """`copies` are the folders of earlier copies, which one of the project's local sources may hold."""
-    config = _config(project)
-    config["skills"]["sources"] = project.local_sources()
-    without_copies = Source(name="copies", scan=list, copies=lambda: copies)
-    with Resolver(without_copies, *fetched, scopes=(), app=project.options.app, config=config) as resolver:
+    local = [_without_copies(source, copies) if os.path.isdir(source) else source for source in project.local_sources()]
+    with Resolver(*fetched, *local, scopes=(), app=project.options.app, config=_config(project)) as resolver:
         errors = _errors_of_skills(resolver)
         skills = {}
         for skill in resolver.skills():
@@ -83,6 +82,14 @@ def offer(project: Project, fetched: Sequence[Source], copies: set[str]) -> Iter
             if not refusals:
                 skills[skill] = resolver.shared_files(skill)
         yield Offer(skills, [skill for skill in resolver.skills(all=True) if skill.status == "disabled"], errors)
+
+
+def _without_copies(folder: str, copies: set[str]) -> Source:
+    def scan() -> list[FolderEntry | Diagnostic]:
+        found = FolderScanner(folder)()
+        return [item for item in found if not (isinstance(item, FolderEntry) and item.location in copies)]
+
+    return Source(name=os.path.abspath(folder), scan=scan)
 
 
 def _errors_of_skills(resolver: Resolver) -> list[Diagnostic]:

@@ -1,14 +1,14 @@
 """Writing copies of skills, for agents that only read a folder. We touch only copies that we made, unedited."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import attrs
 
-from skillhost import Skill
 from skillhost_remote import limits, placement
 from skillhost_remote.files import lock_for, put_in_place, scratch_folder, write_new
+from skillhost_remote.originals import Original
 from skillhost_remote.record import Fingerprints, Record, fingerprint_of, is_edited, matching
 
 
@@ -24,8 +24,8 @@ class Outcome:
     """Edited copies that are no longer wanted. They are the user's from now on."""
 
 
-def lay_out(folder: Path, project: Path, skills: Mapping[Skill, Sequence[str]]) -> Outcome:
-    """`folder` is a real path. Each skill comes with the shared files that it may take along."""
+def lay_out(folder: Path, project: Path, originals: Sequence[Original]) -> Outcome:
+    """`folder` is a real path."""
     with scratch_folder(folder / ".skillhost-scratch", lock_for(folder), limits.LOCK_WAIT_SECONDS) as scratch:
         record = Record(folder, project)
         outcome = Outcome()
@@ -33,8 +33,7 @@ def lay_out(folder: Path, project: Path, skills: Mapping[Skill, Sequence[str]]) 
         def is_free(name: str) -> bool:
             return name in record.copies or not os.path.lexists(folder / name)
 
-        elsewhere = [skill for skill in skills if not (skill.path and skill.path.is_relative_to(folder))]
-        items = placement.place(placement.folder_names(elsewhere), skills, is_free)
+        items = placement.place([original for original in originals if not original.lies_in(folder)], is_free)
         ours = {name: prints for name, prints in record.copies.items() if not is_edited(folder / name, prints)}
         kept: Fingerprints = {}
         for name, files in sorted(items.items()):

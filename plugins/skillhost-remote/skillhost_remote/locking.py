@@ -18,7 +18,7 @@ def lock(
     moves: Callable[[Pin], bool],
     refusal: Callable[[Store, Pin], str],
 ) -> list[Pin]:
-    """Pins for the source's skills. One that is `locked` stays as it is, unless it `moves`.
+    """Pins for the source's skills, all in the cache. One that is `locked` stays as it is, unless it `moves`.
 
     `refusal` says why a new version may not be locked, or else nothing.
     """
@@ -59,6 +59,7 @@ def lock(
             raise SourceError(f"{pin.name} {problem}")
         else:
             warn(f"{address.locate(pin.path)} {problem} It is left out.")
+    fetcher.restore(sorted(pins - set(listing.pins)))
     return sorted(pins)
 
 

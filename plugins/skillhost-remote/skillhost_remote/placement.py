@@ -1,63 +1,51 @@
 """Which files go where in an agent's folder, so that each skill's paths keep working there."""
 
 import collections
-import os
 import posixpath
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
-from urllib.parse import unquote
 
-from skillhost import Skill
-from skillhost_remote import lfs
-from skillhost_remote.files import fingerprint, is_executable
+from skillhost_remote.files import fingerprint
+from skillhost_remote.originals import File, Item, Original
 from skillhost_remote.pins import is_manifest, is_plain_name
 
-_FOLDER_VARIABLE = re.compile(r'^(\$\{?\w*SKILL_DIR\}?"?|\{baseDir\})/')
 
-
-class File(NamedTuple):
-    """One file of a copy."""
-
-    data: bytes
-    executable: bool
-
-
-Item = dict[str, File]
-"""A child of the agent's folder: a skill, a shared folder, or under the empty path a shared file."""
-
-
-def folder_names(skills: Sequence[Skill]) -> dict[str, Skill]:
-    """Some skills have names such as "Word / DOCX", two plugins may share one, and some systems ignore letter case."""
-    counts = collections.Counter(skill.name for skill in skills)
-    placed = {}
-    taken = set()
-    for skill in sorted(skills, key=lambda skill: (counts[skill.name] > 1, skill.name, skill.qualified_name)):
-        unique = skill.qualified_name if counts[skill.name] > 1 else skill.name
-        name = unique.replace(":", "-") if counts[skill.name] > 1 else unique
-        if not is_plain_name(name) or name.casefold() in taken:
-            name = "-".join([*re.findall(r"\w+", name[:50]), fingerprint(unique)[:8]])
-        placed[name] = skill
-        taken.add(name.casefold())
-    return placed
-
-
-def place(
-    skills: Mapping[str, Skill], shared_files: Mapping[Skill, Sequence[str]], is_free: Callable[[str], bool]
-) -> dict[str, Item]:
+def place(originals: Sequence[Original], is_free: Callable[[str], bool]) -> dict[str, Item]:
     """The items of a folder, by name. `is_free` says whether a name other than a skill's may be used.
 
     A skill's shared files go where its text says, if they all can. Otherwise it takes them into its own folder.
     """
-    items = {name: _own_files(skill, shared_files[skill]) for name, skill in skills.items()}
+    named = _by_folder_name(originals)
+    items = {name: original.own for name, original in named.items()}
     claims = _Claims(items, is_free)
     standalone = {}
-    for name, skill in skills.items():
-        outside = [path for path in shared_files[skill] if path.startswith("../")]
-        files = {posixpath.normpath(f"{name}/{path}"): _file(skill, path) for path in outside}
-        if files and not (_paths_hold(skill, name, outside) and claims.take(files)):
-            standalone[name] = _standalone(skill, shared_files[skill])
+    for name, original in named.items():
+        files = {posixpath.normpath(f"{name}/{path}"): file for path, file in original.outside.items()}
+        if files and not (original.paths_hold_as(name) and claims.take(files)):
+            standalone[name] = original.standalone
     return items | standalone | claims.shared_items
+
+
+def _by_folder_name(originals: Sequence[Original]) -> dict[str, Original]:
+    """Some skills have names such as "Word / DOCX", two plugins may share one, and some systems ignore letter case."""
+    counts = collections.Counter(original.skill.name for original in originals)
+
+    def has_namesake(original: Original) -> bool:
+        return counts[original.skill.name] > 1
+
+    def unique_name(original: Original) -> str:
+        return original.skill.qualified_name if has_namesake(original) else original.skill.name
+
+    placed = {}
+    taken = set()
+    for original in sorted(originals, key=lambda original: (has_namesake(original), unique_name(original))):
+        unique = unique_name(original)
+        name = unique.replace(":", "-") if has_namesake(original) else unique
+        if not is_plain_name(name) or name.casefold() in taken:
+            name = "-".join([*re.findall(r"\w+", name[:50]), fingerprint(unique)[:8]])
+        placed[name] = original
+        taken.add(name.casefold())
+    return placed
 
 
 class _Claims:
@@ -96,42 +84,3 @@ class _Claims:
 def _spellings(path: str) -> dict[str, str]:
     folders = [path[: slash.end()] for slash in re.finditer("/", path)]
     return {text.casefold().rstrip("/"): text for text in [*folders, path]}
-
-
-def _paths_hold(skill: Skill, name: str, outside: Sequence[str]) -> bool:
-    """Whether each naming of a shared file works from the copy. One from a plugin's root has no root there."""
-    for source, written, target in skill.mentions():
-        is_copied = any(path.startswith(target) for path in outside) if target.endswith("/") else target in outside
-        if written and (is_copied or (source in outside and not target.startswith("../"))):
-            path = _FOLDER_VARIABLE.sub("", unquote(written).replace("\\", "/"))
-            starts = (name, posixpath.join(name, posixpath.dirname(source)))
-            meant = posixpath.normpath(f"{name}/{target}")
-            if not any(posixpath.normpath(f"{start}/{path}") == meant for start in starts):
-                return False
-    return True
-
-
-def _own_files(skill: Skill, shared: Sequence[str]) -> Item:
-    """With the shared files that are links in its folder."""
-    linked = {path: skill.read_listed(path) for path in shared if not path.startswith("../")}
-    return _with_modes(skill, skill.contents(shared=False) | linked, {})
-
-
-def _standalone(skill: Skill, shared: Sequence[str]) -> Item:
-    moved = {skill.read_listed(path): _file(skill, path).executable for path in shared}
-    return _with_modes(skill, skill.standalone_contents(shared), moved)
-
-
-def _with_modes(skill: Skill, contents: Mapping[str, bytes], moved: Mapping[bytes, bool]) -> Item:
-    """`moved` says, by their bytes, which of the files that have a new path are executable."""
-    files = {path: File(data, _is_executable(skill, path) or moved.get(data, False)) for path, data in contents.items()}
-    return {path: file for path, file in files.items() if not lfs.is_pointer_data(file.data)}
-
-
-def _file(skill: Skill, path: str) -> File:
-    return File(skill.read_listed(path), _is_executable(skill, path))
-
-
-def _is_executable(skill: Skill, path: str) -> bool:
-    file = os.path.normpath(skill.path / path) if skill.path else ""
-    return os.path.isfile(file) and is_executable(file)

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from skillhost import Collection, FolderEntry, Skill, SkillError, cache_folder, write_atomically
+from skillhost import Collection, FolderEntry, FolderScanner, Skill, SkillError, cache_folder, write_atomically
 from skillhost_remote import lfs
 from skillhost_remote.address import Address
 from skillhost_remote.files import fingerprint, is_executable, put_in_place, scratch_folder, write_new
@@ -86,7 +86,7 @@ class Store:
 class CachedEntry(FolderEntry):
     """A skill in the cache. Models are told where its folder is, so an edit there must not pass for the original."""
 
-    __slots__ = ("_chosen_by_name", "_root", "_verified", "pin")
+    __slots__ = ("_chosen_by_name", "_inner_skills", "_root", "_verified", "pin")
 
     def __init__(self, pin: Pin, root: str, address: Address) -> None:
         super().__init__(
@@ -101,16 +101,21 @@ class CachedEntry(FolderEntry):
         self.pin = pin
         self._root = root
         self._chosen_by_name = bool(address.only) and not address.excluded
+        self._inner_skills: tuple[str, ...] | None = None
         self._verified = False
 
     def stamp(self) -> object:
         return self.revision
 
     def files(self) -> Iterator[str]:
-        """A digest in version 1 of the lock covers a Git LFS pointer, which is still not the file."""
-        for path in super().files():
-            if not (self.pin.version == 1 and lfs.is_pointer(os.path.join(self.folder, path))):
-                yield path
+        """Its digest covers more: in version 1 of the lock a Git LFS pointer, and at a source's root every skill."""
+        if self.pin.version == 1:
+            return (path for path in super().files() if not lfs.is_pointer(os.path.join(self.folder, path)))
+        if self._inner_skills is None:
+            is_whole_source = not (self.pin.path or self._chosen_by_name)
+            self._inner_skills = tuple(f"{folder}/" for folder in inner_skills(self.folder)) if is_whole_source else ()
+        inner = self._inner_skills
+        return (path for path in super().files() if not path.startswith(inner))
 
     def lies_in_other_skill(self, path: str) -> bool:
         """To ask for one skill is to ask for what it names, also where that lies in a skill that was not asked for."""
@@ -123,6 +128,13 @@ class CachedEntry(FolderEntry):
                 raise OSError("its copy in the cache was edited, and must be fetched again")
             self._verified = True
         return super().read(path, limit)
+
+
+def inner_skills(folder: str | Path) -> dict[str, str]:
+    """The manifest of each skill that a search of a skill's own folder finds, by that skill's path from there."""
+    entries = [item for item in FolderScanner(folder)() if isinstance(item, FolderEntry)]
+    manifests = {Path(os.path.relpath(entry.folder, folder)).as_posix(): entry.manifest for entry in entries}
+    return {path: manifest for path, manifest in manifests.items() if path != "."}
 
 
 def _skill_folder(pin: Pin, root: str) -> str:

@@ -5,10 +5,10 @@ import shutil
 
 import pytest
 
-from skillhost import Resolver
+from skillhost import MemoryEntry, Resolver, Skill
 from support.skills import REPOSITORY, cli, codes, write_files
 
-from .servers import snapshot
+from .servers import flat, skill, snapshot, zipped
 
 RELEASED = REPOSITORY / "tests/released/remote"
 BODIES = {
@@ -122,3 +122,33 @@ def test_a_copy_that_was_edited_since_is_left_alone(copies):
     assert result.exit_code == 1
     assert "handbook" in result.stderr
     assert (copies / "handbook/rules.md").read_text() == "My own rules."
+
+
+def test_skills_that_would_now_be_fetched_otherwise_keep_their_locked_bytes(repository, project):
+    """Version 1 took no shared file or linked folder, and kept pointers, the Finder's files and zipfile's names."""
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 5\n".encode()
+    alpha = skill("alpha", "Read ../rules.md", {"logo.png": pointer})
+    write_files(repository.folder, flat({"alpha": alpha}, "more/") | {"more/rules.md": "Rules.", ".licence": "MIT"})
+    (repository.folder / "more/alpha/LICENSE").symlink_to("../../.licence")
+    (repository.folder / "more/alpha/all").symlink_to("../../skills")
+    commit = repository.commit()
+    beta = skill("beta", files={"._SKILL.md": b"\0"})
+    write_files(project, {"b.zip": zipped(beta | {"XX.md": b""}).replace(b"XX.md", "é.md".encode())})
+    contents = {"alpha": alpha | {"LICENSE": b"MIT"}, "beta": beta | {"├⌐.md": b""}}
+    digests = {name: Skill(name, {}, MemoryEntry(name, files)).digest() for name, files in contents.items()}
+    sources = {
+        f"{repository.url}#subdirectory=more": {"alpha": {"path": "more/alpha", "commit": commit}},
+        "b.zip": {"beta": {"path": ""}},
+    }
+    for skills in sources.values():
+        for name in skills:
+            skills[name]["digest"] = digests[name]
+    (project / "skillhost.lock").write_text(json.dumps({"version": 1, "sources": sources}))
+    (project / "skillhost.toml").write_text(f"[skills]\nsources = {json.dumps(list(sources))}")
+    succeeds("sync", "--locked")
+    resolver = Resolver(scopes="project")
+    assert {found.name: found.contents() for found in resolver.skills()} == contents
+    assert resolver.get("alpha").files() == ["LICENSE"]
+    succeeds("update", "alpha")
+    assert "../rules.md" in Resolver(scopes="project").get("alpha").shared_files()
+    assert Resolver(scopes="project").get("beta").digest() == digests["beta"]

@@ -181,6 +181,10 @@ def test_a_local_skills_copy_never_stands_in_for_it(project):
     write_skill(project / "own", "alpha", body="New.")
     resolver = Resolver(scopes="project")
     assert (resolver.get("alpha").body.strip(), codes(resolver)) == ("New.", [])
+    run("sync")
+    assert [snapshot(project / folder / "alpha") for folder in (".claude/skills", "out")] == [
+        skill("alpha", "New.")
+    ] * 2
     shutil.rmtree(project / "own")
     run("sync")
     assert (present(project / "out"), Resolver(scopes="project").skills()) == ([], [])
@@ -236,3 +240,21 @@ class TestSharedFiles:
         run("disable", "beta")
         run("sync")
         assert (b"B." in snapshot(folder).values(), names(Resolver(folder, scopes=()).skills())) == (False, ["alpha"])
+
+
+def test_a_skill_at_the_root_carries_no_other_past_the_gate(repository, project):
+    inner = {name: skill(name, files={"notes.md": name}) for name in ("kept", "disabled", "excluded")}
+    repository.commit(skill("kit", files={"examples/a/SKILL.md": "A sample."}) | flat(inner))
+    run("add", f"{repository.url}#exclude=excluded")
+    run("disable", "disabled")
+    run("sync", "--into", "out")
+    assert Resolver(scopes="project").get("kit").files() == ["examples/a/SKILL.md"]
+    assert snapshot(project / "out/kit").keys() == {"SKILL.md", "examples/a/SKILL.md", "kept/notes.md"}
+    assert present(project / "out") == ["kept", "kit"]
+
+
+def test_a_project_that_is_a_skill_copies_neither_its_copies_nor_its_secrets(project):
+    write_files(project, skill("kit", files={".env": "KEY=1", ".env.example": "KEY="}))
+    assert ".env of kit is not copied" in run("add", ".", "--agent", "codex").stderr
+    assert "wrote 0" in run("sync").stderr
+    assert snapshot(project / ".agents/skills/kit").keys() == {"SKILL.md", ".env.example", "skillhost.toml"}

@@ -5,7 +5,7 @@ import functools
 import hashlib
 import os
 import posixpath
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import unquote
@@ -85,20 +85,23 @@ class _Bucket:
     def skills(self, known: Listing) -> Listing:
         files = self._list(seen_before=bool(known.memo))
         versions = {path: _version(info) for path, info in files.items()}
-        listed = fingerprint(*(f"{path}\0{version}" for path, version in sorted(versions.items())))
-        if known.memo.get("listed") == listed:
+        earlier: dict[str, str] = known.memo.get("listed", {})
+        if "listed" in known.memo and versions == earlier:
             return known
-        checksums_before: dict[str, str] = known.memo.get("checksums", {})
-        checksums: dict[str, str] = {}
+        changed = {path for path in versions if versions[path] != earlier.get(path)}
+        kept = versions.keys() - changed
+        checksums = {path: checksum for path, checksum in known.memo.get("checksums", {}).items() if path in kept}
         cached = _CachedFiles(self.job.store, known.pins)
 
         def get(path: str) -> Download:
-            key = fingerprint(path, versions[path])
-            data = cached.read(inner_path(path), checksums_before[key]) if key in checksums_before else None
+            data = cached.read(inner_path(path), checksums[path]) if path in checksums else None
             data = self._download(files[path]) if data is None else data
-            checksums[key] = hashlib.sha256(data).hexdigest()
+            checksums[path] = hashlib.sha256(data).hexdigest()
             return Download(data)
 
+        # A file that comes or goes, or a plugin's manifest, may change what any skill's text names.
+        are_plain_edits = versions.keys() == earlier.keys() and not any(path.endswith(".json") for path in changed)
+        unchanged = cached.pins_without(set(map(inner_path, changed))) if are_plain_edits and not known.notes else []
         tree = self.job.new_tree()
         special = {path for path, info in files.items() if info.get("islink") or info["type"] != "file"}
         tree.skipped += [
@@ -106,7 +109,8 @@ class _Bucket:
         ]
         sizes = {path: info["size"] or 0 for path, info in files.items() if path not in special}
         tree.promise(sizes, functools.partial(self.job.in_parallel, get))
-        return attrs.evolve(collect(self.job, tree), memo={"listed": listed, "checksums": checksums})
+        listing = collect(self.job, tree, unchanged=unchanged)
+        return attrs.evolve(listing, memo={"listed": versions, "checksums": checksums})
 
     def _list(self, seen_before: bool) -> dict[str, Info]:
         self.job.progress("Listing", 0, None)
@@ -139,11 +143,22 @@ class _CachedFiles:
     def read(self, path: str, checksum: str) -> bytes | None:
         owners = [self._pins[folder] for folder in ancestors(path) if folder in self._pins]
         for pin in owners or self._pins.values():
-            file = Path(self._store.folder_of(pin), posixpath.relpath(f"/{path}", f"/{pin.path}"))
             with contextlib.suppress(OSError):
-                if hashlib.sha256(data := file.read_bytes()).hexdigest() == checksum:
+                if hashlib.sha256(data := self._file(pin, path).read_bytes()).hexdigest() == checksum:
                     return data
         return None
+
+    def pins_without(self, paths: set[str]) -> list[Pin]:
+        """The skills that use none of these files."""
+        return [pin for pin in self._pins.values() if paths.isdisjoint(self._paths_of(pin))]
+
+    def _paths_of(self, pin: Pin) -> Iterator[str]:
+        root = self._file(pin, pin.collection).resolve()
+        for folder, _, names in os.walk(root):
+            yield from (Path(pin.collection, os.path.relpath(folder, root), name).as_posix() for name in names)
+
+    def _file(self, pin: Pin, path: str) -> Path:
+        return Path(self._store.folder_of(pin), posixpath.relpath(f"/{path}", f"/{pin.path}"))
 
 
 def _version(info: Info) -> str:
