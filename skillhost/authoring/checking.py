@@ -77,6 +77,15 @@ def run(
     return Outcome(findings, len(checker.checked), list(dict.fromkeys(checker.fixed)), ignored)
 
 
+def merged(outcomes: Sequence[Outcome]) -> Outcome:
+    return Outcome(
+        findings=sorted({finding for outcome in outcomes for finding in outcome.findings}, key=_order),
+        checked=sum(outcome.checked for outcome in outcomes),
+        fixed=[path for outcome in outcomes for path in outcome.fixed],
+        ignored=sum((outcome.ignored for outcome in outcomes), collections.Counter()),
+    )
+
+
 def _judged_strictly(finding: Finding) -> Finding:
     if not fails_strict(finding.diagnostic):
         return finding

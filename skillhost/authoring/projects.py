@@ -14,6 +14,11 @@ def config_of(paths: Iterable[str]) -> list[Layer]:
     return [Layer("project", file, read(file)) for file in files if os.path.isfile(file)]
 
 
+def is_another_project(path: str) -> bool:
+    """Whether it is a folder with a config of its own, and the working folder is not within it."""
+    return os.path.isfile(os.path.join(path, FILE_NAME)) and not Path.cwd().is_relative_to(os.path.realpath(path))
+
+
 def _folders_above(path: str) -> list[Path]:
     """Outside any repository, a folder's own config is the only one."""
     start = Path(os.path.realpath(path))

@@ -1,6 +1,7 @@
 """`skillhost check`: findings in the manner of a compiler, as JSON or SARIF, or as GitHub's annotations."""
 
 import collections
+import contextlib
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -64,7 +65,8 @@ def check(
 
 
 def _run(paths: list[str], options: Mapping[str, Any]) -> "Outcome":
-    from skillhost.authoring import checking
+    """Plugins look for a project's lock from the working folder, so another project is checked from within it."""
+    from skillhost.authoring import checking, projects
     from skillhost.library.filters import Filter
     from skillhost.startup import Startup
 
@@ -72,15 +74,27 @@ def _run(paths: list[str], options: Mapping[str, Any]) -> "Outcome":
         filter = Filter.of(chosen("include") or None, chosen("exclude") or None)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
-    return checking.run(
-        paths,
-        Startup(**startup_options(), strict=options["strict"]),
-        strict=options["strict"],
-        ignore=[code.strip() for codes in options["ignore"] for code in codes.split(",")],
-        filter=filter,
-        fix=options["fix"],
-        import_tools=options["import_tools"],
-    )
+    settings = startup_options()
+    settings["config"] = settings["config"] and os.path.abspath(os.path.expanduser(settings["config"]))
+
+    def outcome_of(targets: list[str]) -> "Outcome":
+        return checking.run(
+            targets,
+            Startup(**settings, strict=options["strict"]),
+            strict=options["strict"],
+            ignore=[code.strip() for codes in options["ignore"] for code in codes.split(",")],
+            filter=filter,
+            fix=options["fix"],
+            import_tools=options["import_tools"],
+        )
+
+    elsewhere = [path for path in dict.fromkeys(paths) if projects.is_another_project(path)]
+    here = [path for path in paths if path not in elsewhere]
+    outcomes = [outcome_of(here)] if here else []
+    for folder in map(os.path.abspath, elsewhere):
+        with contextlib.chdir(folder):
+            outcomes.append(outcome_of([folder]))
+    return checking.merged(outcomes)
 
 
 def _show(finding: "Finding") -> None:

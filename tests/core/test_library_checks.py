@@ -7,7 +7,7 @@ import zipfile
 import pytest
 
 import skillhost
-from skillhost import Diagnostic, Resolver, Skill, Validator, hookimpl
+from skillhost import Diagnostic, Resolver, Skill, Source, SourceOpener, Validator, hookimpl
 from skillhost.builtin import PLUGINS
 from support.docs import run_page
 from support.skills import cli, skill_text, write_files, write_skill
@@ -198,6 +198,20 @@ def test_a_project_stands_for_the_sources_in_its_config(project, tmp_path):
     write_skill(tmp_path, "far", "Use when needed.")
     write_files(project, {"skillhost.toml": f"[skills]\nsources = [{json.dumps(str(tmp_path))}, 'https://a.test/x']\n"})
     assert sorted(findings()) == [("source-not-opened", None), ("vague-description", "far")]
+
+
+def test_another_project_is_checked_as_from_within_it(project, tmp_path, monkeypatch):
+    class Locks:
+        @hookimpl
+        def skillhost_sources(self, context):
+            locked = [Skill.from_text(skill_text("locked", "TODO"))] if tmp_path in context.project_folders else []
+            source = Source(name="lock", scan=lambda: locked)
+            yield SourceOpener(name="locks", open=lambda text: None, open_offline={"lock://x": source}.get)
+
+    monkeypatch.setitem(PLUGINS, "locks", Locks())
+    write_files(tmp_path, {"skillhost.toml": "[skills]\nsources = ['lock://x']\n"})
+    write_skill(project, "ours", "TODO")
+    assert sorted(findings(".", tmp_path)) == [("vague-description", "locked"), ("vague-description", "ours")]
 
 
 def test_a_pack_and_its_wheel_carry_shared_files(project):

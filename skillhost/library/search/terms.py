@@ -20,7 +20,8 @@ _SYMBOLS = {"C++": "cpp", "c++": "cpp", "C#": "csharp", "c#": "csharp", "F#": "f
 _WORD = re.compile(r"[^\W_]+")
 _HUMP = re.compile(r"[A-Z](?<=[a-z0-9][A-Z])[A-Za-z0-9]*")
 _PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z0-9]+")
-_STACKED_MARKS = re.compile(r"([^\w\x00-\x7f]{30})[^\w\x00-\x7f]+")
+_MARK = r"(?:[^\w\x00-\x7f]|[\uff9e\uff9f])"  # those two letters are normalised to marks
+_STACKED_MARKS = re.compile(f"({_MARK}{{30}}){_MARK}+")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _UNSPACED = re.compile("[\u0e01-\u0e4e\u3041-\u3096\u30a1-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af]+")
 STOP_WORDS = frozenset(
