@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import yaml
 
-from skillhost import Diagnostic, Resolver, Skill, SkillEntry, SkillError, Source, check
+from skillhost import ConfigError, Diagnostic, Resolver, Skill, SkillEntry, SkillError, Source, check
 from skillhost_eval.cases import Case, Problem, read_cases
 
 _UNSEEN_KEYS = ("tags", "keywords", "triggers")
@@ -81,7 +81,8 @@ class _Copy(SkillEntry):
         if not body:
             fields = {key: value for key, value in fields.items() if key not in _UNSEEN_KEYS}
             fields["metadata"] = {key: value for key, value in skill.metadata.items() if key not in _UNSEEN_KEYS}
-        self._text = f"---\n{yaml.safe_dump(fields)}---\n{body}\n<!-- -->\n"
+        # The comment keeps the copy apart from its original, and from another skill's that differs only in its body.
+        self._text = f"---\n# {skill.location!a}\n{yaml.safe_dump(fields)}---\n{body}"
 
     def files(self) -> Iterable[str]:
         """The other files are there for validators that ask for them."""
@@ -95,7 +96,12 @@ def copies(resolver: Resolver, *, with_bodies: bool) -> Resolver:
     """A view of the skills that a model may pick. Without bodies, a search sees only what a catalog would show."""
     skills = [skill for skill in resolver.skills() if skill.model_invocable]
     entries = [_Copy(skill, body=skill.body if with_bodies else "") for skill in skills]
-    return resolver.view(include=[], add=[Source(name="eval", scan=lambda: entries)])
+    view = resolver.view(include=[], add=[Source(name="eval", scan=lambda: entries)])
+    offered = {skill.entry for skill in view.skills()}
+    if lost := next((entry for entry in entries if entry not in offered), None):
+        cause = " ".join(view.why(lost.original.name))
+        raise ConfigError(f"Requests are tried on a copy of each skill, and one is not on offer. {cause}")
+    return view
 
 
 def original_name(copy: Skill) -> str:

@@ -122,13 +122,9 @@ def test_rivals_compete_but_are_not_tested(library):
 
 
 def test_same_named_skills_of_two_plugins_are_told_apart():
-    for plugin, description, request in (
-        ("sales", "Report on invoices and VAT", BILL),
-        ("post", "Report on late parcels", PARCEL),
-    ):
-        write_skill(
-            f"{plugin}/skills", "report", description, files={"evals/evals.json": json.dumps([{"query": request}])}
-        )
+    for plugin, request in (("sales", BILL), ("post", PARCEL)):
+        files = {"evals/evals.json": json.dumps([{"query": request}])}
+        write_skill(f"{plugin}/skills", "report", "Report on VAT, invoices and late parcels", request, files=files)
         Path(plugin, ".claude-plugin").mkdir()
         Path(plugin, ".claude-plugin/plugin.json").write_text(json.dumps({"name": plugin}))
     result = cli("eval", "--json")
