@@ -9,6 +9,7 @@ import click
 
 from skillhost import SourceError
 from skillhost.cli import echo_json, echo_line, note
+from skillhost_remote.abilities import Abilities
 from skillhost_remote.changes import SkillChange
 from skillhost_remote.files import fingerprint
 from skillhost_remote.project import Project
@@ -72,13 +73,18 @@ def _ask(changes: Sequence[SkillChange]) -> None:
 
 
 def _show(changes: Sequence[SkillChange], *, diff: bool) -> None:
+    first_with_servers: dict[tuple[str, ...], str] = {}
     for change in changes:
-        _summarise(change)
+        # Every skill of a plugin has the plugin's servers, and those may be a dozen.
+        servers = tuple(change.abilities.get("MCP servers", ()))
+        first = first_with_servers.setdefault(servers, change.name)
+        is_repeated = len(servers) > 1 and first != change.name
+        _summarise(change, change.abilities | ({"MCP servers": [f"the same as {first}"]} if is_repeated else {}))
         if diff:
             _show_details(change)
 
 
-def _summarise(change: SkillChange) -> None:
+def _summarise(change: SkillChange, abilities: Abilities) -> None:
     versions = " -> ".join(short(version) for version in (change.before, change.after) if version)
     is_changed = change.status == "changed"
     kinds = " and ".join(sorted({file.kind for file in change.files}, reverse=True)) if is_changed else ""
@@ -86,7 +92,7 @@ def _summarise(change: SkillChange) -> None:
     if not change.compared:
         note("  The locked version can no longer be had, so the whole of the new one is shown.")
     codes = list(dict.fromkeys(finding.code for finding in change.findings))
-    for kind, names in {**change.abilities, "findings": codes}.items():
+    for kind, names in {**abilities, "findings": codes}.items():
         if names:
             listed = ", ".join(names) if kind in _SHOWN_WHOLE else _first_few(names)
             echo_line(f"  {'new ' if is_changed else ''}{kind}: {listed}", fg="yellow" if kind == "findings" else None)

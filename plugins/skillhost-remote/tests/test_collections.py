@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import shutil
 import tarfile
 
@@ -241,3 +242,33 @@ def test_where_case_is_ignored_a_clash_costs_only_its_skill(publish, repository,
     resolver = Resolver(publish(), scopes=())
     assert (names(resolver.skills()), codes(resolver)) == (["beta"], ["left-out"])
     assert "differ only in letter case" in resolver.diagnostics[0].message
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_web_of_links_and_mentions_is_fetched_as_the_folder_has_it(repository, cache, seed):
+    chance = random.Random(seed)
+    folders = ["common", "common/deep", ".hidden", "skills/alpha", "skills/alpha/docs", "skills/beta", "skills/_shared"]
+    files = [f"{folder}/{name}.md" for folder in folders for name in "ab"]
+    links = [f"{chance.choice(folders)}/link-{number}" for number in range(8)]
+
+    def from_folder_of(path, targets):
+        return os.path.relpath(chance.choice(targets), os.path.dirname(path))
+
+    def text(path):
+        named = [*files, *links, *(f"{link}/a.md" for link in links)]
+        return " ".join(from_folder_of(path, named) for _ in range(2))
+
+    skills = {f"skills/{name}/SKILL.md": skill_text(name, body=text(f"skills/{name}/")) for name in ("alpha", "beta")}
+    write_files(repository.folder, skills | {path: f"{path}: {text(path)}" for path in files})
+    for link in links:
+        (repository.folder / link).symlink_to(from_folder_of(link, [*files, *folders, *links]))
+    repository.commit()
+
+    def view(source):
+        resolver = Resolver(source, scopes=())
+        return {
+            found.name: (found.contents(), found.files(), resolver.shared_files(found)) for found in resolver.skills()
+        }
+
+    assert view(repository.url) == view(repository.folder)
+    assert all(path.resolve().is_relative_to(cache) for path in cache.rglob("*"))

@@ -54,6 +54,14 @@ def test_the_summary_says_what_a_skill_can_do_and_then_what_is_new(repository):
     ]
 
 
+def test_a_plugins_servers_are_spelt_out_once(repository):
+    servers = {"mcpServers": {"a": {"url": "https://a.invalid/mcp?key=1"}, "b": {"command": "b"}}}
+    repository.commit({".claude-plugin/plugin.json": '{"name": "kit"}', ".mcp.json": json.dumps(servers)})
+    repository.publish(library("alpha", "beta"))
+    lines = [line for line in cli("add", repository.url).stdout.splitlines() if "MCP" in line]
+    assert lines == ["  MCP servers: a (https://a.invalid/mcp), b (b)", "  MCP servers: the same as alpha"]
+
+
 def test_only_new_findings_are_shown(repository):
     repository.publish({"other-folder": skill("alpha", "old")})
     assert "  findings: name-mismatch" in cli("add", repository.url).stdout
