@@ -4,9 +4,13 @@ import contextlib
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from skillhost import Diagnostic, SourceError
 from skillhost_remote import targets
+
+if TYPE_CHECKING:
+    from skillhost_remote.record import Record
 
 
 class Copies:
@@ -17,23 +21,13 @@ class Copies:
         self._is_global = is_global
 
     def locations(self) -> set[str]:
-        return {str(copy) for copy, _ in self._recorded(with_targets=True)}
+        return {str(folder / name) for folder, record in self._records(with_targets=True) for name in record.copies}
 
     def edits(self) -> list[Diagnostic]:
         """Only in the folders that a resolver reads, where whoever edits a skill expects it to take effect."""
-        found = []
-        for copy, fingerprints in self._recorded(with_targets=False):
-            from skillhost_remote.record import is_edited
+        return [_edited(copy) for _, record in self._records(with_targets=False) for copy in record.edited()]
 
-            if is_edited(copy, fingerprints):
-                message = f"The copy {copy.name!r} was edited. Other agents read the edit, and skillhost does not."
-                remedy = "Move it away and run skillhost sync. To keep the edit, put it in one of the local sources."
-                found.append(
-                    Diagnostic(code="edited-copy", severity="warning", path=str(copy), message=message, remedy=remedy)
-                )
-        return found
-
-    def _recorded(self, *, with_targets: bool) -> Iterator[tuple[Path, list[str]]]:
+    def _records(self, *, with_targets: bool) -> Iterator[tuple[Path, "Record"]]:
         for owner in self._config_folders:
             if not os.path.exists(config := owner / "skillhost.toml"):
                 continue
@@ -43,8 +37,17 @@ class Copies:
             for target in [*targets.READ_BY_RESOLVER, *(_targets_in(config) if with_targets else ())]:
                 with contextlib.suppress(SourceError):  # the commands report it
                     folders.add(Path(os.path.realpath(targets.folder_of(target, owner, is_global=self._is_global))))
-            for folder in sorted(folders):
-                yield from ((folder / name, prints) for name, prints in Record(folder, owner).copies.items())
+            yield from ((folder, Record(folder, owner)) for folder in sorted(folders))
+
+
+def _edited(copy: Path) -> Diagnostic:
+    return Diagnostic(
+        code="edited-copy",
+        severity="warning",
+        path=str(copy),
+        message=f"The copy {copy.name!r} was edited. Other agents read the edit, and skillhost does not.",
+        remedy="Move it away and run skillhost sync. To keep the edit, put it in one of the local sources.",
+    )
 
 
 def _targets_in(config: Path) -> list[str]:

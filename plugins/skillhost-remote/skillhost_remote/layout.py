@@ -60,4 +60,5 @@ def lay_out(folder: Path, project: Path, originals: Sequence[Original]) -> Outco
         for name in outcome.written:
             put_in_place(scratch / name / "new", folder / name)
         record.save(kept)
+        record.mark_checked(all_unedited=not outcome.blocked)
         return outcome

@@ -1,6 +1,8 @@
 """The record of what was copied into an agent's folder, by which an edit can be told."""
 
+import contextlib
 import hashlib
+import itertools
 import json
 import os
 from collections.abc import Mapping
@@ -50,6 +52,28 @@ class Record:
             self._projects[self._owner] = copies
             record = {"version": _VERSION, "projects": self._projects}
             write_atomically(self._path, json.dumps(record, indent=2, sort_keys=True).encode() + b"\n")
+
+    def mark_checked(self, *, all_unedited: bool) -> None:
+        """The record's time of modification is when its copies were last seen unedited."""
+        with contextlib.suppress(OSError):  # it may be another user's, and then every copy is read
+            os.utime(self._path, None if all_unedited else (0, 0))
+
+    def edited(self) -> list[Path]:
+        """For a quick warning: it reads only the copies in which something is newer than the last check."""
+        if not self.copies:
+            return []
+        checked = self._path.stat().st_mtime_ns
+        suspects = [copy for name in self.copies if _changed_since(copy := self._path.with_name(name), checked)]
+        return [copy for copy in suspects if is_edited(copy, self.copies[copy.name])]
+
+
+def _changed_since(copy: Path, time_ns: int) -> bool:
+    paths = (os.path.join(folder, name) for folder, _, names in os.walk(copy) for name in (".", *names))
+    try:
+        statuses = map(os.lstat, itertools.chain([str(copy)], paths))
+        return any(max(status.st_mtime_ns, status.st_ctime_ns) >= time_ns for status in statuses)
+    except OSError:
+        return True
 
 
 def fingerprint_of(contents: Mapping[str, bytes]) -> str:

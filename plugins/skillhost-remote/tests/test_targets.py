@@ -160,6 +160,7 @@ def test_an_edited_copy_fails_sync_is_not_served_and_is_kept(repository, project
     repository.publish(library(alpha="Reviewed."))
     run("add", repository.url, "--agent", "claude-code")
     copy = write_files(project / ".claude/skills/alpha", skill("alpha", "Edited."))
+    assert codes(Resolver(scopes="project")) == ["edited-copy"]
     assert cli("sync", "--locked").exit_code == 1
     resolver = Resolver(scopes="project", strict=True)
     assert (resolver.get("alpha").body.strip(), codes(resolver)) == ("Reviewed.", ["edited-copy"])
