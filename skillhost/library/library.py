@@ -31,7 +31,7 @@ class Library:
         self.gate = Gate(registry, trust, lambda key: self.snapshot.is_contested(key))
         self.index = SearchIndex()
         self.refresh_seconds = 0.0
-        """How long the last refresh took."""
+        """How long the last refresh took. Infinite during one, which may never end."""
         self._lock = ProcessLock()
         self._refreshing_thread: tuple[int, int] | None = None
         """By the ids of its process and itself."""
@@ -51,6 +51,7 @@ class Library:
                 started = time.perf_counter()
                 try:
                     self._refreshing_thread = thread
+                    self.refresh_seconds = float("inf")
                     requests, self._requests = self._requests, []
                     self._refresh(next(filter(None, reversed(requests)), None))
                 finally:

@@ -64,6 +64,23 @@ def test_a_views_slow_refresh_holds_up_none_of_its_sessions(tmp_path, pause):
     asyncio.run(main())
 
 
+def test_a_view_that_is_stuck_in_its_refresh_keeps_no_other_stale(pause):
+    resolver = Resolver(scopes=())
+    scanned = threading.Event()
+    stuck = resolver.view(add=[Source(name="stuck", scan=lambda: pause() or [])])
+    other = resolver.view(add=[Source(name="other", scan=lambda: scanned.set() or [])])
+    other.refresh()  # so that it is not the quicker one by its record
+    scanned.clear()
+    pause.armed = True
+    with ThreadPoolExecutor() as pool:
+        pool.submit(stuck.refresh)
+        assert pause.reached.wait(PATIENCE)
+        pool.submit(resolver.refresh)
+        was_scanned = scanned.wait(PATIENCE / 2)
+        pause.over.set()
+    assert was_scanned
+
+
 def test_a_refresh_waits_for_no_import_and_is_not_missed_by_it(tmp_path, pause, monkeypatch):
     monkeypatch.setattr(threading, "test_pause", pause, raising=False)
     slow = "import threading\nthreading.test_pause()\n"
