@@ -6,10 +6,9 @@ import json
 import threading
 from collections.abc import Iterable, Mapping
 from contextvars import ContextVar
-from typing import Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from crewai import Agent
-from crewai.agents.agent_executor import AgentExecutor
 from crewai.hooks import HookAborted
 from crewai.tools import BaseTool
 from crewai.utilities.agent_utils import convert_tools_to_openai_schema, extract_tool_call_info, is_tool_call_list
@@ -34,6 +33,9 @@ from skillhost.errors import ConfigError, InvalidArgumentsError, StateError
 from skillhost.formats.codec import data_url, encoded
 from skillhost.session.arguments import parse_arguments
 from skillhost.tools import Media, ToolCall, ToolSpec
+
+if TYPE_CHECKING:
+    from crewai.agents.agent_executor import AgentExecutor
 
 __all__ = ["ApprovalRequired", "Skills", "SkillsAgent"]
 
@@ -134,7 +136,7 @@ class _Run:
     """The conversation during one task or kickoff. It stands in for the executor's model, to see each request."""
 
     def __init__(
-        self, agent: SkillsAgent, executor: AgentExecutor, typed: str, resumption: _Resumption | None = None
+        self, agent: SkillsAgent, executor: "AgentExecutor", typed: str, resumption: _Resumption | None = None
     ) -> None:
         if not agent._supports_native_tool_calling([]):
             raise ConfigError(f"Skills need a model that calls tools natively, which that of {agent.role!r} does not.")

@@ -5,6 +5,7 @@
 `storage` is a folder, `tools` are plain functions, and `options` go to the adapter. A host has the coroutines
 `say(user, text)`, which passes the user's name in the framework's context, and `decide(user, approve)`, and holds in
 `paused` the names of the calls that await a decision. `Host.own_tool(function)` makes one of the framework's tools.
+`Host.guarding(function)` gives the options that make it a host tool behind the framework's own approval.
 """
 
 import asyncio
@@ -547,6 +548,18 @@ class Contract:
             assert last.results[-1] == f"Customer {turn}" and "customer" in last.tools
         host = start(Resolver(skills, scopes=(), exclude=["crm"]), host_tools=host_tools, trimming=trimming)
         assert "customer" not in played(host.say("ann", "More"))[0].tools
+
+    @pytest.mark.parametrize("model", ["gpt", "claude"])
+    @pytest.mark.parametrize("approve", [True, False])
+    def test_the_frameworks_own_guard_holds_for_a_hosts_tool(self, start, skills, model, approve):
+        """Also through dispatch, though the guard goes by the tool's name."""
+        write_skill(skills, "crm", extra="metadata:\n  include_tools: customer\n")
+        find = call_on(model, "crm", "customer", number=1)
+        host = start(model=model, **self.Host.guarding(customer))
+        played(host.say("ann", "Who"), load("crm"), find)
+        assert host.paused == ["customer"]
+        (after,) = played(start(model=model, **self.Host.guarding(customer)).decide("ann", approve))
+        assert ("Customer 1" in after.results) is approve
 
     def test_many_host_tools_leave_room_for_a_skills_own(self, start):
         def named(name):

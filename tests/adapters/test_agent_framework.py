@@ -94,6 +94,10 @@ class Host:
         )
 
     @staticmethod
+    def guarding(function):
+        return {"host_tools": [tool(function, approval_mode="always_require")]}
+
+    @staticmethod
     def own_tool(function):
         return tool(function)
 

@@ -1,10 +1,11 @@
 import asyncio
 import base64
+import contextlib
 import json
 
 import jsonschema
 import pytest
-from adapters.contract import BILLING, Contract, run_example
+from adapters.contract import BILLING, Contract, call_on, customer, run_example
 from adapters.script import HOST_PROMPT, SUMMARY, Request, answer, call, load, played
 from crewai import BaseLLM, Crew, Task
 from crewai.hooks import register_before_tool_call_hook, unregister_before_tool_call_hook
@@ -14,7 +15,7 @@ from crewai.tools import tool
 from skillhost import ConfigError, Resolver
 from skillhost.adapters.crewai import ApprovalRequired, Skills, SkillsAgent
 from skillhost.formats.text_results import ATTACHED
-from support.skills import REPOSITORY, write_files
+from support.skills import REPOSITORY, write_files, write_skill
 
 TASK = "\nCurrent Task: "
 
@@ -96,6 +97,18 @@ class Host:
         file.write_text(json.dumps(saved))
 
 
+@contextlib.contextmanager
+def blocking(name):
+    def block(context):
+        return context.tool_name != name
+
+    register_before_tool_call_hook(block)
+    try:
+        yield
+    finally:
+        unregister_before_tool_call_hook(block)
+
+
 def crew_of(agent, *descriptions):
     return Crew(
         agents=[agent], tasks=[Task(description=text, expected_output="Any.", agent=agent) for text in descriptions]
@@ -128,15 +141,18 @@ class TestCrewAI(Contract):
         assert ledger.read_text() == ""
 
     def test_the_hosts_hook_can_block_a_load(self, start):
-        def block(context):
-            return context.tool_name != "load_skill"
-
-        register_before_tool_call_hook(block)
-        try:
+        with blocking("load_skill"):
             last = played(start().say("ann", "Bill"), load("billing"))[-1]
-        finally:
-            unregister_before_tool_call_hook(block)
         assert "blocked" in last.results[-1] and "invoice" not in last.tools
+
+    @pytest.mark.parametrize("model", ["gpt", "claude"])
+    def test_the_frameworks_own_guard_holds_for_a_hosts_tool(self, start, skills, model):
+        """CrewAI's guard is a hook, and it has no pause."""
+        write_skill(skills, "crm", extra="metadata:\n  include_tools: customer\n")
+        host = start(model=model, host_tools=[tool(customer)])
+        with blocking("customer"):
+            last = played(host.say("ann", "Who"), load("crm"), call_on(model, "crm", "customer", number=1))[-1]
+        assert "blocked" in last.results[-1]
 
     def test_messages_alone_resume_a_conversation(self, skills):
         agent = agent_with(Skills(Resolver(skills)))

@@ -60,6 +60,10 @@ class Host:
         return (await self.sessions.get_session(app_name="host", user_id=user, session_id=user)).events
 
     @staticmethod
+    def guarding(function):
+        return {"host_tools": [FunctionTool(function, require_confirmation=True)]}
+
+    @staticmethod
     def own_tool(function):
         return FunctionTool(function)
 

@@ -77,7 +77,9 @@ class Host:
     create = staticmethod(create_agent)
     ours_first = False
 
-    def __init__(self, resolver, storage, *, model="gpt", tools=(), trimming=None, stream=False, **options):
+    def __init__(
+        self, resolver, storage, *, model="gpt", tools=(), trimming=None, stream=False, reviewed=None, **options
+    ):
         limits = {"trigger": ("messages", 6), "keep": ("messages", 3)}
         middleware = {
             None: list,
@@ -90,6 +92,8 @@ class Host:
         middleware.insert(0 if self.ours_first else len(middleware), SkillhostMiddleware(resolver, **options))
         if self.ours_first:
             middleware.append(Routing(Scripted(model=model)))
+        if reviewed:
+            middleware.append(HumanInTheLoopMiddleware({reviewed: True}))
         self.stream = stream
         self.agent = self.create(
             Scripted() if self.ours_first else Scripted(model=model),
@@ -98,6 +102,10 @@ class Host:
             middleware=middleware,
             checkpointer=SAVERS.setdefault(storage, InMemorySaver()),
         )
+
+    @staticmethod
+    def guarding(function):
+        return {"host_tools": [function], "reviewed": function.__name__}
 
     @staticmethod
     def own_tool(function):
@@ -229,10 +237,13 @@ class TestCreateAgent(Contract):
 
     @pytest.mark.parametrize("mode", ["batched", "per_call"])
     def test_a_load_that_the_host_rejects_loads_nothing(self, skills, mode):
-        review = HumanInTheLoopMiddleware({"load_skill": True}, interrupt_mode=mode)
+        review = HumanInTheLoopMiddleware(
+            {"load_skill": True}, **({"interrupt_mode": mode} if mode == "per_call" else {})
+        )
         middleware = [SkillhostMiddleware(Resolver(skills)), review]
         agent = create_agent(Scripted(), middleware=middleware, checkpointer=InMemorySaver())
-        config, no = {"configurable": {"thread_id": "ann"}}, {"type": "reject"}
+        config = {"configurable": {"thread_id": "ann"}}
+        no = {"type": "reject"}
 
         async def talk():
             await agent.ainvoke({"messages": "Bill"}, config)

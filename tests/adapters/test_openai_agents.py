@@ -94,6 +94,10 @@ class Host:
         )
 
     @staticmethod
+    def guarding(function):
+        return {"host_tools": [function_tool(function, needs_approval=True)]}
+
+    @staticmethod
     def own_tool(function):
         return function_tool(function)
 

@@ -3,8 +3,8 @@ import json
 
 from adapters.contract import BILLING, Contract, run_example
 from adapters.script import HOST_PROMPT, SUMMARY, Request, answer_later, call, load, played
-from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, Tool
-from pydantic_ai.capabilities import AbstractCapability, CompactionResult, ProcessHistory
+from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, Tool, capabilities
+from pydantic_ai.capabilities import AbstractCapability, ProcessHistory
 from pydantic_ai.messages import (
     CachePoint,
     CompactionPart,
@@ -64,7 +64,7 @@ class Summarise(AbstractCapability):
 
     async def compact_history(self, ctx, request):
         part = CompactionPart(SUMMARY)
-        return CompactionResult(
+        return capabilities.CompactionResult(
             messages=[ModelRequest([part]), *this_turn(request.messages)], part=part, handler="test"
         )
 
@@ -72,7 +72,8 @@ class Summarise(AbstractCapability):
 class Host:
     def __init__(self, resolver, storage, *, model="gpt", tools=(), trimming=None, stream=False, **options):
         trimmers = {None: [], "process-history": [ProcessHistory(this_turn)], "compaction": [Summarise()]}[trimming]
-        self.storage, self.stream = storage, stream
+        self.storage = storage
+        self.stream = stream
         self.agent = Agent(
             scripted(model),
             instructions=HOST_PROMPT,
@@ -84,6 +85,10 @@ class Host:
     def history(self, user):
         file = self.storage / f"{user}.json"
         return ModelMessagesTypeAdapter.validate_json(file.read_bytes()) if file.exists() else []
+
+    @staticmethod
+    def guarding(function):
+        return {"host_tools": [Tool(function, requires_approval=True)]}
 
     @staticmethod
     def own_tool(function):

@@ -4,7 +4,6 @@ import json
 from adapters.contract import BILLING, Contract, run_example
 from adapters.script import HOST_PROMPT, SUMMARY, Request, answer_later, call, load, played
 from strands import Agent, tool
-from strands.context_manager import ContextManager, Offload
 from strands.hooks import BeforeToolCallEvent
 from strands.middleware import InvokeModelStage
 from strands.models import Model
@@ -65,34 +64,58 @@ class Summariser(Scripted):
         yield {"messageStop": {"stopReason": "end_turn"}}
 
 
+def context_manager(trimming):
+    from strands.context_manager import ContextManager, Offload  # later than the oldest release that we support
+
+    large = {"block_threshold": 100}
+    summary = {"model": Summariser()}
+    strategies = {
+        "offload-truncate": Offload.truncate("tool_results", {"preview_tokens": 20}).when(**large),
+        "offload-drop": Offload.drop("tool_results").when(**large),
+        "offload-summarise-results": Offload.summarize("tool_results", summary).when(**large),
+        "offload-summarise": Offload.summarize("*", summary).when(preserve_recent=2),
+    }
+    return ContextManager(strategies=[strategies[trimming]])
+
+
 class Host:
     """A Strands agent is one conversation, so what users share is the plugin."""
 
-    def __init__(self, resolver, storage, *, model="gpt", tools=(), trimming=None, stream=False, **options):
+    def __init__(
+        self, resolver, storage, *, model="gpt", tools=(), trimming=None, stream=False, reviewed=None, **options
+    ):
         self.plugin = SkillsPlugin(resolver, **options)
-        self.storage, self.model, self.tools, self.trimming, self.stream = storage, model, tools, trimming, stream
+        self.storage = storage
+        self.model = model
+        self.tools = tools
+        self.trimming = trimming
+        self.stream = stream
+        self.reviewed = reviewed
+
+    def review(self, event: BeforeToolCallEvent):
+        if event.tool_use["name"] == self.reviewed and event.interrupt("review", {"tool": self.reviewed}) != "yes":
+            event.cancel_tool = "Declined."
+
+    @staticmethod
+    def guarding(function):
+        return {"host_tools": [tool(function)], "reviewed": function.__name__}
 
     @staticmethod
     def own_tool(function):
         return tool(function)
 
     async def say(self, user, given):
-        large, summary = {"block_threshold": 100}, {"model": Summariser()}
-        strategy = {
-            "truncate": Offload.truncate("tool_results", {"preview_tokens": 20}).when(**large),
-            "drop": Offload.drop("tool_results").when(**large),
-            "summarise-results": Offload.summarize("tool_results", summary).when(**large),
-            "summarise": Offload.summarize("*", summary).when(preserve_recent=2),
-        }.get(self.trimming)
+        offloading = {} if self.trimming in (None, "window") else {"context_manager": context_manager(self.trimming)}
         agent = Agent(
             model=Scripted(self.model),
             system_prompt=HOST_PROMPT,
             tools=[tool(function) for function in self.tools],
             plugins=[self.plugin],
             session_manager=SnapshotSessionManager(user, storage=LocalFileStorage(str(self.storage))),
-            context_manager=strategy and ContextManager(strategies=[strategy]),
             callback_handler=None,
+            **offloading,
         )
+        agent.add_hook(self.review)
         if self.trimming == "window":
             agent.conversation_manager.window_size = 4
         if self.stream:
@@ -114,7 +137,7 @@ def agent_with(skills, *plugins, **settings):
 
 class TestStrands(Contract):
     Host = Host
-    trimmings = ("window", "truncate", "drop", "summarise-results", "summarise")
+    trimmings = ("window", "offload-truncate", "offload-drop", "offload-summarise-results", "offload-summarise")
 
     def test_cache_markers_stay_where_they_are(self, skills):
         prompt = [{"text": HOST_PROMPT}, {"cachePoint": {"type": "default"}}]
