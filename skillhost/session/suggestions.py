@@ -14,7 +14,7 @@ from skillhost.session.settings import SessionSettings
 from skillhost.session.system_prompt import SystemPrompt
 from skillhost.skills.skill import Skill
 
-_DESCRIPTION_CHARS = 240
+_DESCRIPTION_CHARS = 180
 _LEAST_SHARE_OF_BEST = 1 / 3
 _ROOM_FOR_KNOWN = 10
 """Further matches to ask for, since the listed and the loaded are passed over."""

@@ -28,22 +28,18 @@ def ranking(resolver: Resolver, requests: list[dict]) -> str:
 
 
 def suggestions(resolver: Resolver, requests: list[dict], off_topic: list[dict]) -> str:
-    session = resolver.session()
-    prompt = session.instructions()
+    """With no catalog, so that the figure owes nothing to which skills happen to be listed."""
+    session = resolver.session(catalog_chars=0)
 
     def note_for(request: dict) -> str:
         [message] = session.prepare([{"role": "user", "content": request["query"]}])
         return message["content"].removeprefix(request["query"])
 
-    def names_gold(request: dict, text: str) -> bool:
-        return any(f"\n- {name}: " in text for name in request["gold"])
-
     noted = [request | {"note": note_for(request)} for request in requests]
-    listed = share(noted, lambda request: names_gold(request, prompt))
-    in_view = share(noted, lambda request: names_gold(request, prompt + request["note"]))
+    suggested = share(noted, lambda request: any(f"\n- {name}: " in request["note"] for name in request["gold"]))
     size = sum(len(request["note"]) for request in noted) / len(noted)
     needless = share(off_topic, lambda request: bool(note_for(request)))
-    return f"listed {listed}  listed or suggested {in_view}  {size:.0f} characters  a note when off topic {needless}"
+    return f"suggested {suggested}  {size:.0f} characters  a note when off topic {needless}"
 
 
 def no_match(resolver: Resolver, own: list[dict], others: list[dict], off_topic: list[dict]) -> str:

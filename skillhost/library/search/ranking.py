@@ -23,6 +23,8 @@ _IMAGINED_SKILLS = 10
 """Rarity is counted as if this many more skills lacked each word, or no word of a tiny library would be rare."""
 _FAIR_SCORE = 3.5
 _FAIR_SHARE_IN_HEAD = 0.4
+_CLOSE_TO_BEST = 0.6
+"""Where the best match fits, so does a runner-up with this share of its score."""
 _SMALL_LIBRARY = 50
 _RISE_PER_TENFOLD = 0.1
 """Past a small library, a chance match grows likelier with size, so both thresholds rise by this share."""
@@ -106,10 +108,12 @@ def keyword_matches(groups: Sequence[Group], query: str, skills: Sequence[Skill]
     scores = scoring.scores(hits)
     # Rounded, so that the order of ties owes nothing to how the index came to be.
     best = heapq.nsmallest(limit, scores, key=lambda skill: (-round(scores[skill], 6), skill.lookup_name))
-    return [
-        Match(skill, round(scores[skill], 6), request.has_subject and scoring.fits(skill, scores[skill], hits))
-        for skill in best
-    ]
+    matches: list[Match] = []
+    for skill in best:
+        score = round(scores[skill], 6)
+        is_close = bool(matches) and matches[0].fits and score >= matches[0].score * _CLOSE_TO_BEST
+        matches.append(Match(skill, score, is_close or (request.has_subject and scoring.fits(skill, score, hits))))
+    return matches
 
 
 class _Scoring:
