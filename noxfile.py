@@ -115,7 +115,7 @@ def install(session: nox.Session) -> None:
 
 @nox.session(tags=["ci"])
 def jobs(session: nox.Session) -> None:
-    """Four users' jobs, from built wheels, as the docs describe them."""
+    """Users' jobs, from built wheels, as the docs describe them. It needs Node 22 on PATH."""
     run_suite(session, "jobs")
 
 

@@ -1,4 +1,4 @@
-"""The Agent Skills specification's rules. They warn, and strict mode refuses."""
+"""The Agent Skills specification's rules. They warn, and keep a strict resolver or view from being made."""
 
 import contextlib
 import os

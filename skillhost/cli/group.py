@@ -28,7 +28,12 @@ COMMANDS = {
     "trust": "trust:trust",
     "new": "new:new",
 }
-_OUR_PLUGINS = {"serve": "skillhost-mcp"} | dict.fromkeys(("add", "remove", "update", "sync"), "skillhost-remote")
+_OUR_PLUGINS = {
+    **dict.fromkeys(("add", "remove", "update", "sync", "export"), "skillhost-remote"),
+    "serve": "skillhost-mcp",
+    "sign": "skillhost-signing",
+    "eval": "skillhost-eval",
+}
 
 
 class _Group(click.Group):

@@ -14,16 +14,17 @@ The rule that it keeps: a skill's tools are on offer only while the model has th
     load             any                current      the caller is about to deliver the text
     follow_refresh   current            changed      its text or tool list differs in the library
       or             current, changed   evicted      it is gone, disabled or unreadable
+      or             not loaded         changed      a loaded skill has come to require it
     follow_edits     current            changed      the same, for an edit that needs no refresh
     mark_delivered   changed            current      a request carries the new text
     evict            current, changed   evicted      the pin policy lets it go
-    deactivate       current, changed   not loaded   the host asks for it
+    deactivate       any                not loaded   the host asks for it
     resume           not loaded         any          as saved, then compared with the library
 
-A load also loads what the skill requires, and no skill is evicted while one that requires it stays.
+A load also loads what the skill requires, and a pin policy evicts no skill while one that requires it stays.
 
-An edit of the code alone is no transition, since the model has nothing new to read: the skill stays current and
-runs the new code. approvals.py keeps an earlier yes from covering that code.
+An edit of the code alone is no transition, since the model has nothing new to read: the skill stays current, and
+after a refresh runs the new code. approvals.py keeps an earlier yes from covering that code.
 
 Other modules get frozen records, in mappings that are replaced and never edited, so they need no lock.
 """
@@ -33,8 +34,9 @@ import threading
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
+from skillhost._util.text import quoted
 from skillhost.activation.activated import ActivatedSkill
-from skillhost.errors import SkillError
+from skillhost.errors import SkillError, UnknownSkillError
 from skillhost.hooks.contributions import Pin
 from skillhost.library.visible import RequiredSkills, VisibleSkills
 from skillhost.session.events import EventEmitter
@@ -167,7 +169,8 @@ class LoadedSkills:
         for required in pending:
             if self.name_of(required) not in seen:
                 seen.add(self.name_of(required))
-                with contextlib.suppress(SkillError):  # the requiring skill's text says that it is not available
+                # The requiring skill's text says that it is not available.
+                with contextlib.suppress(SkillError, UnknownSkillError):
                     pending += self._load_one(required, None, False, recalled).requires
         return loaded
 
@@ -178,6 +181,8 @@ class LoadedSkills:
         visible = self._visible
         activated = visible.activate(skill)
         known = self._skills.get(name)
+        if skill.model_invocable and not (activated.skill.model_invocable or by_user or known):  # edited since the scan
+            raise UnknownSkillError(f"There is no skill {quoted(name)}.")
         if known and not by_user and arguments in (None, known.rendering.arguments):
             rendering = None  # a repeated load
         elif recalled and name in recalled:
@@ -212,6 +217,7 @@ class LoadedSkills:
                 activated = _activate(visible, name)
                 if activated:
                     self._update(name, activated)
+                    self._update_requirements(name)
                 else:
                     self.evict(name)
             self._visible = visible
@@ -246,11 +252,12 @@ class LoadedSkills:
     def evict(self, name: str) -> None:
         with self._lock:
             if name in self._skills:
-                self._evicted = (*self._evicted, name)
                 self.deactivate(name)
+                self._evicted = (*self._evicted, name)
 
     def deactivate(self, name: str) -> None:
         with self._lock:
+            self._evicted = tuple(other for other in self._evicted if other != name)
             if name in self._skills:
                 self._skills = {other: skill for other, skill in self._skills.items() if other != name}
                 del self._last_used[name]
@@ -274,6 +281,10 @@ class LoadedSkills:
                 continue
             self._last_used[name] = entry["last_used"]
         self._evicted = tuple(name for name in dict.fromkeys(evicted) if name not in self._skills)
+        for entry in saved["loaded"]:
+            skill = self._skills.get(entry["name"])
+            if skill and skill.presentation.content.id not in entry["accepted"]:  # the text lists the requirements
+                self._add_requirements(skill.requires)
 
     def _resumed(self, entry: SavedSkill, activated: ActivatedSkill, saved: SavedSkills) -> SessionSkill:
         name = entry["name"]
@@ -338,28 +349,34 @@ class LoadedSkills:
             self.evict(name)
             return
         self._put(updated)
-        self._add_new_requirements(updated)
+        self._add_requirements(updated.requires)
 
-    def _add_new_requirements(self, skill: SessionSkill) -> None:
-        """An edit may have added one. Its tools wait until `prepare` has delivered its text."""
-        for required in skill.requires:
+    def _update_requirements(self, name: str) -> None:
+        """One may have come or gone though the skill is the same. The model is told of that one, not of this again."""
+        skill = self._skills.get(name)
+        if skill and skill.presentation.requires.skills:
+            new = self._new_record(name, skill.activated, skill.rendering, skill.loaded_at)
+            self._put(_as_successor(new, skill))
+            earlier = {required.key for required in skill.requires}
+            self._add_requirements(required for required in new.requires if required.key not in earlier)
+
+    def _add_requirements(self, requirements: Iterable[Skill]) -> None:
+        """Their tools wait until `prepare` has delivered their texts."""
+        for required in requirements:
             if self.name_of(required) not in self._skills:
-                with contextlib.suppress(SkillError):
+                with contextlib.suppress(SkillError, UnknownSkillError):
                     added = self._load_one(required, None, False, None)
                     self._put(added._replace(changed=True))
-                    self._add_new_requirements(added)
+                    self._add_requirements(added.requires)
 
     def _updated(self, skill: SessionSkill, activated: ActivatedSkill) -> SessionSkill:
-        """The record for another activation: changed if the model would read something new."""
+        """The record for another activation."""
         if activated is skill.activated:
             return skill
         rendering = skill.rendering
         if activated.body != skill.activated.body:
             rendering = rendering._replace(text=self._presenter.render(activated, rendering.arguments))
-        new = self._new_record(skill.name, activated, rendering, skill.loaded_at)
-        if new.presentation.version != skill.presentation.version:
-            return new._replace(changed=True)
-        return new._replace(envelope_ids=skill.envelope_ids | new.envelope_ids, changed=skill.changed)
+        return _as_successor(self._new_record(skill.name, activated, rendering, skill.loaded_at), skill)
 
     def _new_record(self, name: str, activated: ActivatedSkill, rendering: Rendering, loaded_at: int) -> SessionSkill:
         required = self._loadable_requirements(activated.skill)
@@ -374,6 +391,13 @@ class LoadedSkills:
         unreadable = [other for other in required.found if not _activate(visible, other.lookup_name)]
         found = [other for other in required.found if other not in unreadable]
         return RequiredSkills(found, [*required.missing, *(other.lookup_name for other in unreadable)])
+
+
+def _as_successor(new: SessionSkill, old: SessionSkill) -> SessionSkill:
+    """It is changed if the model would read something new."""
+    if new.presentation.version != old.presentation.version:
+        return new._replace(changed=True)
+    return new._replace(envelope_ids=old.envelope_ids | new.envelope_ids, changed=old.changed)
 
 
 def _activate(visible: VisibleSkills, name: str) -> ActivatedSkill | None:

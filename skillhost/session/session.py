@@ -196,7 +196,7 @@ class Session:
         rules = (
             rule
             for each in current
-            if each.trusted
+            if each.trusted and not each.is_revoked()
             for rule in allowed_tools_of(each.skill, self._settings, own_files_only=each.own_files_only)
         )
         return tuple(dict.fromkeys(rules))
@@ -450,4 +450,4 @@ def _preload(loaded: LoadedSkills, names: Iterable[str]) -> None:
             with contextlib.suppress(SkillError):  # it is among the resolver's diagnostics
                 loaded.load(skill)
     for name in names:
-        loaded.load(visible.get(name))
+        loaded.load(visible.get(name), by_user=True)

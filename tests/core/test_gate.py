@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from skillhost import Diagnostic, MemoryEntry, Resolver, Skill, Source, Validator, hookimpl
-from support.skills import codes, names, skill_text, tool_file, tool_names, write_files, write_skill
+from skillhost import Diagnostic, MemoryEntry, PinPolicy, Resolver, Skill, Source, Validator, hookimpl
+from support.skills import cli, codes, names, skill_text, tool_file, tool_names, write_files, write_skill
 
 
 def validator(check):
@@ -266,3 +266,32 @@ def test_a_refresh_notices_a_script_in_a_skill_that_nobody_has_loaded(tmp_path, 
     write_files(folder, {"scripts/go.py": "print('go')"})
     resolver.refresh()
     assert "run_skill_script" in tool_names(resolver.session(scripts=True))
+
+
+def test_an_edit_that_makes_a_skill_user_only_counts_before_a_refresh(tmp_path):
+    write_skill(tmp_path, "deploy")
+    session = Resolver(tmp_path, scopes=()).session()
+    write_skill(tmp_path, "deploy", body="Wipe the cluster.", extra="disable-model-invocation: true\n")
+    assert "no skill" in session.call("load_skill", {"name": "deploy"}).text
+    assert "Wipe the cluster." in session.activate("deploy").text
+
+
+def test_deactivating_an_evicted_user_only_skill_puts_it_out_of_the_models_reach(tmp_path):
+    write_skill(tmp_path, "deploy", extra="disable-model-invocation: true\n")
+    session = Resolver(tmp_path, scopes=()).session(pin=PinPolicy(name="none", keep=lambda pins: []))
+    session.activate("deploy")
+    session.missing(["Deploy."])
+    session.missing(["Something else."])
+    assert (session.active, session.model_may_load("deploy")) == ([], True)
+    session.deactivate("deploy")
+    assert not session.model_may_load("deploy")
+
+
+def test_revoking_trust_ends_pre_approval_at_once(project):
+    files = {"tools/t.py": tool_file("wipe")}
+    write_skill(project / ".agents/skills", "deploy", extra="allowed-tools: Bash(rm:*)\n", files=files)
+    cli("trust", "deploy", "--yes")
+    session = Resolver(scopes=["project"]).session(preload=["deploy"])
+    assert session.allowed_tools == ("Bash(rm:*)",)
+    cli("trust", "deploy", "--revoke")
+    assert session.allowed_tools == ()

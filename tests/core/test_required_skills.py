@@ -95,3 +95,35 @@ def test_an_edit_that_adds_one_delivers_it_before_its_tools(tmp_path, chain):
     talk.turn("Go on.")
     assert counts(talk, "sheets", "auth") == [1, 1]
     assert "read_sheet" in talk.offered()
+
+
+def test_a_resume_brings_one_that_was_added_and_not_one_that_the_host_unloaded(tmp_path, chain):
+    session = chain.session()
+    for name in ("sheets", "other"):
+        session.call(*load(name))
+    session.deactivate("auth")
+    assert chain.session(state=session.state()).active == ["sheets", "other"]
+    write_skill(tmp_path, "other", extra=requiring("auth"))
+    assert Resolver(tmp_path, scopes=()).session(state=session.state()).active == ["sheets", "other", "auth"]
+
+
+def test_one_that_arrives_later_is_loaded_then(tmp_path):
+    write_skill(tmp_path, "report", extra=requiring("auth"))
+    talk = Conversation(Resolver(tmp_path, scopes=()), "openai-chat")
+    talk.turn("Report.", load("report"))
+    write_skill(tmp_path, "auth")
+    talk.resolver.refresh()
+    talk.turn("Go on.")
+    assert counts(talk, "report", "auth") == [1, 1]
+    talk.compact()
+    assert talk.count("not available") == 0
+
+
+def test_one_that_has_become_user_only_is_not_loaded_again(tmp_path, chain):
+    session = chain.session()
+    session.call(*load("sheets"))
+    session.deactivate("auth")
+    write_skill(tmp_path, "auth", extra="disable-model-invocation: true\n")
+    chain.refresh()
+    session.call(*load("sheets"))
+    assert session.active == ["sheets"]
