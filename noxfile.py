@@ -8,9 +8,13 @@ import nox
 nox.options.default_venv_backend = "uv|virtualenv"
 nox.options.sessions = ["lint", "types", "tests"]
 
-PYTHONS = nox.project.python_versions(nox.project.load_toml("pyproject.toml"))
+PYPROJECT = nox.project.load_toml("pyproject.toml")
+PYTHONS = nox.project.python_versions(PYPROJECT)
 PLUGINS = sorted(path.name for path in Path("plugins").iterdir())
-FRAMEWORKS = ["pydantic-ai", "langchain", "openai-agents", "google-adk", "strands"]
+EXTRAS = PYPROJECT["project"]["optional-dependencies"]
+FRAMEWORKS = [extra for extra in EXTRAS if extra != "test"]
+RELEASED_FRAMEWORKS = ["pydantic-ai", "langchain", "openai-agents", "google-adk", "strands"]
+"""Those for which tests/released has stored conversations."""
 MYPY = ("mypy", "types-psutil", "types-PyYAML")
 
 
@@ -20,6 +24,11 @@ def module(name: str) -> str:
 
 def editable(*plugins: str) -> list[str]:
     return [argument for plugin in plugins for argument in ("-e", f"plugins/{plugin}")]
+
+
+def adapter_test_requirements(name: str) -> list[str]:
+    file = Path(f"tests/adapters/requirements-{name}.txt")
+    return ["-r", str(file)] if file.exists() else []
 
 
 def run_suite(session: nox.Session, suite: str) -> None:
@@ -78,15 +87,27 @@ def plugin(session: nox.Session, name: str) -> None:
 @nox.parametrize("name", [nox.param(name, id=name) for name in FRAMEWORKS])
 def adapter(session: nox.Session, name: str) -> None:
     """The adapters' contract on one real framework, and the conversations that a release stored in it."""
-    session.install(
-        *MYPY,
-        "-e",
-        f".[test,{name}]",
-        *(["-r", "tests/adapters/requirements-langchain.txt"] if name == "langchain" else []),
-    )
+    session.install(*MYPY, "-e", f".[test,{name}]", *adapter_test_requirements(name))
     session.run("pytest", f"tests/adapters/test_{module(name)}.py", *session.posargs)
-    session.run("pytest", "tests/adapters/test_released_state.py", "-k", module(name))
+    if name in RELEASED_FRAMEWORKS:
+        session.run("pytest", "tests/adapters/test_released_state.py", "-k", module(name))
     session.run("mypy", *map(str, Path("skillhost/adapters").glob(f"{module(name)}*")))
+
+
+@nox.session(tags=["ci"])
+@nox.parametrize("name", [nox.param(name, id=name) for name in FRAMEWORKS])
+def adapter_oldest(session: nox.Session, name: str) -> None:
+    """The adapters' contract on the lowest version of one framework that its extra allows."""
+    lowest = [requirement.replace(">=", "==") for requirement in EXTRAS[name]]
+    session.install("-e", ".[test]", *lowest, *adapter_test_requirements(name))
+    session.run("pytest", f"tests/adapters/test_{module(name)}.py", *session.posargs)
+
+
+@nox.session(tags=["ci"])
+def own_adapter(session: nox.Session) -> None:
+    """The adapter that the manual builds for smolagents."""
+    session.install("-e", ".[test]", *adapter_test_requirements("own-adapter"))
+    session.run("pytest", "tests/adapters/test_own_adapter.py", *session.posargs)
 
 
 @nox.session(tags=["ci"])
@@ -121,7 +142,7 @@ def jobs(session: nox.Session) -> None:
 
 @nox.session(tags=["ci"])
 def soak(session: nox.Session) -> None:
-    """Sessions come and go while skills are edited underneath."""
+    """Sessions come and go while skills are edited, and real servers have bad neighbours, forks and signals."""
     run_suite(session, "soak")
 
 
@@ -152,9 +173,10 @@ BENCHMARKS = {
     "search_quality": ["."],
     "call": ["."],
     "prepare": [".", "-r", "tests/providers/requirements.txt"],
-    "adapters": [f".[test,{','.join(FRAMEWORKS)}]", "-r", "tests/adapters/requirements-langchain.txt"],
+    "adapters": [f".[test,{','.join(RELEASED_FRAMEWORKS)}]", *adapter_test_requirements("langchain")],
     "mcp": [".", "./plugins/skillhost-mcp", "fastmcp"],
     "scripts": [".", "./plugins/skillhost-sandbox"],
+    "service": [".[test]", "-r", "tests/soak/requirements.txt"],
     "remote": [".", "./plugins/skillhost-remote"],
 }
 

@@ -17,6 +17,7 @@ from pydantic_ai.messages import (
     ModelRequest,
     ModelResponse,
     RetryPromptPart,
+    SystemPromptPart,
     ToolCallPart,
     ToolReturnPart,
     UserPromptPart,
@@ -229,9 +230,8 @@ class _Model(WrapperModel):
         model_settings: ModelSettings | None,
         model_request_parameters: ModelRequestParameters,
     ) -> ModelResponse:
-        return await super().request(
-            self._run.complete(messages), model_settings, self._run.declared(model_request_parameters)
-        )
+        shown, parameters = self._with_skills(messages, model_request_parameters)
+        return await super().request(shown, model_settings, parameters)
 
     @asynccontextmanager
     async def request_stream(
@@ -241,10 +241,37 @@ class _Model(WrapperModel):
         model_request_parameters: ModelRequestParameters,
         run_context: RunContext[Any] | None = None,
     ) -> AsyncGenerator[StreamedResponse]:
-        shown = self._run.complete(messages)
-        declared = self._run.declared(model_request_parameters)
-        async with super().request_stream(shown, model_settings, declared, run_context) as stream:
+        shown, parameters = self._with_skills(messages, model_request_parameters)
+        async with super().request_stream(shown, model_settings, parameters, run_context) as stream:
             yield stream
+
+    def _with_skills(
+        self, messages: list[ModelMessage], parameters: ModelRequestParameters
+    ) -> tuple[list[ModelMessage], ModelRequestParameters]:
+        assert self._run.step
+        shown = self._run.complete(messages)
+        declared = self._run.declared(parameters)
+        if self._run.step.session.instructions() and _is_chat_completions(self.wrapped):
+            return _with_one_system_message(shown, declared)
+        return shown, declared
+
+
+def _is_chat_completions(model: Model) -> bool:
+    while isinstance(model, WrapperModel):
+        model = model.wrapped
+    return any(base.__name__ == "OpenAIChatModel" for base in type(model).__mro__)
+
+
+def _with_one_system_message(
+    messages: list[ModelMessage], parameters: ModelRequestParameters
+) -> tuple[list[ModelMessage], ModelRequestParameters]:
+    """Each part would be a system message of its own, and some chat templates refuse a second."""
+    first, *later = messages
+    prompts = [part.content for part in first.parts if isinstance(part, SystemPromptPart)]
+    if isinstance(first, ModelRequest) and prompts:
+        first = replace(first, parts=[part for part in first.parts if not isinstance(part, SystemPromptPart)])
+    text = SEPARATOR.join([*prompts, *(part.content for part in parameters.instruction_parts or ())])
+    return [first, *later], replace(parameters, instruction_parts=[InstructionPart(text)])
 
 
 class _Messages(Dialect[ModelMessage]):

@@ -6,6 +6,7 @@
 `say(user, text)`, which passes the user's name in the framework's context, and `decide(user, approve)`, and holds in
 `paused` the names of the calls that await a decision. `Host.own_tool(function)` makes one of the framework's tools.
 `Host.guarding(function)` gives the options that make it a host tool behind the framework's own approval.
+`Host.real_model(url)` is the framework's own client for a server, which `model` takes in place of a name.
 """
 
 import asyncio
@@ -21,6 +22,7 @@ from skillhost import ConfigError, Observer, Renderer, Resolver, ScriptRunner, T
 from support.docs import blocks
 from support.media import pdf, png
 from support.skills import REPOSITORY, skill_text, tool_file, write_files, write_skill
+from support.stand_in import serving
 
 PNG = png()
 PDF = pdf()
@@ -682,6 +684,31 @@ class Contract:
         assert talked.startswith("word") and len(talked) < 1500 and slept.startswith("Error")
         rest = call("load_skill", name="results", resource=re.search(r'resource="(result:[^"]*)"', talked)[1])
         assert "word word" in played(start(result_chars=1000).say("ann", "The rest"), rest)[-1].results[-1]
+
+    def test_a_server_that_wants_alternating_turns_takes_our_notes(self, start, skills, monkeypatch):
+        """Through the framework's own client, with a note for a user's message and one for a result."""
+        resolver = Resolver(skills, scopes=())
+
+        def edit():
+            """Change a skill."""
+            write_files(skills / "shipping", {"SKILL.md": skill_text("shipping", body="Ship on every single day.")})
+            resolver.refresh()
+            return "Changed"
+
+        with serving(monkeypatch) as server:
+            stamp = ("load_skill", {"name": "billing", "resource": "stamp.png"})
+            server.script = [
+                [stamp],
+                [("edit", {})],
+                [("shipping/track", {})],
+                [],
+                [("billing/invoice", {"number": 1})],
+            ]
+            host = start(resolver, model=self.Host.real_model(server.url), tools=[edit])
+            played(host.say("ann", "/shipping now"))
+            played(host.say("ann", "/billing 1"))
+        *_, last = itertools.chain(*server.accepted.values())
+        assert all(text in str(last.messages) for text in ("every single day", "In transit", "Invoice 1 in EUR"))
 
     def test_a_wrong_option_fails_at_the_start(self, start):
         with pytest.raises(ConfigError, match="expose"):

@@ -78,7 +78,7 @@ class Host:
     def __init__(self, resolver, storage, *, model="gpt", tools=(), trimming=None, stream=False, **options):
         self.storage = storage
         self.stream = stream
-        client = Scripted(model)
+        client = Scripted(model) if isinstance(model, str) else model
         strategy = None
         if trimming == "summary":
             strategy = SummarizationStrategy(client=Summariser(), target_count=3, threshold=1)
@@ -96,6 +96,10 @@ class Host:
     @staticmethod
     def guarding(function):
         return {"host_tools": [tool(function, approval_mode="always_require")]}
+
+    @staticmethod
+    def real_model(url):
+        return OpenAIChatCompletionClient(model="local", base_url=url)
 
     @staticmethod
     def own_tool(function):

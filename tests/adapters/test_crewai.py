@@ -66,8 +66,14 @@ class Host:
     def __init__(self, resolver, storage, *, model="gpt", tools=(), trimming=None, stream=False, **options):
         self.skills = Skills(resolver, **options)
         self.storage = storage
-        self.llm = Scripted(model=model, stream=stream, most_messages=7 if trimming else 1000)
+        self.llm = model
+        if isinstance(model, str):
+            self.llm = Scripted(model=model, stream=stream, most_messages=7 if trimming else 1000)
         self.tools = [tool(function) for function in tools]
+
+    @staticmethod
+    def real_model(url):
+        return OpenAICompletion(model="local", base_url=url)
 
     @staticmethod
     def own_tool(function):

@@ -7,7 +7,7 @@ from google.adk.agents import LlmAgent, RunConfig
 from google.adk.agents.run_config import StreamingMode
 from google.adk.apps.app import App, EventsCompactionConfig
 from google.adk.apps.llm_event_summarizer import LlmEventSummarizer
-from google.adk.models import BaseLlm, LlmResponse
+from google.adk.models import BaseLlm, Gemini, LlmResponse
 from google.adk.plugins.context_filter_plugin import ContextFilterPlugin
 from google.adk.runners import InMemoryRunner, Runner
 from google.adk.sessions.sqlite_session_service import SqliteSessionService
@@ -43,7 +43,8 @@ class Summariser(BaseLlm):
 
 class Host:
     def __init__(self, resolver, storage, *, model="gpt", tools=(), trimming=None, stream=False, **options):
-        agent = LlmAgent(name="assistant", model=Scripted(model=model), instruction=HOST_PROMPT, tools=list(tools))
+        model = Scripted(model=model) if isinstance(model, str) else model
+        agent = LlmAgent(name="assistant", model=model, instruction=HOST_PROMPT, tools=list(tools))
         app = App(name="host", root_agent=with_skills(agent, resolver, **options))
         if trimming == "context-filter":
             app.plugins.append(ContextFilterPlugin(num_invocations_to_keep=2))
@@ -62,6 +63,10 @@ class Host:
     @staticmethod
     def guarding(function):
         return {"host_tools": [FunctionTool(function, require_confirmation=True)]}
+
+    @staticmethod
+    def real_model(url):
+        return Gemini(model="gemini-2.5-flash", base_url=url)
 
     @staticmethod
     def own_tool(function):

@@ -1,4 +1,5 @@
 import asyncio
+import inspect
 import base64
 import itertools
 
@@ -80,6 +81,7 @@ class Host:
     def __init__(
         self, resolver, storage, *, model="gpt", tools=(), trimming=None, stream=False, reviewed=None, **options
     ):
+        model = Scripted(model=model) if isinstance(model, str) else model
         limits = {"trigger": ("messages", 6), "keep": ("messages", 3)}
         middleware = {
             None: list,
@@ -91,12 +93,12 @@ class Host:
         }[trimming]()
         middleware.insert(0 if self.ours_first else len(middleware), SkillhostMiddleware(resolver, **options))
         if self.ours_first:
-            middleware.append(Routing(Scripted(model=model)))
+            middleware.append(Routing(model))
         if reviewed:
             middleware.append(HumanInTheLoopMiddleware({reviewed: True}))
         self.stream = stream
         self.agent = self.create(
-            Scripted() if self.ours_first else Scripted(model=model),
+            Scripted() if self.ours_first else model,
             list(tools),
             system_prompt=HOST_PROMPT,
             middleware=middleware,
@@ -106,6 +108,10 @@ class Host:
     @staticmethod
     def guarding(function):
         return {"host_tools": [function], "reviewed": function.__name__}
+
+    @staticmethod
+    def real_model(url):
+        return ChatOpenAI(model="local", base_url=url, use_responses_api=False)
 
     @staticmethod
     def own_tool(function):
@@ -237,6 +243,8 @@ class TestCreateAgent(Contract):
 
     @pytest.mark.parametrize("mode", ["batched", "per_call"])
     def test_a_load_that_the_host_rejects_loads_nothing(self, skills, mode):
+        if mode == "per_call" and "interrupt_mode" not in inspect.signature(HumanInTheLoopMiddleware).parameters:
+            pytest.skip("this release of LangChain has only the batched mode")
         review = HumanInTheLoopMiddleware(
             {"load_skill": True}, **({"interrupt_mode": mode} if mode == "per_call" else {})
         )

@@ -24,6 +24,7 @@ from agents import (
     AgentHooks,
     ModelBehaviorError,
     ModelProvider,
+    OpenAIChatCompletionsModel,
     RunConfig,
     RunHooks,
     Runner,
@@ -35,6 +36,7 @@ from agents import (
 from agents.extensions.tool_output_trimmer import ToolOutputTrimmer
 from agents.models.chatcmpl_converter import Converter
 from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
+from openai import AsyncOpenAI
 
 from skillhost import Resolver, StateError
 from skillhost.adapters.openai_agents import Skills, SkillsAgent, SkillsRunner
@@ -86,7 +88,7 @@ class Host:
         )
         self.agent = SkillsAgent(
             name="Assistant",
-            model=scripted(model),
+            model=scripted(model) if isinstance(model, str) else model,
             instructions=HOST_PROMPT,
             tools=[function_tool(tool) for tool in tools],
             skills=Skills(resolver, **options),
@@ -96,6 +98,10 @@ class Host:
     @staticmethod
     def guarding(function):
         return {"host_tools": [function_tool(function, needs_approval=True)]}
+
+    @staticmethod
+    def real_model(url):
+        return OpenAIChatCompletionsModel("local", AsyncOpenAI(base_url=url))
 
     @staticmethod
     def own_tool(function):

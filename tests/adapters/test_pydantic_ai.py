@@ -17,11 +17,14 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_ai.ui.vercel_ai import VercelAIAdapter
 
 from skillhost import Resolver
 from skillhost.adapters.pydantic_ai import SkillsCapability
 from support.skills import REPOSITORY
+from support.stand_in import serving
 
 
 def scripted(name="gpt", seen=None):
@@ -75,7 +78,7 @@ class Host:
         self.storage = storage
         self.stream = stream
         self.agent = Agent(
-            scripted(model),
+            scripted(model) if isinstance(model, str) else model,
             instructions=HOST_PROMPT,
             tools=tools,
             output_type=[str, DeferredToolRequests],
@@ -89,6 +92,10 @@ class Host:
     @staticmethod
     def guarding(function):
         return {"host_tools": [Tool(function, requires_approval=True)]}
+
+    @staticmethod
+    def real_model(url):
+        return OpenAIChatModel("local", provider=OpenAIProvider(base_url=url))
 
     @staticmethod
     def own_tool(function):
@@ -128,6 +135,15 @@ class TestPydanticAI(Contract):
         assert messages[0].parts[0].content[:2] == prompt
         host, catalog = info.model_request_parameters.instruction_parts
         assert (host.content, host.dynamic, catalog.dynamic) == (HOST_PROMPT, False, False)
+
+    def test_chat_completions_gets_one_system_message(self, skills, monkeypatch):
+        with serving(monkeypatch) as server:
+            capabilities = [SkillsCapability(Resolver(skills))]
+            model = Host.real_model(server.url)
+            Agent(model, system_prompt=HOST_PROMPT, instructions="Be brief.", capabilities=capabilities).run_sync("Hi")
+        [request] = server.accepted["openai-chat"]
+        system, _user = request.messages
+        assert system["content"].startswith(f"{HOST_PROMPT}\n\nBe brief.\n\n") and "billing" in system["content"]
 
     def test_a_browser_gets_no_state_and_resumes_from_the_messages(self, start):
         host = start()

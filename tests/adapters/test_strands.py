@@ -6,7 +6,7 @@ from adapters.script import HOST_PROMPT, SUMMARY, Request, answer_later, call, l
 from strands import Agent, tool
 from strands.hooks import BeforeToolCallEvent
 from strands.middleware import InvokeModelStage
-from strands.models import Model
+from strands.models import BedrockModel, Model
 from strands.session import SnapshotSessionManager
 from strands.storage import LocalFileStorage
 from strands.vended_plugins.context_injector import ContextInjector
@@ -101,13 +101,17 @@ class Host:
         return {"host_tools": [tool(function)], "reviewed": function.__name__}
 
     @staticmethod
+    def real_model(url):
+        return BedrockModel(model_id="us.meta.llama4-maverick-17b-instruct-v1:0", endpoint_url=url, streaming=False)
+
+    @staticmethod
     def own_tool(function):
         return tool(function)
 
     async def say(self, user, given):
         offloading = {} if self.trimming in (None, "window") else {"context_manager": context_manager(self.trimming)}
         agent = Agent(
-            model=Scripted(self.model),
+            model=Scripted(self.model) if isinstance(self.model, str) else self.model,
             system_prompt=HOST_PROMPT,
             tools=[tool(function) for function in self.tools],
             plugins=[self.plugin],

@@ -110,7 +110,7 @@ def _request(format, body):
 def _response(format, reply, has_calls):
     if format == "openai-chat":
         choice = {"index": 0, "message": reply[0], "finish_reason": "tool_calls" if has_calls else "stop"}
-        return {"id": "chat", "object": "chat.completion", "choices": [choice]}
+        return {"id": "chat", "object": "chat.completion", "created": 0, "model": "stand-in", "choices": [choice]}
     if format == "openai-responses":
         return {"id": "resp", "object": "response", "status": "completed", "output": reply}
     if format == "anthropic":
