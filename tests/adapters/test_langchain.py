@@ -1,6 +1,6 @@
 import asyncio
-import inspect
 import base64
+import inspect
 import itertools
 
 import jsonschema
