@@ -1,5 +1,6 @@
 """The options that say which skills a command sees. They may stand before or after the command's name."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, TypedDict
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 import click
 
 from skillhost.cli.output import Failure
+from skillhost.cli.progress_line import progress
 
 if TYPE_CHECKING:
     from skillhost.resolver import Resolver
@@ -109,7 +111,8 @@ def make_resolver(ctx: click.Context, *sources: str, **overrides: Any) -> "Resol
         "exclude": chosen("exclude", ctx) or None,
     }
     try:
-        return ctx.with_resource(Resolver(*sources, *chosen("sources", ctx), **options | overrides))
+        with contextlib.nullcontext() if ctx.resilient_parsing else progress("Reading skills"):  # not on Tab
+            return ctx.with_resource(Resolver(*sources, *chosen("sources", ctx), **options | overrides))
     except SkillhostError:
         raise
     except ValueError as error:  # include and exclude

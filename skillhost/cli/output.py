@@ -13,6 +13,7 @@ from typing import IO, TYPE_CHECKING, Any
 import click
 
 from skillhost._util.text import one_line, printable
+from skillhost.cli import progress_line
 
 if TYPE_CHECKING:
     from skillhost.diagnostics.diagnostic import Diagnostic
@@ -29,7 +30,12 @@ def echo(text: str = "", *, err: bool = False, **style: Any) -> None:
     """Print a text with its own line breaks, such as a skill's body. For a name or a path, use `echo_line`."""
     lines = text.replace("\r\n", "\n").split("\n")
     text = "\n".join(map(_spelt_out, lines))
-    click.echo(click.style(text, **style) if style and not os.environ.get("NO_COLOR") else text, err=err)
+    _write(click.style(text, **style) if style and not os.environ.get("NO_COLOR") else text, err=err)
+
+
+def _write(text: str, *, err: bool = False) -> None:
+    with progress_line.hidden():
+        click.echo(text, err=err)
 
 
 def echo_line(text: str, *, err: bool = False, **style: Any) -> None:
@@ -93,16 +99,18 @@ def _columns() -> int:
 
 
 def echo_json(value: object) -> None:
-    click.echo(json.dumps(value, indent=2, default=str))
+    _write(json.dumps(value, indent=2, default=str))
 
 
 def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     """Fitted to a terminal by cutting the last column; whole and tab-separated in a pipe."""
     cells = [[one_line(cell) for cell in row] for row in rows]
-    if not sys.stdout.isatty():
-        click.echo("".join(single_line("\t".join(row)) + "\n" for row in cells), nl=False)
-    elif cells:
+    if not cells:
+        return
+    if sys.stdout.isatty():
         _fit(headings, cells)
+    else:
+        _write("\n".join(single_line("\t".join(row)) for row in cells))
 
 
 def _fit(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
