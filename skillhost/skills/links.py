@@ -2,14 +2,12 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
+from urllib.parse import unquote
 
-if TYPE_CHECKING:
-    from markdown_it.rules_inline import StateInline
-
-    Rule = Callable[[StateInline, bool], bool]
-
+_POSSIBLE_RELATIVE_LINK = re.compile(r"\][(:](?! ?(?:https?:|#))")
+"""Every link has its address after `](`, or after the `]:` of a reference definition."""
 _QUERY_OR_FRAGMENT = re.compile(r"[#?].*", re.DOTALL)
 _NOT_RELATIVE = re.compile(r"[A-Za-z][\w+.-]*:|[/\\~]|$")
 
@@ -18,39 +16,40 @@ class Link(NamedTuple):
     """A relative Markdown link or image."""
 
     path: str
-    """From the skill's folder: decoded, with forward slashes, without `./`, query or fragment. May begin with `..`."""
+    """The path from the skill's folder, which may begin with `..`.
+
+    It is percent-decoded and has forward slashes, and it has no `./`, query or fragment.
+    """
     line: int
+    """The line on which the link begins, counted from 1 at the top of the file."""
 
 
 def find_links(markdown: str, first_line: int) -> Iterator[Link]:
-    from urllib.parse import unquote
-
-    from markdown_it import MarkdownIt, rules_inline
-
-    parser = MarkdownIt()
-    parser.inline.ruler.at("link", _noting_offset(rules_inline.link))
-    parser.inline.ruler.at("image", _noting_offset(rules_inline.image))
-    for block in parser.parse(markdown):
-        line = first_line + (block.map[0] if block.map else 0)
-        counted = 0  # the offset in the block up to which `line` has counted
-        for token in block.children or ():
-            address = str(token.attrGet("href") or token.attrGet("src") or "")
-            target = unquote(_QUERY_OR_FRAGMENT.sub("", address))
-            if "offset" in token.meta and not _NOT_RELATIVE.match(target):
-                line += block.content.count("\n", counted, token.meta["offset"])
-                counted = token.meta["offset"]
-                yield Link(posixpath.normpath(target.replace("\\", "/")), line)
+    """The relative links and images outside code and HTML, in order. `markdown` begins on line `first_line`."""
+    if not _POSSIBLE_RELATIVE_LINK.search(markdown):  # spares three skills in four the parser
+        return
+    encoded = markdown.encode(errors="replace")  # the parser's offsets count bytes
+    line = first_line
+    counted_to = 0
+    for address, offset in _addresses(encoded.decode()):
+        target = unquote(_QUERY_OR_FRAGMENT.sub("", address))
+        if not _NOT_RELATIVE.match(target):
+            line += encoded.count(b"\n", counted_to, offset)
+            counted_to = offset
+            yield Link(posixpath.normpath(target.replace("\\", "/")), line)
 
 
-def _noting_offset(rule: "Rule") -> "Rule":
-    """markdown-it knows the lines of a paragraph, but not where in it a link stands."""
+def _addresses(markdown: str) -> Iterator[tuple[str, int]]:
+    """The address of each link and image, with the byte offset at which it begins."""
+    import pyromark
 
-    def noting(state: "StateInline", silent: bool) -> bool:
-        offset = state.pos
-        before = len(state.tokens)
-        matched = rule(state, silent)
-        if made := [token for token in state.tokens[before : before + 2] if token.type in ("link_open", "image")]:
-            made[0].meta["offset"] = offset
-        return matched
-
-    return noting
+    end_of_image = 0  # an image's description is plain text, even where it looks like a link
+    for event, span in pyromark.events_with_range(markdown):
+        if isinstance(event, str) or "Start" not in event or span["start"] < end_of_image:
+            continue
+        match event:
+            case {"Start": {"Image": {"dest_url": str(address)}}}:
+                end_of_image = span["end"]
+                yield address, span["start"]
+            case {"Start": {"Link": {"dest_url": str(address), "link_type": kind}}} if kind != "Email":
+                yield address, span["start"]

@@ -30,3 +30,13 @@ def test_relative_links_outside_code_come_with_their_lines():
         ("../other/SKILL.md", 7),
         ("references/a.md", 16),
     ]
+
+
+def test_lines_are_right_after_wide_characters_and_in_a_link_over_several_lines():
+    body = "日本語 🙂\n" * 20 + "[two\nlines](a.md) [b](\nb.md)\n[c](é.md)\n"
+    assert Skill.from_text(skill_text("a", body=body)).links() == [("a.md", 25), ("b.md", 26), ("é.md", 28)]
+
+
+def test_an_email_address_and_an_images_description_are_no_links():
+    body = "<team@example.com> ![see [this](no.md)](chart.png)"
+    assert Skill.from_text(skill_text("a", body=body)).links() == [("chart.png", 5)]
