@@ -21,19 +21,26 @@ else:
 class Tool:
     """A function that the model may call once its skill is loaded. The handler may be sync or async."""
 
-    handler: Callable[..., Any] = attrs.field(validator=attrs.validators.is_callable(), repr=False)
-    name: str = attrs.field(
-        default=attrs.Factory(lambda self: getattr(self.handler, "__name__", ""), takes_self=True),
-        validator=[attrs.validators.instance_of(str), attrs.validators.min_len(1)],
-    )
+    handler: Callable[..., Any] = attrs.field(repr=False)
+    name: str = attrs.Factory(lambda self: getattr(self.handler, "__name__", ""), takes_self=True)
     description: str | None = None
     """Defaults to the handler's docstring."""
     approval: bool = False
     """Whether a call waits for a yes."""
     parameters: Mapping[str, Any] | type | None = attrs.field(default=None, repr=False)
     """A pydantic model, or a JSON Schema, in place of the handler's type hints."""
-    timeout: float | None = attrs.field(default=None, validator=attrs.validators.optional(attrs.validators.gt(0)))
+    timeout: float | None = None
     """In seconds, in place of the session's `tool_timeout`."""
+
+    def __attrs_post_init__(self) -> None:
+        if not callable(self.handler):
+            raise TypeError(f"A tool's handler must be callable, not {type(self.handler).__name__}.")
+        if not isinstance(self.name, str):
+            raise TypeError(f"A tool's name must be a string, not {type(self.name).__name__}.")
+        if not self.name:
+            raise ValueError("A tool needs a name. Pass name= if its handler has none.")
+        if self.timeout is not None and not self.timeout > 0:
+            raise ValueError(f"A tool's timeout must be a number of seconds above zero, not {self.timeout!r}.")
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.handler(*args, **kwargs)

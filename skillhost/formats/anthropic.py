@@ -8,10 +8,10 @@ from skillhost.formats.codec import (
     Message,
     ResultBlock,
     as_list,
-    changed,
     encoded,
     first_change,
     get,
+    with_fields,
     without_blocks,
 )
 from skillhost.formats.media_limits import MediaLimits
@@ -62,7 +62,7 @@ class Anthropic(Codec):
         return [ResultBlock(b, get(b, "tool_use_id"), is_interim=get(b, "status") == "running") for b in blocks]
 
     def extend_result(self, block: Any, text: str) -> Any:
-        return changed(block, content=self.extended(get(block, "content"), text))
+        return with_fields(block, content=self.extended(get(block, "content"), text))
 
     def attached_data(self, block: Any) -> Any:
         if get(block, "type") not in ("image", "document"):
@@ -105,7 +105,7 @@ def _with_systems_in_place(messages: list[Message]) -> list[Message]:
     for index in range(start, len(roles)):
         around = roles[index - 1 : index + 2]
         if roles[index] == "system" and around not in (["user", "system"], ["user", "system", "assistant"]):
-            placed[index] = changed(messages[index], role="user")
+            placed[index] = with_fields(messages[index], role="user")
             roles[index] = "user"
     return placed
 

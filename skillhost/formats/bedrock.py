@@ -9,10 +9,10 @@ from skillhost.formats.codec import (
     Codec,
     Message,
     ResultBlock,
-    changed,
     first_change,
     get,
     has,
+    with_fields,
     without_blocks,
 )
 from skillhost.formats.media_limits import PDF, MediaLimits
@@ -90,7 +90,7 @@ class Bedrock(Codec):
             content[-1] = self.text_block(get(content[-1], "text") + text)
         else:
             content.append(self.text_block(text))
-        return changed(block, toolResult=changed(result, content=content))
+        return with_fields(block, toolResult=with_fields(result, content=content))
 
     def mend(self, before: Sequence[Message], after: list[Message]) -> list[Message]:
         """Signed reasoning is bound to all that precedes it, and may be dropped only from the start."""

@@ -3,7 +3,7 @@
 import base64
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from skillhost.formats.media_limits import MediaLimits
@@ -52,7 +52,7 @@ def has(item: Any, *keys: str) -> bool:
     return any(key in item if isinstance(item, dict) else hasattr(item, key) for key in keys)
 
 
-def changed(item: Any, **updates: Any) -> Any:
+def with_fields(item: Any, **updates: Any) -> Any:
     """A copy of the same type with some fields replaced."""
     if isinstance(item, dict):
         return item | updates
@@ -83,7 +83,7 @@ def without_blocks(message: Message, is_unwanted: Callable[[Any], bool]) -> Mess
     rest = [block for block in blocks if not is_unwanted(block)]
     if len(rest) == len(blocks):
         return message
-    return changed(message, content=rest) if rest else None
+    return with_fields(message, content=rest) if rest else None
 
 
 def first_change(before: Sequence[Message], after: Sequence[Message]) -> int:
@@ -96,6 +96,14 @@ def first_change(before: Sequence[Message], after: Sequence[Message]) -> int:
 
 def as_list(value: Any) -> Sequence[Any]:
     return value if isinstance(value, (list, tuple)) else ()
+
+
+def as_messages(value: Any, what: str) -> list[Message]:
+    """A list of the messages in `value`. Raises `TypeError`, naming `what`, if it is no collection of messages."""
+    # An SDK's message can be iterated too, and gives its fields.
+    if isinstance(value, str | bytes | Mapping) or hasattr(value, "model_dump") or not isinstance(value, Iterable):
+        raise TypeError(f"{what} must be a list of messages, not {type(value).__name__}.")
+    return list(value)
 
 
 def encoded(media: Media) -> str:
@@ -189,7 +197,7 @@ class Codec(ABC):
 
     def with_text(self, message: Message, text: str, *, in_front: bool = False) -> Message:
         """A copy of a user's message with more text."""
-        return changed(message, content=self.extended(get(message, "content"), text, in_front=in_front))
+        return with_fields(message, content=self.extended(get(message, "content"), text, in_front=in_front))
 
     def with_text_in_result(self, message: Message, text: str) -> Message:
         """A copy of a message that carries results, with this text at the end of the last."""
@@ -206,7 +214,7 @@ class Codec(ABC):
         return [self.text_block(text), *content] if in_front else [*content, self.text_block(text)]
 
     def with_blocks(self, message: Message, blocks: list[Any]) -> Message:
-        return changed(message, content=blocks)
+        return with_fields(message, content=blocks)
 
     def blocks(self, message: Message) -> Sequence[Any]:
         return as_list(get(message, "content"))
@@ -278,7 +286,7 @@ class Codec(ABC):
         fields = node if isinstance(node, dict) else getattr(node, "__dict__", {})
         values = {key: convert(fields[key]) for key in self.text_keys if fields.get(key)}
         updates = {key: value for key, value in values.items() if value is not fields[key]}
-        return changed(node, **updates) if updates else node
+        return with_fields(node, **updates) if updates else node
 
 
 def _collect(nodes: Iterable[Any], keys: tuple[str, ...], found: list[str]) -> None:

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from skillhost.formats.codec import Message, ResultBlock, Role, as_list, changed, encoded, get, has, without
+from skillhost.formats.codec import Message, ResultBlock, Role, as_list, encoded, get, has, with_fields, without
 from skillhost.formats.media_limits import IMAGES, PDF, MediaLimits
 from skillhost.formats.text_results import TextResults
 from skillhost.tools import Media, Result, ToolCall, ToolSpec
@@ -98,9 +98,9 @@ class Gemini(TextResults):
     def extend_result(self, block: Any, text: str) -> Any:
         response = get(_response(block), "response") or {}
         key = next((key for key in _RESULT_TEXTS if isinstance(response.get(key), str)), _NOTE)
-        extended = changed(_response(block), response=response | {key: response.get(key, "") + text})
+        extended = with_fields(_response(block), response=response | {key: response.get(key, "") + text})
         spelling = "functionResponse" if get(block, "functionResponse") else "function_response"
-        return changed(block, **{spelling: extended})
+        return with_fields(block, **{spelling: extended})
 
     def blocks(self, message: Message) -> Sequence[Any]:
         """The SDK takes a bare part, or a string, in place of a message."""
@@ -132,7 +132,7 @@ def _with_first_call_signed(parts: list[Any]) -> list[Any]:
     if _signature(first):
         return parts
     value = _UNSIGNED if isinstance(first, dict) else base64.urlsafe_b64decode(_UNSIGNED)  # the SDK encodes bytes
-    return [*parts[:index], changed(first, thought_signature=value), *parts[index + 1 :]]
+    return [*parts[:index], with_fields(first, thought_signature=value), *parts[index + 1 :]]
 
 
 def _is_content(message: Message) -> bool:
@@ -142,7 +142,7 @@ def _is_content(message: Message) -> bool:
 def _with_parts(message: Message, role: str, parts: list[Any]) -> Message:
     # An SDK's message cannot hold a dict.
     fits = isinstance(message, dict) or not any(isinstance(part, dict) for part in parts)
-    return changed(message, parts=parts) if _is_content(message) and fits else {"role": role, "parts": parts}
+    return with_fields(message, parts=parts) if _is_content(message) and fits else {"role": role, "parts": parts}
 
 
 def _call(part: Any) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from skillhost.formats.codec import FreeText, Message, ResultBlock, as_list, changed, data_url, get, has, without
+from skillhost.formats.codec import FreeText, Message, ResultBlock, as_list, data_url, get, has, with_fields, without
 from skillhost.formats.media_limits import MediaLimits
 from skillhost.formats.text_results import TextResults
 from skillhost.tools import Media, Result, ToolCall, ToolSpec
@@ -44,7 +44,7 @@ class OpenAIChat(TextResults):
         return [ResultBlock(message, get(message, "tool_call_id"))] if get(message, "role") == "tool" else []
 
     def extend_result(self, block: Any, text: str) -> Any:
-        return changed(block, content=self.extended(get(block, "content"), text))
+        return with_fields(block, content=self.extended(get(block, "content"), text))
 
     def attached_data(self, block: Any) -> Any:
         if get(block, "type") not in ("image_url", "file"):

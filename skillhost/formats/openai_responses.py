@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from skillhost.formats.codec import Codec, FreeText, Message, ResultBlock, Role, changed, data_url, get, without
+from skillhost.formats.codec import Codec, FreeText, Message, ResultBlock, Role, data_url, get, with_fields, without
 from skillhost.formats.openai_chat import OpenAIChat
 from skillhost.tools import Media, Result, ToolCall, ToolSpec
 
@@ -74,7 +74,7 @@ class OpenAIResponses(Codec):
         return [ResultBlock(message, get(message, "call_id"))] if answers else []
 
     def extend_result(self, block: Any, text: str) -> Any:
-        return changed(block, output=self.extended(get(block, "output"), text))
+        return with_fields(block, output=self.extended(get(block, "output"), text))
 
     def assistant(self, text: str) -> Message:
         return {"type": "message", **super().assistant(text)}  # llama-server needs the type

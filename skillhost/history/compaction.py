@@ -14,21 +14,13 @@ One compaction has four stages:
 No stage changes a session or a message. Which skills stay loaded is the session's decision, between stages 2 and 3.
 """
 
-import copy
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
 
-from skillhost._util.sync_async import Driver
-from skillhost.formats import CODECS
 from skillhost.formats.codec import Codec, Message
 from skillhost.history import commands, envelopes, notes, steps, turns
 from skillhost.history.envelopes import Envelope
 from skillhost.history.notes import Note
 from skillhost.history.repair import repair
-
-Compactor = Callable[[list[Message]], Any]
-_Container = dict[str, Any] | list[Any]
 
 _REMOVED = "[An attachment was removed by compaction.]"
 
@@ -58,7 +50,7 @@ class Compaction:
         self.older = self._earlier + self._rounds
         """What the compactor gets."""
 
-    def skills_at_work(self) -> set[str]:
+    def skills_in_use(self) -> set[str]:
         """Those that the request invokes, and those whose load the model has yet to read."""
         if self._finished:
             return set()
@@ -104,7 +96,7 @@ class Compaction:
         request = self._retire_invocations(notes.strip(codec, self._parts.request, keep_in_request), current)
         latest = self._retire_invocations(notes.strip(codec, self._parts.latest, keep), current)
         # A reply that awaits its results must not be given placeholders for them.
-        awaiting = steps.open_from(codec, latest)
+        awaiting = steps.open_reply_start(codec, latest)
         if awaiting is None:
             awaiting = len(latest)
         settled = [*compacted[:place], *request, *compacted[place:], *latest[:awaiting]]
@@ -177,94 +169,3 @@ def _without_attachments(codec: Codec, messages: list[Message]) -> list[Message]
 
 def _is_past_command(envelope: Envelope) -> bool:
     return envelope.kind == "past"
-
-
-def as_messages(value: Any, what: str) -> list[Message]:
-    """A list of the messages in `value`. Raises `TypeError`, naming `what`, if it is no collection of messages."""
-    # An SDK's message can be iterated too, and gives its fields.
-    if isinstance(value, str | bytes | Mapping) or hasattr(value, "model_dump") or not isinstance(value, Iterable):
-        raise TypeError(f"{what} must be a list of messages, not {type(value).__name__}.")
-    return list(value)
-
-
-async def run_compactor(
-    compactor: Compactor, older: list[Message], history: list[Message], codec: Codec, driver: Driver
-) -> list[Message]:
-    """What the compactor makes of `older`, which is part of `history`.
-
-    It gets the real messages, so that those it keeps stay the same objects. What it edits in place is copied into the
-    result and then undone, so the caller's history is as before, whether or not the compactor raises.
-    """
-    saved = [(container, container.copy()) for container in _containers(older)]
-    try:
-        result = as_messages(await driver.run(compactor, list(older)), "A compactor's result")
-        result = _without_repeats(result, older, history)
-        if edited_ids := {id(container) for container, content in saved if container != content}:
-            result = [_copy_if_edited(message, edited_ids) for message in result]
-    finally:
-        for container, content in saved:
-            if container != content:
-                _refill(container, content)
-    if any(message is None for message in result):
-        raise TypeError("A compactor's result must be a list of messages, but one of them is None.")
-    given_ids = set(map(id, older))
-    return [message if id(message) in given_ids else _in_format(codec, message, older) for message in result]
-
-
-def _copy_if_edited(message: Message, edited_ids: set[int]) -> Message:
-    is_edited = any(id(container) in edited_ids for container in _containers(message))
-    return copy.deepcopy(message) if is_edited else message
-
-
-def _in_format(codec: Codec, message: Message, older: list[Message]) -> Message:
-    """A summary may come as bare text, or as plain text in another provider's shape.
-
-    One in the system's role becomes the user's, since most chat templates take a system message only at the start.
-    """
-    if isinstance(message, str):
-        return codec.user(message)
-    if not isinstance(message, dict) or not message.keys() <= {"role", "content", "parts"} or message in older:
-        return message
-    role = codec.role(message)
-    if role != "system" and codec.texts([message]) and not isinstance(message.get("content"), str):
-        return message
-    readings = [other.texts([message]) for other in CODECS.values()]
-    fullest = max(readings, key=len)
-    if not (text := "\n".join(fullest)):
-        return message
-    return codec.assistant(text) if role == "assistant" else codec.user(text)
-
-
-def _without_repeats(result: list[Message], older: list[Message], history: list[Message]) -> list[Message]:
-    """A head and a tail may overlap, and a closure may return messages that are spared anyway."""
-    # By identity, how often each of the history's messages may stand in the result.
-    allowed = dict.fromkeys(map(id, history), 0) | Counter(map(id, older))
-    kept = []
-    for message in result:
-        if id(message) in allowed:
-            if not allowed[id(message)]:
-                continue
-            allowed[id(message)] -= 1
-        kept.append(message)
-    return kept
-
-
-def _containers(root: Any) -> Iterator[_Container]:
-    """Each dict and list within, among them the fields of an SDK's objects."""
-    seen = set()
-    pending = [root]
-    while pending:
-        node = pending.pop()
-        container = node if isinstance(node, (dict, list)) else getattr(node, "__dict__", None)
-        if isinstance(container, (dict, list)) and id(container) not in seen:
-            seen.add(id(container))
-            pending += container.values() if isinstance(container, dict) else container
-            yield container
-
-
-def _refill(container: _Container, content: Any) -> None:
-    container.clear()
-    if isinstance(container, dict):
-        container.update(content)
-    else:
-        container.extend(content)

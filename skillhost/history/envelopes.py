@@ -4,7 +4,6 @@ A tag's id holds the hash and length of what it encloses. So a body cannot close
 copies the tags does not pass for the text, and we can find our text again in any history without keeping notes.
 """
 
-import hashlib
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -52,6 +51,8 @@ def wrap(kind: Kind, name: str, inner: str) -> Envelope:
 
 
 def _hash(kind: str, label: str, inner: str) -> str:
+    import hashlib  # it loads OpenSSL, which a conversation needs only once it has an envelope
+
     return hashlib.sha256(f"{kind}{label}{inner}".encode(errors="surrogatepass")).hexdigest()[:_HASH_DIGITS]
 
 

@@ -53,7 +53,7 @@ def steps_backward(codec: Codec, messages: Sequence[Message]) -> Iterator[Step]:
         yield Step(role, messages[start:middle], messages[middle:end], start)
 
 
-def open_from(codec: Codec, messages: Sequence[Message]) -> int | None:
+def open_reply_start(codec: Codec, messages: Sequence[Message]) -> int | None:
     """Where the last reply starts, if it awaits results, so that nothing else may follow yet."""
     last = next(steps_backward(codec, messages), None)
     if last is None or last.role != "assistant":
@@ -73,7 +73,7 @@ def unread(codec: Codec, messages: Sequence[Message]) -> Sequence[Message]:
 def is_finished(codec: Codec, messages: Sequence[Message]) -> bool:
     """Whether the model has given its answer, and nothing is asked of it."""
     last = next((step for step in steps_backward(codec, messages) if step.role != "system"), None)
-    if last is None or last.role != "assistant" or last.answers or open_from(codec, messages) is not None:
+    if last is None or last.role != "assistant" or last.answers or open_reply_start(codec, messages) is not None:
         return False
     return codec.last_compaction(last.messages[-1:]) is None or len(codec.blocks(last.messages[-1])) > 1
 

@@ -20,7 +20,7 @@ from skillhost.history.envelopes import MARK, wrap
 
 # Stored histories are read by this, so it can never change.
 _SEPARATOR = "\n\n"
-_COMPACTED = wrap("notice", "", "Earlier messages were compacted.")
+_COMPACTED = "Earlier messages were compacted."
 
 
 class _Unfolded(NamedTuple):
@@ -85,7 +85,7 @@ def alternate(codec: Codec, messages: Sequence[Message]) -> list[Message]:
         # Next time, a system message at the front would pass for the system prompt, and be spared for good.
         needs_user = "model" not in due if step.role == "assistant" else step.role != "user" and not alternating
         if needs_user and not opens_context:
-            alternating.append(notes.message_of(codec, [_COMPACTED]))
+            alternating.append(notes.message_of(codec, [wrap("notice", "", _COMPACTED)]))
             due = {"model"}
         if step.role == "user":
             if "user" not in due:

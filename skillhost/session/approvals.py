@@ -10,14 +10,15 @@ that there is:
 With none of them, nobody was asked, and the yes is for the code as it is.
 """
 
-import hashlib
 import json
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from skillhost.session.loaded_skills import SessionSkill
-from skillhost.session.state import SavedApprovals, SavedCode, SavedQuestion
+
+if TYPE_CHECKING:
+    from skillhost.session.state import SavedApprovals, SavedCode, SavedQuestion
 
 # We never hear of a no, so questions pile up. Older ones are merged, and keep only their tool and code.
 _MOST_DETAILED_QUESTIONS = 100
@@ -38,7 +39,7 @@ class Question(NamedTuple):
 class Approvals:
     """One conversation's open questions. It is safe for parallel calls."""
 
-    def __init__(self, session_id: str, saved: SavedApprovals | None) -> None:
+    def __init__(self, session_id: str, saved: "SavedApprovals | None") -> None:
         self._session_id = session_id
         self._lock = threading.Lock()
         self._open: list[Question] = []
@@ -53,6 +54,8 @@ class Approvals:
 
     def hash_arguments(self, arguments: Mapping[str, Any]) -> str:
         """The state holds no arguments. The session's id keeps equal ones from showing across conversations."""
+        import hashlib
+
         text = json.dumps([self._session_id, arguments], sort_keys=True, default=str)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
@@ -72,7 +75,7 @@ class Approvals:
     def has_asked_about(self, skill: str, tool: str) -> bool:
         return any(question.skill == skill and question.tool == tool for question in self._open)
 
-    def accept_yes(self, call: Question, code_digest: str | None) -> bool | None:
+    def accept_approval(self, call: Question, code_digest: str | None) -> bool | None:
         """Whether a yes is for the call's code, by rules 1 and 2, or None if neither applies. True closes one."""
         with self._lock:
             asked = _closest(self._open, call)
@@ -88,7 +91,7 @@ class Approvals:
                     break
             return True
 
-    def changed_since_saved(self, skill: SessionSkill, tool: str) -> bool:
+    def code_differs_from_saved(self, skill: SessionSkill, tool: str) -> bool:
         """Rule 3: whether a tool that needs approval, or did, has other code than when the state was saved."""
         saved = self._code_when_saved.get(skill.name)
         if saved is None or saved["digest"] == skill.activated.code_digest:
@@ -103,25 +106,25 @@ class Approvals:
     def mark_new_request(self) -> None:
         self._new_request_made = True
 
-    def save(self, skills: Iterable[SessionSkill]) -> SavedApprovals:
-        code = {
-            skill.name: SavedCode(digest=skill.activated.code_digest, approval_tools=_approval_tools(skill))
+    def save(self, skills: Iterable[SessionSkill]) -> "SavedApprovals":
+        code: dict[str, SavedCode] = {
+            skill.name: {"digest": skill.activated.code_digest, "approval_tools": _approval_tools(skill)}
             for skill in skills
             if skill.activated.tools
         }
         if self.may_repeat_saved_calls:  # resuming and saving again must not renew a yes
             code |= {name: _copy(saved) for name, saved in self._code_when_saved.items()}
-        questions = [
-            SavedQuestion(
-                skill=question.skill,
-                tool=question.tool,
-                arguments_hash=question.arguments_hash,
-                call_id=question.call_id,
-                code_digest=question.code_digest,
-            )
+        questions: list[SavedQuestion] = [
+            {
+                "skill": question.skill,
+                "tool": question.tool,
+                "arguments_hash": question.arguments_hash,
+                "call_id": question.call_id,
+                "code_digest": question.code_digest,
+            }
             for question in self._open
         ]
-        return SavedApprovals(questions=questions, code=code)
+        return {"questions": questions, "code": code}
 
 
 def _closest(questions: Sequence[Question], call: Question) -> list[Question]:
@@ -138,5 +141,5 @@ def _approval_tools(skill: SessionSkill) -> list[str]:
     return [name for name, bound in skill.activated.tools.items() if bound.tool.approval]
 
 
-def _copy(code: SavedCode) -> SavedCode:
-    return SavedCode(digest=code["digest"], approval_tools=list(code["approval_tools"]))
+def _copy(code: "SavedCode") -> "SavedCode":
+    return {"digest": code["digest"], "approval_tools": list(code["approval_tools"])}

@@ -23,12 +23,13 @@ if TYPE_CHECKING:
 _SKILLS_PER_PAGE = 50
 _SEARCH_RESULTS = 5
 _OLD_ARGUMENTS = "\nAny arguments filled in there were for the request that gave them. Do not reuse them for another."
+# Models that were trained on other runtimes use those runtimes' parameter names.
 _SKILL_PARAMETERS = ("name", "skill", "skill_name")
 _PATH_PARAMETERS = ("path", "resource", "reference", "file")
 _ARGUMENTS_PARAMETERS = ("arguments", "args")
 
 
-class Requested(NamedTuple):
+class SkillRequest(NamedTuple):
     """What a call of the load or read tool asks for."""
 
     skill: Skill
@@ -53,18 +54,15 @@ class Browser:
         return self._loaded.visible.get(name[: limits.PATH_CHARS], self._loaded.model_may_load)
 
     def skill_of(self, arguments: Mapping[str, Any]) -> Skill:
-        return self.skill_named(text_argument(arguments, *_SKILL_PARAMETERS))
+        return self.skill_named(skill_name_in(arguments))
 
-    def path_of(self, arguments: Mapping[str, Any]) -> str:
-        return text_argument(arguments, *_PATH_PARAMETERS, required=False)
-
-    def requested(self, arguments: Mapping[str, Any], *, path_required: bool = False) -> Requested:
+    def parse_request(self, arguments: Mapping[str, Any], *, path_required: bool = False) -> SkillRequest:
         refuse_unknown(arguments, [_SKILL_PARAMETERS, _PATH_PARAMETERS, _ARGUMENTS_PARAMETERS])
         skill = self.skill_of(arguments)
         given = next((arguments[key] for key in _ARGUMENTS_PARAMETERS if arguments.get(key) not in (None, "")), None)
         written = text_argument(arguments, *_PATH_PARAMETERS, required=path_required)
         if not written:
-            return Requested(skill, _as_typed(skill, given))
+            return SkillRequest(skill, _as_typed(skill, given))
         path, page = resources.split_page(written)
         try:
             target = resources.resolve(self._loaded, self._settings, skill, path)
@@ -73,10 +71,10 @@ class Browser:
             self._events.emit("read", skill=skill.lookup_name, resource=written, is_error=True, reason=reason)
             raise
         if not target.path:
-            return Requested(target.skill, _as_typed(target.skill, given))
+            return SkillRequest(target.skill, _as_typed(target.skill, given))
         if _as_typed(skill, given):
             raise InvalidArgumentsError("Invalid arguments. Reading a file takes no arguments; only a load does.")
-        return Requested(target.skill, file=target, page=page)
+        return SkillRequest(target.skill, file=target, page=page)
 
     def load(self, skill: Skill, arguments: str | None, sent_in_reply: set[str]) -> Result:
         """`sent_in_reply` has the ids of the texts that other calls of the same reply have brought, and gains ours."""
@@ -141,6 +139,18 @@ class Browser:
             arguments={"query": query},
         )
         return Result(text=text)
+
+
+def skill_name_in(arguments: Mapping[str, Any]) -> str:
+    """The skill's name in a model tool's arguments. Raises `InvalidArgumentsError` if there is none."""
+    if arguments.get("skill"):  # in a dispatch call, a `name` beside it is an argument of the tool
+        return text_argument(arguments, "skill")
+    return text_argument(arguments, *_SKILL_PARAMETERS)
+
+
+def path_in(arguments: Mapping[str, Any]) -> str:
+    """The file's path in the arguments of a load or read, or "" if there is none."""
+    return text_argument(arguments, *_PATH_PARAMETERS, required=False)
 
 
 def _as_typed(skill: Skill, given: Any) -> str | None:

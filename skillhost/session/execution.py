@@ -19,10 +19,11 @@ from skillhost.errors import (
 )
 from skillhost.session.approvals import Approvals, Question
 from skillhost.session.arguments import checked_arguments
+from skillhost.session.drivers import Drivers
 from skillhost.session.events import EventEmitter
 from skillhost.session.loaded_skills import LoadedSkills, SessionSkill
-from skillhost.session.settings import SessionSettings
-from skillhost.session.time_limits import TimeLimit, run_limited
+from skillhost.session.settings import SessionSettings, TimeLimit
+from skillhost.session.time_limits import run_limited
 from skillhost.tools import Result, Tool, ToolContext
 
 if TYPE_CHECKING:
@@ -30,14 +31,6 @@ if TYPE_CHECKING:
 
 _DECLINED = Result(text="Error: this call was declined and has not run.", is_error=True)
 _NEEDS_APPROVAL = "This call needs a person's approval and has not run. Do not repeat it; say that it awaits approval."
-
-
-class Drivers(NamedTuple):
-    """How one call waits: by blocking or on the event loop, as the host's choice of `call` or `acall` decides."""
-
-    general: Driver
-    tools: Driver
-    """For a skill's own tools. When it blocks, it keeps its event loop, to which a tool's async client is tied."""
 
 
 class Execution(NamedTuple):
@@ -91,7 +84,7 @@ class Executor:
         naming = [skill for skill in self._loaded.skills.values() if tool in skill.presentation.host_tools]
         if not naming:
             return None
-        skill = self.usable_skill(min(naming, key=lambda skill: skill.changed).name)
+        skill = self.usable_skill(min(naming, key=lambda skill: skill.outdated).name)
         return self._plan(skill, skill.presentation.host_tools[tool], arguments, call_id)
 
     def _plan(
@@ -105,7 +98,7 @@ class Executor:
         positional, keywords = bound.arrange(checked, context)
         return Execution(skill, bound.tool, call_id, arguments, checked, bound.function, positional, keywords)
 
-    async def ask(self, execution: Execution, driver: Driver, *, runs_later: bool = False) -> Result | None:
+    async def seek_approval(self, execution: Execution, driver: Driver, *, runs_later: bool = False) -> Result | None:
         """For a call that comes without a yes: the result that stops it, or None if it may run.
 
         With `runs_later`, the host will come back with `approved=True`, which then counts for this code alone.
@@ -113,8 +106,10 @@ class Executor:
         approvals = self._approvals
         approve = self._settings.approve
         # A framework that resumes a paused call repeats it without its yes, and the new code may ask for none.
-        outdated = approvals.may_repeat_saved_calls and approvals.changed_since_saved(execution.skill, execution.target)
-        needs_approval = execution.tool.approval or outdated
+        code_changed = approvals.may_repeat_saved_calls and approvals.code_differs_from_saved(
+            execution.skill, execution.target
+        )
+        needs_approval = execution.tool.approval or code_changed
         if not (approve or needs_approval or runs_later):
             return None
 
@@ -132,17 +127,17 @@ class Executor:
             return None
         if answer is not None:
             return _DECLINED
-        return _approval_request(execution, code_digest, code_changed=outdated)
+        return _approval_request(execution, code_digest, code_changed=code_changed)
 
-    async def check_yes(self, execution: Execution, approved_code: str | None, driver: Driver) -> Result | None:
+    async def check_approval(self, execution: Execution, approved_code: str | None, driver: Driver) -> Result | None:
         """For a call that comes with a yes: a new request for approval if the yes was for other code, or else None."""
         approvals = self._approvals
         accepted = None
         if approved_code is not None or approvals.has_asked_about(execution.skill.name, execution.target):
             call = self._question(execution, await _code_digest(execution, driver))
-            accepted = approvals.accept_yes(call, approved_code)
+            accepted = approvals.accept_approval(call, approved_code)
         if accepted is None:
-            accepted = not approvals.changed_since_saved(execution.skill, execution.target)
+            accepted = not approvals.code_differs_from_saved(execution.skill, execution.target)
         if accepted:
             return None
         code_digest = await _code_digest(execution, driver)
@@ -173,9 +168,13 @@ class Executor:
         finally:
             seconds = time.perf_counter() - started
             outcome = {"is_error": result.is_error, "files": result.files, "size": len(result.text)}
-            self.report("call", execution, seconds=seconds, reason=reason, **outcome)
+            self._report("call", execution, seconds=seconds, reason=reason, **outcome)
 
-    def report(self, kind: str, execution: Execution, **fields: Any) -> None:
+    def report_refusal(self, execution: Execution, refusal: Result) -> None:
+        """Tell observers that a call was declined, or needs approval."""
+        self._report("refuse", execution, is_error=True, reason="approval" if refusal.needs_approval else "declined")
+
+    def _report(self, kind: str, execution: Execution, **fields: Any) -> None:
         """Tell observers of a call."""
         self._events.emit(
             kind,
@@ -219,7 +218,7 @@ class Executor:
     def usable_skill(self, name: str) -> SessionSkill:
         """The skill, if it is current and still trusted."""
         skill = self._loaded.skills.get(name)
-        if skill is None or skill.changed:
+        if skill is None or skill.outdated:
             if not self._loaded.visible.find(name):
                 raise ToolError(f"The skill {quoted(name)} is no longer available.")
             reason = "has changed" if skill else "is not loaded"

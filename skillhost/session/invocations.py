@@ -35,7 +35,7 @@ class Invocations:
         self._pending[skill.name] = _Invocation(skill.loaded_at, arguments)
         return [self._content(skill, arguments), commands.invocation(skill.name, arguments)]
 
-    def queue(self, note: Note) -> None:
+    def add_answered(self, note: Note) -> None:
         self._pending_notes.append(note)
 
     def pending(self) -> set[str]:

@@ -32,24 +32,26 @@ Other modules get frozen records, in mappings that are replaced and never edited
 import contextlib
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from skillhost._util.text import quoted
-from skillhost.activation.activated import ActivatedSkill
 from skillhost.errors import SkillError, UnknownSkillError
 from skillhost.hooks.contributions import Pin
 from skillhost.library.visible import RequiredSkills, VisibleSkills
 from skillhost.session.events import EventEmitter
 from skillhost.session.presentation import Presentation, Presenter, Rendering, ToolOwner
-from skillhost.session.state import SavedSkill, SavedSkills
 from skillhost.skills.skill import Skill
+
+if TYPE_CHECKING:
+    from skillhost.activation.activated import ActivatedSkill
+    from skillhost.session.state import SavedSkill, SavedSkills
 
 
 class SessionSkill(NamedTuple):
     """A loaded skill, current or changed, at one moment."""
 
     name: str
-    activated: ActivatedSkill
+    activated: "ActivatedSkill"
     rendering: Rendering
     requires: tuple[Skill, ...]
     """The skills that it requires directly, as far as they are available."""
@@ -58,7 +60,7 @@ class SessionSkill(NamedTuple):
     """Of the envelopes that hold this version: plain, with arguments filled in, or from another replica."""
     loaded_at: int
     """The step of its load, which also tells this load from a later one of the same skill."""
-    changed: bool = False
+    outdated: bool = False
 
 
 class LoadedSkills:
@@ -194,7 +196,7 @@ class LoadedSkills:
             if self._visible is not visible or not (earlier or rendering):  # a parallel call has been quicker
                 return self._load_one(self._visible.get(name), arguments, by_user, recalled)
             if earlier and rendering in (None, earlier.rendering):
-                loaded = self._updated(earlier, activated)._replace(changed=False)
+                loaded = self._updated(earlier, activated)._replace(outdated=False)
             else:
                 loaded_at = earlier.loaded_at if earlier else self._step + 1
                 loaded = self._new_record(name, activated, rendering or Rendering(), loaded_at)
@@ -210,11 +212,11 @@ class LoadedSkills:
         if not self.is_behind_library:
             return self._visible
         for name in self._skills:
-            _activate(self._current_skills(), name)  # imports happen here, where they keep no other call waiting
+            _try_activate(self._current_skills(), name)  # imports happen here, where they keep no other call waiting
         with self._lock:
             visible = self._current_skills()
             for name in self._skills:
-                activated = _activate(visible, name)
+                activated = _try_activate(visible, name)
                 if activated:
                     self._update(name, activated)
                     self._update_requirements(name)
@@ -227,7 +229,7 @@ class LoadedSkills:
         """Catch up with the library, and with edits to the loaded skills' texts."""
         visible = self.follow_refresh()
         for name, skill in self._skills.items():
-            activated = _activate(visible, name)
+            activated = _try_activate(visible, name)
             if activated and activated is not skill.activated:
                 with self._lock:
                     if self._visible is visible:
@@ -238,8 +240,8 @@ class LoadedSkills:
         with self._lock:
             for skill in delivered:
                 latest = self._skills.get(skill.name)
-                if latest and latest.changed and latest.presentation.version == skill.presentation.version:
-                    self._put(latest._replace(changed=False))
+                if latest and latest.outdated and latest.presentation.version == skill.presentation.version:
+                    self._put(latest._replace(outdated=False))
 
     def evict_unless_required(self, names: Collection[str]) -> None:
         """What a pin policy lets go stays if a skill that stays requires it."""
@@ -252,10 +254,10 @@ class LoadedSkills:
     def evict(self, name: str) -> None:
         with self._lock:
             if name in self._skills:
-                self.deactivate(name)
+                self.unload(name)
                 self._evicted = (*self._evicted, name)
 
-    def deactivate(self, name: str) -> None:
+    def unload(self, name: str) -> None:
         with self._lock:
             self._evicted = tuple(other for other in self._evicted if other != name)
             if name in self._skills:
@@ -263,14 +265,14 @@ class LoadedSkills:
                 del self._last_used[name]
                 self._events.emit("evict", skill=name)
 
-    def resume(self, saved: SavedSkills) -> None:
+    def resume(self, saved: "SavedSkills") -> None:
         """Only for a new session, which no other thread has yet."""
         self._step = saved["step"]
         self._presenter.restore_names(saved["tool_names"])
         evicted = list(saved["evicted"])
         for entry in saved["loaded"]:
             name = entry["name"]
-            activated = _activate(self._visible, name)
+            activated = _try_activate(self._visible, name)
             if not activated:
                 evicted.append(name)
                 continue
@@ -286,14 +288,14 @@ class LoadedSkills:
             if skill and skill.presentation.content.id not in entry["accepted"]:  # the text lists the requirements
                 self._add_requirements(skill.requires)
 
-    def _resumed(self, entry: SavedSkill, activated: ActivatedSkill, saved: SavedSkills) -> SessionSkill:
+    def _resumed(self, entry: "SavedSkill", activated: "ActivatedSkill", saved: "SavedSkills") -> SessionSkill:
         name = entry["name"]
         rendering = Rendering(saved["arguments"].get(name), saved["rendered"].get(name))
         skill = self._new_record(name, activated, rendering, entry["loaded_at"])
         if skill.presentation.version == entry["version"]:
-            return skill._replace(envelope_ids=skill.envelope_ids.union(entry["accepted"]), changed=entry["waiting"])
+            return skill._replace(envelope_ids=skill.envelope_ids.union(entry["accepted"]), outdated=entry["waiting"])
         rendering = rendering._replace(text=self._presenter.render(activated, rendering.arguments))
-        return self._new_record(name, activated, rendering, entry["loaded_at"])._replace(changed=True)
+        return self._new_record(name, activated, rendering, entry["loaded_at"])._replace(outdated=True)
 
     # Bookkeeping, which leaves every skill in its state
 
@@ -314,32 +316,32 @@ class LoadedSkills:
             if latest and latest.presentation.version == skill.presentation.version:
                 self._put(latest._replace(envelope_ids=latest.envelope_ids | {envelope_id}))
 
-    def save(self) -> SavedSkills:
+    def save(self) -> "SavedSkills":
         with self._lock:
             renderings = {name: skill.rendering for name, skill in self._skills.items()}
-            return SavedSkills(
-                step=self._step,
-                loaded=[
-                    SavedSkill(
-                        name=name,
-                        version=skill.presentation.version,
-                        accepted=sorted(skill.envelope_ids),
-                        loaded_at=skill.loaded_at,
-                        last_used=self._last_used[name],
-                        waiting=skill.changed,
-                    )
-                    for name, skill in self._skills.items()
-                ],
-                evicted=list(self._evicted),
-                arguments={name: each.arguments for name, each in renderings.items() if each.arguments is not None},
-                rendered={name: each.text for name, each in renderings.items() if each.text is not None},
-                tool_names={public_name: list(owner) for public_name, owner in self.tool_owners.items()},
-            )
+            return {
+                "step": self._step,
+                "loaded": [self._saved(skill) for skill in self._skills.values()],
+                "evicted": list(self._evicted),
+                "arguments": {name: each.arguments for name, each in renderings.items() if each.arguments is not None},
+                "rendered": {name: each.text for name, each in renderings.items() if each.text is not None},
+                "tool_names": {public_name: list(owner) for public_name, owner in self.tool_owners.items()},
+            }
+
+    def _saved(self, skill: SessionSkill) -> "SavedSkill":
+        return {
+            "name": skill.name,
+            "version": skill.presentation.version,
+            "accepted": sorted(skill.envelope_ids),
+            "loaded_at": skill.loaded_at,
+            "last_used": self._last_used[skill.name],
+            "waiting": skill.outdated,
+        }
 
     def _put(self, skill: SessionSkill) -> None:
         self._skills = {**self._skills, skill.name: skill}
 
-    def _update(self, name: str, activated: ActivatedSkill) -> None:
+    def _update(self, name: str, activated: "ActivatedSkill") -> None:
         skill = self._skills.get(name)
         if skill is None or activated is skill.activated:
             return
@@ -366,10 +368,10 @@ class LoadedSkills:
             if self.name_of(required) not in self._skills:
                 with contextlib.suppress(SkillError, UnknownSkillError):
                     added = self._load_one(required, None, False, None)
-                    self._put(added._replace(changed=True))
+                    self._put(added._replace(outdated=True))
                     self._add_requirements(added.requires)
 
-    def _updated(self, skill: SessionSkill, activated: ActivatedSkill) -> SessionSkill:
+    def _updated(self, skill: SessionSkill, activated: "ActivatedSkill") -> SessionSkill:
         """The record for another activation."""
         if activated is skill.activated:
             return skill
@@ -378,7 +380,7 @@ class LoadedSkills:
             rendering = rendering._replace(text=self._presenter.render(activated, rendering.arguments))
         return _as_successor(self._new_record(skill.name, activated, rendering, skill.loaded_at), skill)
 
-    def _new_record(self, name: str, activated: ActivatedSkill, rendering: Rendering, loaded_at: int) -> SessionSkill:
+    def _new_record(self, name: str, activated: "ActivatedSkill", rendering: Rendering, loaded_at: int) -> SessionSkill:
         required = self._loadable_requirements(activated.skill)
         others = (other.presentation for other in self._skills.values() if other.name != name)
         presentation = self._presenter.present(name, activated, rendering, required, others)
@@ -388,7 +390,7 @@ class LoadedSkills:
     def _loadable_requirements(self, skill: Skill) -> RequiredSkills:
         visible = self._current_skills()
         required = visible.requirements(skill)
-        unreadable = [other for other in required.found if not _activate(visible, other.lookup_name)]
+        unreadable = [other for other in required.found if not _try_activate(visible, other.lookup_name)]
         found = [other for other in required.found if other not in unreadable]
         return RequiredSkills(found, [*required.missing, *(other.lookup_name for other in unreadable)])
 
@@ -396,11 +398,11 @@ class LoadedSkills:
 def _as_successor(new: SessionSkill, old: SessionSkill) -> SessionSkill:
     """It is changed if the model would read something new."""
     if new.presentation.version != old.presentation.version:
-        return new._replace(changed=True)
-    return new._replace(envelope_ids=old.envelope_ids | new.envelope_ids, changed=old.changed)
+        return new._replace(outdated=True)
+    return new._replace(envelope_ids=old.envelope_ids | new.envelope_ids, outdated=old.outdated)
 
 
-def _activate(visible: VisibleSkills, name: str) -> ActivatedSkill | None:
+def _try_activate(visible: VisibleSkills, name: str) -> "ActivatedSkill | None":
     """None if the skill is gone or cannot be read."""
     skill = visible.find(name)
     try:

@@ -5,7 +5,6 @@ is left out, and the result's text says why.
 """
 
 import contextlib
-import fnmatch
 import io
 import re
 import zlib
@@ -16,27 +15,10 @@ import attrs
 from skillhost._util import limits
 from skillhost._util.text import inert
 from skillhost.activation.results import caption, is_viewable, viewable_type
-from skillhost.errors import ConfigError
-from skillhost.formats.media_limits import IMAGES, PDF, MediaLimits
+from skillhost.formats.media_limits import PDF, MediaLimits
 from skillhost.tools import Media, Result
 
 _MOST_INFLATED_BYTES = 16 * 1024 * 1024
-
-
-def media_types(patterns: Iterable[str] | None) -> frozenset[str] | None:
-    """The types that the option `media` names. None leaves them to the format."""
-    if patterns is None:
-        return None
-    known = IMAGES | {PDF}
-    if not isinstance(patterns, Iterable):
-        raise ConfigError(f"media must list media types, such as ['image/*', {PDF!r}], not be {patterns!r}.")
-    named: set[str] = set()
-    for pattern in [patterns] if isinstance(patterns, str) else patterns:
-        matching = fnmatch.filter(known, str(pattern).strip().lower())
-        if not matching:
-            raise ConfigError(f"media={pattern!r} is not on offer. The choices are: {', '.join(sorted(known))}.")
-        named.update(matching)
-    return frozenset(named)
 
 
 class Attachments:

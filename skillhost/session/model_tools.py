@@ -1,9 +1,7 @@
 """The model tools: those that skillhost itself gives the model, as opposed to a skill's or the host's."""
 
-from collections.abc import Iterable
-from typing import Any, Literal
-
-import attrs
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, NamedTuple
 
 from skillhost._util.text import quoted
 from skillhost.tools import ToolSpec
@@ -19,21 +17,18 @@ _SKILL = _TEXT | {"description": "The skill's name."}
 _FILE = _TEXT | {"description": "The path of one of the skill's files, relative to the skill."}
 
 
-@attrs.frozen
-class ModelTool:
+class ModelTool(NamedTuple):
     """One model tool: what it does, its name in a style, and the JSON Schemas of its parameters."""
 
     action: Action
     name: str
     description: str
-    required: dict[str, Any] = attrs.field(factory=dict)
-    optional: dict[str, Any] = attrs.field(factory=dict)
-
-    added: dict[str, Any] = attrs.field(factory=dict)
-    """Optional parameters that the first edition lacks."""
+    required: Mapping[str, Any]
+    optional: Mapping[str, Any] = {}
+    optional_since_edition_2: Mapping[str, Any] = {}
 
     def spec(self, edition: int = EDITION) -> ToolSpec:
-        properties = self.required | self.optional | (self.added if edition > 1 else {})
+        properties = {**self.required, **self.optional, **(self.optional_since_edition_2 if edition >= 2 else {})}
         schema = {"type": "object", "properties": properties, "required": list(self.required)}
         return ToolSpec(name=self.name, description=self.description, parameters=schema)
 
@@ -107,7 +102,7 @@ class Style:
         self.by_action: dict[str, ModelTool] = {}
         for model_tool in (*_STYLES[name], *_SHARED):
             while model_tool.name in taken:
-                model_tool = attrs.evolve(model_tool, name=f"skills_{model_tool.name}")
+                model_tool = model_tool._replace(name=f"skills_{model_tool.name}")
             self.by_action[model_tool.action] = model_tool
         self.by_name = {model_tool.name: model_tool for model_tool in self.by_action.values()}
         self.own_actions = [model_tool.action for model_tool in _STYLES[name]]
@@ -122,5 +117,5 @@ class Style:
 
     def read_call(self, skill: str, path: str) -> str:
         reader = self.by_action.get("read") or self.by_action["load"]
-        path_parameter = next(name for name in reader.required | reader.optional if name != "name")
+        path_parameter = next(name for name in (*reader.required, *reader.optional) if name != "name")
         return f"{reader.name}(name={quoted(skill)}, {path_parameter}={quoted(path)})"

@@ -4,27 +4,29 @@ A new option goes in `SessionOptions`, in `SessionSettings`, in the signature of
 docstring of `Session`.
 """
 
+import fnmatch
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from os import PathLike
-from typing import Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from skillhost._util import limits
 from skillhost.errors import ConfigError, StateError
-from skillhost.formats import CODECS, Format
+from skillhost.formats import FORMATS, Format, codec_of
+from skillhost.formats.media_limits import IMAGES, PDF
 from skillhost.hooks.contributions import PinPolicy, Renderer
 from skillhost.hooks.registry import PluginRegistry
 from skillhost.library.visible import VisibleSkills
 from skillhost.scripts.choice import Scripts, choose_runner
 from skillhost.scripts.folders import Folders, Tenant
 from skillhost.session.host_tools import HostTools
-from skillhost.session.media import media_types
 from skillhost.session.model_tools import STYLE_NAMES, Style, StyleName
 from skillhost.session.session import Session
-from skillhost.session.settings import Approve, Delegate, Locate, SessionSettings
-from skillhost.session.state import State, parse_state
-from skillhost.session.time_limits import TimeLimit
+from skillhost.session.settings import Approve, Delegate, Locate, SessionSettings, TimeLimit
 from skillhost.tools import Tool
+
+if TYPE_CHECKING:
+    from skillhost.session.state import State
 
 __all__ = ["Approve", "Delegate", "Locate", "Scripts", "SessionOptions", "SharedOptions", "make_session"]
 
@@ -64,14 +66,17 @@ def make_session(
     current_skills: Callable[[], VisibleSkills], registry: PluginRegistry, tenant: Tenant, options: SessionOptions
 ) -> Session:
     """Raises `ConfigError` for a wrong option, and `StateError` for a state that cannot be resumed."""
-    given_state = options.get("state")
-    state = None if given_state is None else parse_state(given_state)
+    state = None
+    if (given_state := options.get("state")) is not None:
+        from skillhost.session.state import parse_state
+
+        state = parse_state(given_state)
     settings = _settings(options, state, registry, tenant)
     return Session(current_skills, registry, settings, _names(options.get("preload", ())), state)
 
 
 def _settings(
-    options: SessionOptions, state: State | None, registry: PluginRegistry, tenant: Tenant
+    options: SessionOptions, state: "State | None", registry: PluginRegistry, tenant: Tenant
 ) -> SessionSettings:
     defaults: Mapping[str, Any] = state or _DEFAULTS
 
@@ -79,7 +84,7 @@ def _settings(
         value = options.get(option)
         return defaults[option] if value is None else value
 
-    format = _one_of("format", given_or_default("format"), CODECS)
+    format = _one_of("format", given_or_default("format"), FORMATS)
     style = given_or_default("style")
     if state and style != state["style"]:
         raise StateError(f"The conversation began in the style {state['style']!r}, whose tools its instructions name.")
@@ -100,7 +105,7 @@ def _settings(
     return SessionSettings(
         id=session_id,
         format=format,
-        codec=CODECS[format],
+        codec=codec_of(format),
         style=Style(_one_of("style", style, STYLE_NAMES), reserved | host_tools.names),
         expose=_one_of("expose", options.get("expose") or _default_expose(format, state), ("native", "dispatch")),
         catalog_chars=catalog_chars,
@@ -108,15 +113,15 @@ def _settings(
         pin_policy=_pin_policy(options.get("pin", "all"), registry),
         reserved=reserved,
         deps=options.get("deps"),
-        approve=options.get("approve"),
+        approve=_function("approve", options.get("approve")),
         runner=scripts.runner,
         tenant=tenant,
         folders=Folders(tenant, session_id, state["folders"] if state else None, workspace),
-        locate=options.get("locate"),
+        locate=_function("locate", options.get("locate")),
         host_tools=host_tools,
-        delegate=options.get("delegate"),
+        delegate=_function("delegate", options.get("delegate")),
         renderers=registry.contributions(Renderer),
-        media=media_types(options.get("media")),
+        media=_media_types(options.get("media")),
         time_limit=_time_limit(options.get("tool_timeout", "default")),
         result_chars=result_chars,
     )
@@ -130,10 +135,32 @@ def _time_limit(seconds: object) -> TimeLimit:
     return TimeLimit(seconds)
 
 
-def _default_expose(format: str, state: State | None) -> str:
+def _media_types(patterns: Iterable[str] | None) -> frozenset[str] | None:
+    """The types that the option `media` names. None leaves the choice to the format."""
+    if patterns is None:
+        return None
+    if not isinstance(patterns, Iterable):
+        raise ConfigError(f"media must list media types, such as ['image/*', {PDF!r}], not be {patterns!r}.")
+    known = IMAGES | {PDF}
+    named: set[str] = set()
+    for pattern in _names(patterns):
+        matching = fnmatch.filter(known, str(pattern).strip().lower())
+        if not matching:
+            raise ConfigError(f"media={pattern!r} is not on offer. The choices are: {', '.join(sorted(known))}.")
+        named.update(matching)
+    return frozenset(named)
+
+
+def _function(option: str, value: Callable[..., Any] | None) -> Callable[..., Any] | None:
+    if not callable(value) and value:
+        raise ConfigError(f"{option} must be a function, not {type(value).__name__}.")
+    return value or None
+
+
+def _default_expose(format: str, state: "State | None") -> str:
     if state and state["format"] == format:
         return state["expose"]
-    return "dispatch" if CODECS[format].fixed_tools else "native"
+    return "dispatch" if codec_of(format).fixed_tools else "native"
 
 
 def _pin_policy(pin: str | PinPolicy, registry: PluginRegistry) -> PinPolicy:

@@ -7,7 +7,6 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from skillhost.activation.activated import ActivatedSkill
 from skillhost.history.envelopes import Envelope, wrap
 from skillhost.library.visible import RequiredSkills
 from skillhost.session import wording
@@ -15,6 +14,7 @@ from skillhost.session.rendering import render_once
 from skillhost.session.settings import SessionSettings
 
 if TYPE_CHECKING:
+    from skillhost.activation.activated import ActivatedSkill
     from skillhost.activation.binding import BoundTool
     from skillhost.skills.requirements import Requirements
 
@@ -66,14 +66,14 @@ class Presenter:
         self.tool_owners: dict[str, ToolOwner] = {}
         """By public name."""
 
-    def render(self, activated: ActivatedSkill, arguments: str | None) -> str | None:
+    def render(self, activated: "ActivatedSkill", arguments: str | None) -> str | None:
         """Run the renderers that run once for a load. They may block, or raise `SkillError`."""
         return render_once(activated.skill, activated.body, arguments, self._settings)
 
     def present(
         self,
         name: str,
-        activated: ActivatedSkill,
+        activated: "ActivatedSkill",
         rendering: Rendering,
         required: RequiredSkills,
         others: Iterable[Presentation],

@@ -29,7 +29,6 @@ from skillhost.hooks.runners import Runner, ScriptRun
 from skillhost.library.reading import Reader
 from skillhost.scripts.changes import Changes, FolderWatch
 from skillhost.scripts.detection import scripts_of
-from skillhost.scripts.folders import Folders
 from skillhost.scripts.workspace import Workspace
 from skillhost.session import resources
 from skillhost.session.arguments import refuse_unknown, text_argument
@@ -48,15 +47,13 @@ _CODE_SUFFIXES = (".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".
 class ScriptCalls:
     """Plans one session's script runs for the executor, and tells the model and the host what each left behind."""
 
-    def __init__(
-        self, runner: Runner, loaded: LoadedSkills, executor: Executor, settings: SessionSettings, folders: Folders
-    ) -> None:
+    def __init__(self, runner: Runner, loaded: LoadedSkills, executor: Executor, settings: SessionSettings) -> None:
         self._runner = runner
         self._loaded = loaded
         self._executor = executor
         self._settings = settings
-        self._folders = folders
-        self._workspace = Workspace(folders)
+        self._folders = settings.folders
+        self._workspace = Workspace(settings.folders)
 
     def plan_script(self, name: str, arguments: Mapping[str, Any], call_id: str | None, driver: Driver) -> Execution:
         """Raises `ToolError` for a model's mistake. It lists the skill's files, and so may block."""

@@ -2,47 +2,45 @@
 
 import contextlib
 import functools
-import json
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
-
-import attrs
+from typing import TYPE_CHECKING, Any
 
 from skillhost._util import limits
 from skillhost._util.folders import make_private_folder
 from skillhost._util.log import logger
 from skillhost._util.sync_async import AWAITING, BLOCKING, Driver, run_blocking
 from skillhost._util.text import quoted
+from skillhost._util.threads import cached_property
 from skillhost.errors import SkillError, UnknownSkillError
-from skillhost.formats.codec import Message
+from skillhost.formats.codec import Message, as_messages
 from skillhost.history import commands, notes
-from skillhost.history.compaction import Compactor, as_messages
 from skillhost.hooks.registry import PluginRegistry
 from skillhost.library.visible import VisibleSkills
 from skillhost.session import wording
 from skillhost.session.approvals import Approvals
-from skillhost.session.arguments import Arguments
-from skillhost.session.browsing import Browser, Requested
-from skillhost.session.calls import CallRouter, Fallback
 from skillhost.session.catalog import Catalog
+from skillhost.session.drivers import ON_EVENT_LOOP, Drivers
 from skillhost.session.events import EventEmitter
-from skillhost.session.execution import Drivers, Executor
 from skillhost.session.loaded_skills import LoadedSkills
 from skillhost.session.pinning import Pinning
 from skillhost.session.presentation import Presenter
 from skillhost.session.rendering import allowed_tools_of
-from skillhost.session.replies import Responder
-from skillhost.session.settings import SessionSettings
-from skillhost.session.state import VERSION, State
-from skillhost.session.subagents import Subagents
+from skillhost.session.settings import Compactor, Fallback, SessionSettings
 from skillhost.session.system_prompt import SystemPrompt
+from skillhost.session.tool_list import ToolList
 from skillhost.skills.skill import Skill
 from skillhost.tools import Result, ToolCall, ToolSpec
 
-_ON_EVENT_LOOP = Drivers(general=AWAITING, tools=AWAITING)
+if TYPE_CHECKING:
+    from skillhost.session.arguments import Arguments
+    from skillhost.session.calls import CallRouter
+    from skillhost.session.media import Attachments
+    from skillhost.session.replies import Responder
+    from skillhost.session.state import State
+    from skillhost.session.subagents import Subagents
 
 
 class Session:
@@ -89,62 +87,71 @@ class Session:
         registry: PluginRegistry,
         settings: SessionSettings,
         preload: Iterable[str],
-        state: State | None,
-        forked: Requested | None = None,
+        state: "State | None",
+        *,
+        forked_skill: Skill | None = None,
+        forked_arguments: str | None = None,
     ) -> None:
-        """Not for hosts, which call `Resolver.session`.
-
-        `current_skills` gives the resolver's skills as of its latest refresh, and `registry` holds its plugins.
-        `settings`, `preload` and `state` are the options, checked. `forked` is the load that a subagent is for.
-        """
-        self._id = settings.id
+        """Do not call this; use `Resolver.session`."""
         self._settings = settings
-        self._folders = settings.folders
         self._blocking = Drivers(general=BLOCKING, tools=registry.blocking)
-        self._events = events = EventEmitter(registry, self._id, settings.deps)
-        session_logger = logger.bind(session=self._id)
+        self._events = EventEmitter(registry, settings.id, settings.deps)
+        self._logger = logger.bind(session=settings.id)
+        self._make_child = functools.partial(_child, current_skills, registry, settings)
 
-        self._loaded = loaded = LoadedSkills(current_skills, Presenter(settings), events)
+        self._loaded = loaded = LoadedSkills(current_skills, Presenter(settings), self._events)
         if state:
             loaded.resume(state)
         else:
             _preload(loaded, preload)
-        if forked:
-            loaded.load(forked.skill, forked.arguments)
+        if forked_skill:
+            loaded.load(forked_skill, forked_arguments)
         contents = (skill.presentation.content for skill in loaded.skills.values())
         self._prompt = SystemPrompt(settings, loaded.visible, contents, state["opening"] if state else None)
-        self._pinning = Pinning(loaded, self._prompt, settings, session_logger, registry.provider)
-        self._approvals = Approvals(self._id, state["approvals"] if state else None)
-        browser = Browser(loaded, settings, events)
-        executor = Executor(loaded, self._approvals, settings, events)
-        scripts = None
-        if settings.runner:
-            from skillhost.session.script_calls import ScriptCalls
-
-            scripts = ScriptCalls(settings.runner, loaded, executor, settings, self._folders)
-        self._subagents = Subagents(
-            settings, loaded, events, functools.partial(_child, current_skills, registry, settings)
-        )
-        self._router = CallRouter(loaded, browser, executor, self._subagents, scripts, settings, events, session_logger)
-        self._responder = Responder(self._router, self._pinning, settings, self.handles)
+        self._tool_list = ToolList(loaded, self._prompt, settings)
+        self._pinning = Pinning(loaded, self._prompt, settings, self._logger, registry.provider)
+        self._approvals = Approvals(settings.id, state["approvals"] if state else None)
         self.awaiting_approval: tuple[ToolCall, ...] = ()
-        """The calls of the last `respond` that did not run for want of a yes."""
+        """The calls in the reply last given to `respond` that need approval, and so did not run."""
+
+    # These parts are needed only once the model has replied, so they are imported and made on first use.
+    # They keep no state of their own, so it does no harm if two threads each make one.
+
+    @cached_property
+    def _subagents(self) -> "Subagents":
+        from skillhost.session.subagents import Subagents
+
+        return Subagents(self._settings, self._loaded, self._events, self._make_child)
+
+    @cached_property
+    def _router(self) -> "CallRouter":
+        from skillhost.session.calls import CallRouter
+
+        return CallRouter(
+            self._loaded, self._tool_list, self._approvals, self._subagents, self._settings, self._events, self._logger
+        )
+
+    @cached_property
+    def _responder(self) -> "Responder":
+        from skillhost.session.replies import Responder
+
+        return Responder(self._router, self._tool_list, self._pinning, self._settings)
 
     @property
     def id(self) -> str:
         """Random, kept across a resume, and carried by this session's events."""
-        return self._id
+        return self._settings.id
 
     @property
     def workspace(self) -> Path:
         """The folder in which this conversation's scripts run. It is made on first use, and outlasts a resume."""
-        return make_private_folder(self._folders.workspace)
+        return make_private_folder(self._settings.folders.workspace)
 
     def remove_workspace(self) -> None:
         """Delete the conversation's own workspace and its files. Raises `ConfigError` for a folder that you chose."""
         from skillhost.scripts.workspace import Workspace
 
-        Workspace(self._folders).remove()
+        Workspace(self._settings.folders).remove()
 
     def instructions(self) -> str:
         """Text for the system prompt. It never changes during a conversation."""
@@ -163,24 +170,7 @@ class Session:
 
         `held` adds those of an edited skill, which `missing` will release, for a framework that asks for tools first.
         """
-        model_tools = self._settings.style.by_action
-        actions = self._prompt.actions(self._loaded.follow_refresh())
-        edition = self._prompt.tools_edition
-        offered = [model_tools[action] for action in actions if action in model_tools]
-        specs = [model_tool.spec(edition) for model_tool in offered if self._router.can_route(model_tool.name)]
-        listed: dict[str, Any] = {}  # by name, since several skills may name one of the host's tools
-        for skill in self._loaded.skills.values():
-            if not skill.presentation.dispatched and (held or not skill.changed):
-                listed.update(skill.presentation.tools)
-        specs += [
-            ToolSpec(name=name, description=bound.description, parameters=bound.parameters)
-            for name, bound in listed.items()
-        ]
-        list_is_full = self._loaded.any_dispatched and not self._settings.always_dispatches
-        if list_is_full and "dispatch" not in actions:
-            specs.append(model_tools["dispatch"].spec(edition))
-        # Copies, since SDKs and hosts edit schemas in place and sessions share the originals.
-        return [attrs.evolve(spec, parameters=json.loads(json.dumps(spec.parameters))) for spec in specs]
+        return self._tool_list.specs(include_outdated=held)
 
     @property
     def active(self) -> list[str]:
@@ -192,7 +182,7 @@ class Session:
     def allowed_tools(self) -> tuple[str, ...]:
         """What the loaded, trusted skills ask the host to pre-approve. It restricts nothing."""
         self._loaded.follow_refresh()
-        current = [skill.activated for skill in self._loaded.skills.values() if not skill.changed]
+        current = [skill.activated for skill in self._loaded.skills.values() if not skill.outdated]
         rules = (
             rule
             for each in current
@@ -204,10 +194,10 @@ class Session:
     def requested_host_tools(self, *, held: bool = False) -> list[str]:
         """The names of the host's tools that the loaded skills ask for. `held` is as for `tool_specs`."""
         self._loaded.follow_refresh()
-        skills = [skill for skill in self._loaded.skills.values() if held or not skill.changed]
+        skills = [skill for skill in self._loaded.skills.values() if held or not skill.outdated]
         return list(dict.fromkeys(name for skill in skills for name in skill.presentation.requires.host_tools))
 
-    def host_tool_call(self, name: str, arguments: Arguments) -> ToolCall | None:
+    def host_tool_call(self, name: str, arguments: "Arguments") -> ToolCall | None:
         """For a call of `call_skill_tool` that reaches one of the host's tools, the same call by that tool's name."""
         self._loaded.follow_refresh()
         return self._router.host_tool_call(ToolCall(name=name, arguments=arguments))
@@ -215,29 +205,15 @@ class Session:
     def would_delegate(self, name: str) -> bool:
         """Whether loading or activating the skill `name` would run a subagent."""
         skill = self._loaded.follow_refresh().find(name.removeprefix("/"))
-        return skill is not None and self._subagents.takes(skill)
+        return skill is not None and self._subagents.would_run(skill)
 
     def handles(self, name: str) -> bool:
         """Whether a call of the tool `name` is ours to answer."""
-        model_tool = self._settings.style.by_name.get(name)
-        if model_tool is None or model_tool.action == "dispatch":
-            return self._router.can_route(name)
-        # If it is not on offer, the host may have a tool of that name.
-        return model_tool.action in self._prompt.actions(self._loaded.visible) and self._router.can_route(name)
+        return self._tool_list.handles(name)
 
     def may_need_approval(self, name: str) -> bool:
         """Whether any call of the tool `name`, with the skills loaded now, could come back with `needs_approval`."""
-        runner = self._settings.runner
-        runs_scripts = name in (self._settings.style.tool("script"), self._settings.style.tool("command"))
-        if runner and runner.approval and runs_scripts:
-            return True
-        is_dispatch = name == self._settings.style.tool("dispatch")
-        for skill in self._loaded.skills.values():
-            for public_name, bound in skill.presentation.tools.items():
-                is_called = is_dispatch or (name == public_name and not skill.presentation.dispatched)
-                if is_called and bound.tool.approval:
-                    return True
-        return False
+        return self._tool_list.may_need_approval(name)
 
     def model_may_load(self, name: str) -> bool:
         """Whether the model could load the skill `name` itself. A user-only skill counts once it has been invoked."""
@@ -247,7 +223,7 @@ class Session:
     def call(
         self,
         name: str,
-        arguments: Arguments = None,
+        arguments: "Arguments" = None,
         approved: bool = False,
         *,
         id: str | None = None,
@@ -263,12 +239,12 @@ class Session:
         self._pinning.mark_answered()
         call = ToolCall(name=name, arguments=arguments, id=id)
         result = run_blocking(self._router.run(call, self._blocking, approved=approved, approved_code=code_digest))
-        return self._responder.for_host(result)
+        return self._within_media_option(result)
 
     async def acall(
         self,
         name: str,
-        arguments: Arguments = None,
+        arguments: "Arguments" = None,
         approved: bool = False,
         *,
         id: str | None = None,
@@ -277,15 +253,31 @@ class Session:
         """As `call`, with blocking work kept off the event loop."""
         self._pinning.mark_answered()
         call = ToolCall(name=name, arguments=arguments, id=id)
-        result = await self._router.run(call, _ON_EVENT_LOOP, approved=approved, approved_code=code_digest)
-        return self._responder.for_host(result)
+        result = await self._router.run(call, ON_EVENT_LOOP, approved=approved, approved_code=code_digest)
+        return self._within_media_option(result)
+
+    def _within_media_option(self, result: Result) -> Result:
+        """A host that uses `call` may not write the session's format, so only an explicit `media` limits the parts."""
+        return result if self._settings.media is None else self.limit_media(result)
 
     def limit_media(self, result: Result) -> Result:
         """The `result` as `respond` would send it: without the parts that `media` or the provider's limits rule out."""
-        [limited] = self._responder.limit_media([result])
-        return limited
+        return self.attachment_limits().admit(result) if result.parts else result
 
-    async def acheck(self, name: str, arguments: Arguments = None, *, id: str | None = None) -> Result | None:
+    def attachment_limits(self, earlier: Iterable[bytes] = ()) -> "Attachments":
+        """Return the limits on media for a whole request, for an adapter that writes its own messages.
+
+        Args:
+            earlier: The bytes of each attachment that the history has already.
+
+        Returns:
+            An object whose `admit(result)` returns the result without the parts that do not fit, and counts the rest.
+        """
+        from skillhost.session.media import Attachments
+
+        return Attachments(self._settings.codec.media_limits, self._settings.media, earlier)
+
+    async def acheck(self, name: str, arguments: "Arguments" = None, *, id: str | None = None) -> Result | None:
         """The result that would stop a call, such as one that `needs_approval`. None if the call would run.
 
         It takes what `call` takes, consults `approve` and runs nothing, so follow a None with `approved=True`.
@@ -305,9 +297,18 @@ class Session:
         of such a text gets the short notice. `rendered` merges those of the loads' results, so that no renderer runs
         again.
         """
+        from skillhost.session.browsing import Browser
+        from skillhost.session.recall import Recall
+
         in_context = None if texts is None else self._pinning.observe(texts)
-        for call in calls:
-            self._router.recall(call, in_context, rendered or {})
+        browser = Browser(self._loaded, self._settings, self._events)
+        Recall(self._loaded, self._tool_list, browser, self._subagents).apply(calls, in_context, rendered or {})
+
+    def recall_command(self, name: str, arguments: str = "") -> None:
+        """Catch up with a user's earlier `/name`. It is like `activate`, but no event is sent and no subagent runs."""
+        skill = self._invocable_skill(name)
+        if not self._subagents.would_run(skill):
+            self._pinning.add_invocation(self._loaded.load(skill, arguments, by_user=True, recalled={}), arguments)
 
     def respond(self, reply: Any, fallback: Fallback | None = None) -> list[Message]:
         """Run every call in the model's `reply`, loads first, and return the messages to append after it.
@@ -319,7 +320,7 @@ class Session:
 
     async def arespond(self, reply: Any, fallback: Fallback | None = None) -> list[Message]:
         """As `respond`, but the calls other than loads run at the same time."""
-        messages, self.awaiting_approval = await self._responder.respond(reply, fallback, _ON_EVENT_LOOP)
+        messages, self.awaiting_approval = await self._responder.respond(reply, fallback, ON_EVENT_LOOP)
         return messages
 
     def activate(self, name: str, arguments: str = "") -> Result:
@@ -327,23 +328,23 @@ class Session:
 
         With `delegate`, a `context: fork` skill runs now, and the text is its subagent's answer.
         """
-        return run_blocking(self._activate(name, arguments, self._blocking))
+        return run_blocking(self._invoke(name, arguments, self._blocking))
 
     async def aactivate(self, name: str, arguments: str = "") -> Result:
         """As `activate`, with the import of the skill's tools kept off the event loop."""
-        return await self._activate(name, arguments, _ON_EVENT_LOOP)
+        return await self._invoke(name, arguments, ON_EVENT_LOOP)
 
-    async def _activate(self, name: str, arguments: str, drivers: Drivers) -> Result:
+    async def _invoke(self, name: str, arguments: str, drivers: Drivers) -> Result:
         if not isinstance(arguments, str):
             raise TypeError(f"arguments must be the text that follows the name, not {type(arguments).__name__}.")
         skill: Skill = await drivers.general.run(self._invocable_skill, name)
-        if self._subagents.takes(skill):
-            answer = await self._router.delegate(Requested(skill, arguments or None), drivers)
+        if self._subagents.would_run(skill):
+            answer = await self._router.delegate(skill, arguments or None, drivers)
             command = f"/{skill.lookup_name} {arguments}".strip()
-            self._pinning.queue([commands.answered_command(command, answer.text)])
+            self._pinning.add_answered_command([commands.answered_command(command, answer.text)])
             return answer
         loaded = await drivers.general.run(self._loaded.load, skill, arguments, by_user=True)
-        note = self._pinning.invoke(loaded, arguments)
+        note = self._pinning.add_invocation(loaded, arguments)
         required = [other.presentation.content for other in self._loaded.required_by(loaded)]
         problems = wording.problems(loaded.activated)
         return Result(text=notes.text_of([*required, *note]), pinned=True, problems=problems)
@@ -358,7 +359,7 @@ class Session:
         """Unload the skill `name`, if it is loaded. Its tools go now, and its text with the next compaction."""
         name = name.removeprefix("/")
         skill = self._loaded.follow_refresh().find(name)
-        self._loaded.deactivate(self._loaded.name_of(skill) if skill else name)
+        self._loaded.unload(self._loaded.name_of(skill) if skill else name)
 
     def prepare(self, messages: Iterable[Message]) -> list[Message]:
         """Call it before each request. Returns the history, `messages`, with whatever pinned text it lacks appended."""
@@ -414,10 +415,12 @@ class Session:
 
         Take it after `prepare`: it leaves out a `/name` that has yet to reach the history, and its arguments.
         """
+        from skillhost.session.state import VERSION
+
         settings = self._settings
         state: State = {
             "version": VERSION,
-            "id": self._id,
+            "id": self._settings.id,
             "format": settings.format,
             "style": settings.style.name,
             "expose": settings.expose,
@@ -425,7 +428,7 @@ class Session:
             "opening": self._prompt.save(),
             **self._loaded.save(),
             "approvals": self._approvals.save(self._loaded.skills.values()),
-            "folders": self._folders.save(),
+            "folders": self._settings.folders.save(),
         }
         return dict(state)
 
@@ -438,8 +441,8 @@ def _child(
     arguments: str | None,
 ) -> Session:
     """A subagent's session. It has its parent's view, options and workspace, and nothing of the conversation."""
-    inherited = attrs.evolve(settings, id=os.urandom(8).hex(), depth=settings.depth + 1)
-    return Session(current_skills, registry, inherited, (), None, Requested(skill, arguments))
+    inherited = settings._replace(id=os.urandom(8).hex(), depth=settings.depth + 1)
+    return Session(current_skills, registry, inherited, (), None, forked_skill=skill, forked_arguments=arguments)
 
 
 def _preload(loaded: LoadedSkills, names: Iterable[str]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any, TypedDict, get_args, get_origin, get_type_hints
 
 from skillhost.errors import StateError
-from skillhost.formats import CODECS
+from skillhost.formats import FORMATS
 from skillhost.scripts.folders import SavedFolders
 from skillhost.session.model_tools import STYLE_NAMES
 
@@ -105,7 +105,7 @@ def parse_state(given: Mapping[str, Any] | str | bytes) -> State:
     if version == 1:
         state = _from_version_1(state)
     _check(state, State, "state")
-    for key, choices in {"format": CODECS, "style": STYLE_NAMES, "expose": ("native", "dispatch")}.items():
+    for key, choices in {"format": FORMATS, "style": STYLE_NAMES, "expose": ("native", "dispatch")}.items():
         if state[key] not in choices:
             raise StateError(f"The session state is damaged: state.{key} has an unknown value.")
     checked: State = state

@@ -35,7 +35,7 @@ class Subagents:
         self._events = events
         self._make_child = make_child
 
-    def takes(self, skill: Skill) -> bool:
+    def would_run(self, skill: Skill) -> bool:
         """A skill that is loaded already, as in its own child session, is not forked again."""
         if self._settings.delegate is None or not skill.forks:
             return False

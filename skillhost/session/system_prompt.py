@@ -1,31 +1,36 @@
 """What a conversation was told at its start, which never changes, and how the library has moved since."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from skillhost._util.text import quoted
 from skillhost._util.threads import cached_property
 from skillhost.errors import SkillError
 from skillhost.history import envelopes
-from skillhost.history.envelopes import Envelope, wrap
+from skillhost.history.envelopes import Envelope
 from skillhost.library.visible import VisibleSkills
-from skillhost.scripts.detection import scripts_of
 from skillhost.session import catalog
 from skillhost.session.catalog import Catalog
 from skillhost.session.model_tools import EDITION
 from skillhost.session.settings import SessionSettings
-from skillhost.session.state import SavedPrompt
 from skillhost.skills.skill import Skill
+
+if TYPE_CHECKING:
+    from skillhost.session.state import SavedPrompt
 
 _NOTICE_LINES = 20
 _NOTICE_DESCRIPTION_CHARS = 300
-LIBRARY_UNCHANGED = wrap("library", "", "The skills are again those that the catalog lists.")
 
 
 class SystemPrompt:
     """Our part of a conversation's system prompt, and the model tools that came with it."""
 
     def __init__(
-        self, settings: SessionSettings, visible: VisibleSkills, contents: Iterable[Envelope], saved: SavedPrompt | None
+        self,
+        settings: SessionSettings,
+        visible: VisibleSkills,
+        contents: Iterable[Envelope],
+        saved: "SavedPrompt | None",
     ) -> None:
         """Unless it is `saved`, the prompt lists `visible` and holds `contents`, the preloaded skills' texts."""
         self._settings = settings
@@ -42,7 +47,7 @@ class SystemPrompt:
     def tools_edition(self) -> int:
         return self._saved["tools_edition"] if self._saved and self._settings.always_dispatches else EDITION
 
-    def save(self) -> SavedPrompt:
+    def save(self) -> "SavedPrompt":
         return _copy(self._record)
 
     def catalog_of(self, visible: VisibleSkills) -> Catalog:
@@ -61,18 +66,18 @@ class SystemPrompt:
         # A conversation that began with native tools may be resumed with dispatch.
         return [*first, "dispatch"] if first and "dispatch" not in first else first
 
-    def library_notice(self, visible: VisibleSkills) -> Envelope:
+    def library_differences(self, visible: VisibleSkills) -> str | None:
         """All the differences from the catalog, so that the latest notice is complete by itself."""
         if visible is self._visible_at_start and not self._saved:
-            return LIBRARY_UNCHANGED
+            return None
         listing = self.catalog_of(visible)
         now = self._signatures(visible)
         then = self._record["listed"]
         same_unlisted = listing.unlisted == self._record["unlisted"]
         if now == then and same_unlisted:
-            return LIBRARY_UNCHANGED
+            return None
         if not self.actions(visible):
-            return LIBRARY_UNCHANGED  # the model has no tool to load a skill with
+            return None  # the model has no tool to load a skill with
         different = [skill for skill in listing.listed if then.get(skill.lookup_name) != now[skill.lookup_name]]
         gone = [name for name in sorted(then) if not _is_offered(visible.find(name))]
         lines = ["", "The skill library has changed. These are all its differences from the catalog."]
@@ -85,10 +90,10 @@ class SystemPrompt:
             lines.append(f"No longer available: {_name_list(gone)}")
         if not same_unlisted:
             lines.append(f"There are now {len(listing.listed) + listing.unlisted} skills in all.")
-        return wrap("library", "", "\n".join([*lines, ""]))
+        return "\n".join([*lines, ""])
 
     @cached_property
-    def _record(self) -> SavedPrompt:
+    def _record(self) -> "SavedPrompt":
         """Written on first use, since a session that only runs a call needs no catalog."""
         if self._saved:
             return self._saved
@@ -97,13 +102,13 @@ class SystemPrompt:
         paragraphs = [listing.text] if listing.text else []
         if self.preloaded:
             paragraphs += ["These skills are already loaded:", *(content.text for content in self.preloaded)]
-        return SavedPrompt(
-            instructions="\n\n".join(paragraphs),
-            actions=self._actions_needed(visible),
-            listed=self._signatures(visible),
-            unlisted=listing.unlisted,
-            tools_edition=EDITION,
-        )
+        return {
+            "instructions": "\n\n".join(paragraphs),
+            "actions": self._actions_needed(visible),
+            "listed": self._signatures(visible),
+            "unlisted": listing.unlisted,
+            "tools_edition": EDITION,
+        }
 
     def _actions_needed(self, visible: VisibleSkills) -> list[str]:
         if not visible.enabled:
@@ -129,7 +134,7 @@ class SystemPrompt:
         )
 
 
-def _copy(saved: SavedPrompt) -> SavedPrompt:
+def _copy(saved: "SavedPrompt") -> "SavedPrompt":
     return {**saved, "listed": dict(saved["listed"]), "actions": list(saved["actions"])}
 
 
@@ -142,6 +147,8 @@ def _any_has_scripts(visible: VisibleSkills) -> bool:
 
 
 def _has_scripts(skill: Skill) -> bool:
+    from skillhost.scripts.detection import scripts_of
+
     try:
         return bool(scripts_of(skill, skill.files()))
     except (SkillError, OSError, OverflowError):

@@ -9,11 +9,12 @@ import inspect
 import os
 import threading
 from collections.abc import Awaitable, Callable, Hashable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from skillhost._util.sync_async import AWAITING, Driver
 from skillhost._util.threads import start_thread
 from skillhost.errors import ToolError, ToolTimeoutError
+from skillhost.session.settings import TimeLimit
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -26,15 +27,6 @@ _abandoned: dict["Future[Any]", Hashable] = {}
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_abandoned.clear)
-
-
-class TimeLimit(NamedTuple):
-    """How long a call may take."""
-
-    seconds: float | None
-    is_default: bool = False
-    """Then a plain function that a sync method calls stays on the caller's thread, where it can have no limit. Its
-    `deps`, such as a database connection, may be tied to that thread."""
 
 
 async def run_limited(function: Callable[[], Any], limit: TimeLimit, owner: Hashable, driver: Driver) -> Any:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from skillhost._util import limits
 from skillhost._util.text import inert, quoted, shorten
-from skillhost.activation.activated import ActivatedSkill
 from skillhost.history.envelopes import Envelope, wrap
 from skillhost.library.visible import RequiredSkills
 from skillhost.session.model_tools import Style
@@ -16,21 +15,16 @@ from skillhost.skills import vendors
 from skillhost.skills.skill import Skill
 
 if TYPE_CHECKING:
+    from skillhost.activation.activated import ActivatedSkill
     from skillhost.activation.binding import BoundTool
     from skillhost.skills.requirements import Requirements
 
-RESTORED = wrap(
-    "notice",
-    "",
-    "Earlier material: the skill instructions below were loaded before, and still apply. This is not a new request.",
-)
 _COMMANDS_NOT_RUN = "The inline commands above, marked with !, were not run, so their output is not here."
-UPDATED = wrap("notice", "", "The skill instructions below replace any earlier version. This is not a new request.")
 
 
 def content(
     name: str,
-    activated: ActivatedSkill,
+    activated: "ActivatedSkill",
     tools: Mapping[str, "BoundTool"],
     settings: SessionSettings,
     *,
@@ -101,7 +95,7 @@ def _native_tools_line(tools: Mapping[str, "BoundTool"]) -> str:
     return f"Tools now available: {', '.join(names)}"
 
 
-def _code_lines(name: str, activated: ActivatedSkill, settings: SessionSettings) -> list[str]:
+def _code_lines(name: str, activated: "ActivatedSkill", settings: SessionSettings) -> list[str]:
     lines = []
     if activated.scripts and settings.runner and (activated.trusted or settings.confines):
         lines.append(f"Run its scripts with {settings.style.tool('script')}(skill={quoted(name)}, script, args).")
@@ -116,7 +110,7 @@ def _code_lines(name: str, activated: ActivatedSkill, settings: SessionSettings)
     return lines + [f"Unavailable: {passage}" for passage in problems(activated)]
 
 
-def problems(activated: ActivatedSkill) -> tuple[str, ...]:
+def problems(activated: "ActivatedSkill") -> tuple[str, ...]:
     """The passages of a skill's text that quote why its tools failed to load."""
     return tuple(shorten(inert(problem.message), 300) for problem in activated.problems[:10])
 

@@ -2,20 +2,19 @@
 
 import os
 import posixpath
-import re
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from skillhost._util.sync_async import BLOCKING, run_blocking
 from skillhost.diagnostics.diagnostic import Diagnostic, describe, report
 from skillhost.hooks.contributions import ToolLoader
 from skillhost.hooks.specs import hookimpl
 from skillhost.skills.skill import Skill
-from skillhost.tools import Tool
 
-_TOOL_FILE = re.compile(r"tools/[^/]+\.py")
+if TYPE_CHECKING:
+    from skillhost.tools import Tool
+
 _PORTS = {"timbal": "from skillhost import Tool", "langchain": "from skillhost import tool"}
 
 
@@ -34,7 +33,7 @@ def _clean_up() -> None:
 
 def _applies(skill: Skill) -> bool:
     if skill.entry.fetched_on_demand:  # its files are not fetched for this
-        return any(map(_TOOL_FILE.fullmatch, skill.files()))
+        return any(posixpath.dirname(path) == "tools" and path.endswith(".py") for path in skill.files())
     if skill.packaged:
         return True
     files = skill.files()
@@ -73,11 +72,11 @@ def _depends_on(skill: Skill) -> list[str]:
     ]
 
 
-def _load(skill: Skill) -> Iterator[Tool | Diagnostic]:
+def _load(skill: Skill) -> "Iterator[Tool | Diagnostic]":
     return _load_packaged(skill) if skill.packaged else _load_tool_files(skill)
 
 
-def _load_packaged(skill: Skill) -> Iterator[Tool | Diagnostic]:
+def _load_packaged(skill: Skill) -> "Iterator[Tool | Diagnostic]":
     from skillhost.builtin.python_tools.importer import PrivatePackage
 
     package = PrivatePackage(skill)
@@ -92,7 +91,7 @@ def _load_packaged(skill: Skill) -> Iterator[Tool | Diagnostic]:
         yield from tools
 
 
-def _load_tool_files(skill: Skill) -> Iterator[Tool | Diagnostic]:
+def _load_tool_files(skill: Skill) -> "Iterator[Tool | Diagnostic]":
     from skillhost.builtin.python_tools.importer import PrivatePackage
     from skillhost.builtin.python_tools.unoffered import module_values, unoffered_tools
     from skillhost.skills.tool_files import ToolFiles, Verdict
@@ -123,7 +122,7 @@ def _load_tool_files(skill: Skill) -> Iterator[Tool | Diagnostic]:
     yield from unoffered_tools(skill, syntax, modules, offered)
 
 
-def _as_tools(values: list[Any], *, functions_too: bool) -> list[Tool]:
+def _as_tools(values: list[Any], *, functions_too: bool) -> "list[Tool]":
     from skillhost.builtin.python_tools.foreign import as_tool
 
     distinct = {id(value): value for value in values}.values()
@@ -131,6 +130,8 @@ def _as_tools(values: list[Any], *, functions_too: bool) -> list[Tool]:
 
 
 def _from_get_tools(module: Any) -> list[Any]:
+    from skillhost._util.sync_async import BLOCKING, run_blocking
+
     if not callable(getattr(module, "get_tools", None)):
         raise TypeError("it defines no get_tools()")
     return list(run_blocking(BLOCKING.run(module.get_tools)))
