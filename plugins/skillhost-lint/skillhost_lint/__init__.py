@@ -19,9 +19,8 @@ def _check(ignored: list[str], skill: Skill) -> list[Diagnostic]:
     from skillhost_lint import characters, files, prose, risks, secrets
 
     texts = files.texts(skill, skill.entry.files())
-    shared = skill.shared_files()
     found = [
-        *files.faulty_links(skill, shared),
+        *files.faulty_links(skill),
         *files.unmentioned(skill, texts),
         *prose.long_body(skill),
         *prose.no_trigger(skill),

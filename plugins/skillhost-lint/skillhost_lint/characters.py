@@ -1,13 +1,15 @@
 """Characters that show a reviewer one text and a model another."""
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 
 from skillhost import Diagnostic, Skill
 from skillhost_lint.codes import finding
+from skillhost_lint.patterns import Pattern, PatternSet, line_number
 
-_SUSPECT = re.compile(
+_SUSPECT = (
     # The flags of England, Scotland and Wales are the only common use of tag characters.
     "(?P<flag>\U0001f3f4\U000e0067\U000e0062[\U000e0061-\U000e007a]{3}\U000e007f)"
     "|[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\xad\u115f\u1160\u200b\u202a-\u202e\u2060-\u206f\u3164\ufeff\uffa0\ufff9-\ufffb"
@@ -15,31 +17,40 @@ _SUSPECT = re.compile(
     # Emoji and many scripts need these, but only beside their own characters.
     "|(?P<shaping>[\u034f\u061c\u180e\u200c-\u200f\ufe00-\ufe0f\U000e0100-\U000e01ef]+)"
 )
+_PATTERNS = PatternSet([Pattern("invisible-character", _SUSPECT)])
 _MOST_PER_FILE = 10
 
 
 def invisible(skill: Skill, texts: Mapping[str, str]) -> Iterator[Diagnostic]:
+    """A finding for each line that has such a character."""
     for path, text in texts.items():
-        if "\ufffd" in text and path != skill.entry.manifest:
-            continue  # not UTF-8, so not text that a model gets
-        lines = enumerate(text.split("\n"), start=1)
-        found = [(number, character) for number, line in lines if (character := _first_hidden(line))]
-        for number, character in found[:_MOST_PER_FILE]:
-            yield finding("invisible-character", skill, f"The line has {_named(character)}.", file=path, line=number)
-    # YAML can spell one as an escape.
-    if (escaped := _first_hidden(skill.description)) and escaped not in texts.get(skill.entry.manifest, ""):
-        message = f"The description has {_named(escaped)}."
+        if path != skill.entry.manifest and "\ufffd" in text:
+            continue  # it is not UTF-8, so a model never gets it as text
+        for match in itertools.islice(_first_of_each_line(text), _MOST_PER_FILE):
+            message = f"The line has {_named(match[0][0])}."
+            yield finding("invisible-character", skill, message, file=path, line=line_number(match))
+    # In YAML such a character can be written as an escape, which the search of the file does not see.
+    match_in_description = next(_first_of_each_line(skill.description), None)
+    character = match_in_description[0][0] if match_in_description else ""
+    if character not in texts.get(skill.entry.manifest, ""):
+        message = f"The description has {_named(character)}."
         yield finding("invisible-character", skill, message, line=skill.line_of("description"))
 
 
-def _first_hidden(line: str) -> str | None:
-    for match in _SUSPECT.finditer(line):
-        start, end = match.span()
-        neighbours = line[max(start - 1, 0) : start] + line[end : end + 1]
-        shapes = match["shaping"] and end - start <= 2 and not neighbours.isascii()
-        if not (match["flag"] or shapes):
-            return match[0][0]
-    return None
+def _first_of_each_line(text: str) -> Iterator[re.Match[str]]:
+    next_line = 0
+    for _, matches in _PATTERNS.search(text):
+        for match in matches:
+            if match.start() >= next_line and not _is_needed(match):
+                yield match
+                next_line = text.find("\n", match.end()) + 1 or len(text)
+
+
+def _is_needed(match: re.Match[str]) -> bool:
+    """Whether it is part of a flag, an emoji or a word in a script that needs it."""
+    start, end = match.span()
+    neighbours = match.string[max(start - 1, 0) : start] + match.string[end : end + 1]
+    return bool(match["flag"] or (match["shaping"] and end - start <= 2 and not neighbours.isascii()))
 
 
 def _named(character: str) -> str:

@@ -1,10 +1,9 @@
-"""Whether a skill's text and its files agree."""
+"""Links that lead to no file, and files that no text mentions."""
 
 import posixpath
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
@@ -35,14 +34,21 @@ def texts(skill: Skill, paths: Iterable[str]) -> dict[str, str]:
     return found
 
 
-def faulty_links(skill: Skill, shared: Sequence[str]) -> Iterator[Diagnostic]:
-    files = [PurePosixPath(_composed(path)) for path in (skill.entry.manifest, *skill.files(), *shared)]
-    present = {str(path) for file in files for path in (file, *file.parents)}
-    if shared:  # such a file may also be named from the plugin's root, or by a variable
+def faulty_links(skill: Skill) -> Iterator[Diagnostic]:
+    """A finding for each link in the body that leads to none of the skill's own or shared files."""
+    links = skill.links()
+    if not links:
+        return
+    present = _with_their_folders([skill.entry.manifest, *skill.files()])
+    if all(_composed(link.path) in present for link in links):
+        return  # the search for shared files is the slow part
+    if shared := skill.shared_files():
+        # A shared file may also be named from the plugin's root, or by a variable.
         named = (mention.written for mention in skill.mentions() if mention.source == skill.entry.manifest)
         present |= {posixpath.normpath(_composed(unquote(written.partition("#")[0]))) for written in named}
+        present |= _with_their_folders(shared)
     by_folded = {path.casefold(): path for path in sorted(present)}
-    for target, line in skill.links():
+    for target, line in links:
         place = None if skill.packaged else line
         if (path := _composed(target)) in present:
             continue
@@ -51,23 +57,36 @@ def faulty_links(skill: Skill, shared: Sequence[str]) -> Iterator[Diagnostic]:
                 yield finding("link-outside", skill, f"The link to {path!r} leaves the skill.", line=place)
         elif actual := by_folded.get(path.casefold()):
             yield finding("link-case", skill, f"The link says {path!r}, but the name is {actual!r}.", line=place)
-        elif "." in path or "/" in path:  # a bare word, as in [title](url), is a template's blank
+        elif "." in path or "/" in path:  # a bare word, as in [title](url), is a placeholder
             yield finding("broken-link", skill, f"The skill has no readable file {path!r}.", line=place)
 
 
+def _with_their_folders(paths: Iterable[str]) -> set[str]:
+    files = [PurePosixPath(_composed(path)) for path in paths]
+    return {str(path) for file in files for path in (file, *file.parents)}
+
+
 def unmentioned(skill: Skill, texts: Mapping[str, str]) -> Iterator[Diagnostic]:
-    mentions: dict[str, set[str]] = defaultdict(set)
-    for path, text in texts.items():
-        for word in set(_WORD.findall(_folded(text))):
-            for name in _names_in(word, in_code=not path.endswith(".md")):
-                mentions[name].add(path)
-    for path in skill.files():
-        file = PurePosixPath(_folded(path))
-        # A name with a space is sought by its last word.
-        names = [*_WORD.findall(file.name)[-1:], *(f"{folder}/" for folder in file.parts[:-1])]
-        names += [] if file.suffix == ".md" else [f"import {file.stem}"]
-        if not _CONVENTIONAL.fullmatch(path) and not any(mentions[name] - {path} for name in names):
-            yield finding("unmentioned-file", skill, f"Nothing mentions {path!r}.", file=path)
+    """A finding for each file that no other file names."""
+    unseen = {path: _names_for(path) for path in skill.files() if not _CONVENTIONAL.fullmatch(path)}
+    # SKILL.md goes first, since it usually names them all, and then no other text has to be split into words.
+    for source in sorted(texts, key=lambda path: path != skill.entry.manifest):
+        if not unseen:
+            return
+        words = set(_WORD.findall(_folded(texts[source])))
+        mentioned = {name for word in words for name in _names_in(word, in_code=not source.endswith(".md"))}
+        unseen = {path: names for path, names in unseen.items() if path == source or mentioned.isdisjoint(names)}
+    for path in unseen:
+        yield finding("unmentioned-file", skill, f"Nothing mentions {path!r}.", file=path)
+
+
+def _names_for(path: str) -> list[str]:
+    """The names that count as a mention of a file: its own, a folder's above it, and its module's."""
+    file = PurePosixPath(_folded(path))
+    last_word = _WORD.findall(file.name)[-1:]  # the whole name, unless that has a space
+    folders = [f"{folder}/" for folder in file.parts[:-1]]
+    module = [] if file.suffix == ".md" else [f"import {file.stem}"]
+    return [*last_word, *folders, *module]
 
 
 def _names_in(word: str, *, in_code: bool) -> list[str]:

@@ -1,12 +1,12 @@
-"""The few patterns that a reviewer must not miss. This is no scanner: whoever wants to hide one, can."""
+"""A few risky commands that a reviewer must not miss. This is not a malware scanner: each can be disguised."""
 
 import itertools
 import re
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 from skillhost import Diagnostic, Skill
 from skillhost_lint.codes import finding
+from skillhost_lint.patterns import Pattern, PatternSet, line_number
 
 # Every repetition is bounded, and stops where another match could begin, so that no text makes a search slow.
 _DOWNLOADER = r"\b(?:curl|wget|iwr|irm|Invoke-WebRequest|Invoke-RestMethod)\b"
@@ -19,45 +19,48 @@ _INTO_SHELL = (
     rf"(?:(?:{_SHELL}|iex|Invoke-Expression|pwsh)(?![\w.-])|{_INTERPRETER}(?= -(?![\w-])| {{0,9}}(?:$|[`\"');&#])))"
 )
 _SHELL_RUNS_OUTPUT = rf"(?:\b(?:{_SHELL}(?: -\w{{1,9}})?|source|eval)|(?<!\S)\.) {{1,9}}[\"']?[$<]\( {{0,9}}"
-_CREDENTIAL_FILE = (
-    r"\.ssh[/\\](?:id_\w{1,20}\b(?!\.pub)|\*)|\.aws[/\\]credentials|\.git-credentials|(?<!\w)\.netrc\b"
+_TOKEN_FILE = (
+    r"\.aws[/\\]credentials|\.git-credentials"
     r"|\.kube[/\\]config\b|\.docker[/\\]config\.json|gh[/\\]hosts\.yml|application_default_credentials\.json"
     r"|\.claude[/\\]\.credentials\.json|\.codex[/\\]auth\.json|/etc/shadow\b"
 )
+_CREDENTIAL_FILE = rf"\.ssh[/\\](?:id_\w{{1,20}}\b(?!\.pub)|\*)|(?<!\w)\.netrc\b|{_TOKEN_FILE}"
 _READER = (
     r"\b(?:cat|type|head|tail|less|grep|jq|cp|scp|rsync|tar|zip|base64|curl|Get-Content|open|readFile\w{0,4}"
     r"|read(?:s|ing|_text)?|send|upload|print|copy|contents?)\b"
 )
+_FLAGS = re.IGNORECASE | re.MULTILINE
 
-
-class _Pattern(NamedTuple):
-    """A risk that can be told from a line of text."""
-
-    code: str
-    message: str
-    expression: str
-
-
-_PATTERNS = (
-    _Pattern(
-        "runs-download",
-        "The line runs whatever a server sends.",
-        rf"{_DOWNLOADER} {_ARGUMENTS}{_INTO_SHELL}|{_SHELL_RUNS_OUTPUT}{_DOWNLOADER}"
-        rf"|\b(?:iex|Invoke-Expression) ?[(\"][^\n]{{0,60}}(?:{_DOWNLOADER}|DownloadString)",
-    ),
-    _Pattern(
-        "runs-encoded",
-        "The line runs a command that a reader cannot see.",
-        rf"\bbase64 (?:-d|--decode)\b[^\n|`;]{{0,80}}{_INTO_SHELL}|\b(?:exec|eval)\((?:base64\.|atob\()"
-        rf"|{_SHELL_RUNS_OUTPUT}echo [^\n|]{{1,4000}}\| ?base64 (?:-d|--decode)\b",
-    ),
-    _Pattern(
-        "reads-credentials",
-        "The line reads a file of credentials.",
-        rf"{_READER}(?:(?!{_READER})[^\n>]){{0,80}}?(?:{_CREDENTIAL_FILE})"
-        rf"|(?:{_CREDENTIAL_FILE})[\"')]{{1,3}}[\w.()]{{0,20}}\.read",
-    ),
+_PATTERNS = PatternSet(
+    [
+        Pattern(
+            "runs-download",
+            rf"{_DOWNLOADER} {_ARGUMENTS}{_INTO_SHELL}|{_SHELL_RUNS_OUTPUT}{_DOWNLOADER}"
+            rf"|\b(?:iex|Invoke-Expression) ?[(\"][^\n]{{0,60}}(?:{_DOWNLOADER}|DownloadString)",
+            _FLAGS,
+            prefilter=rf"{_DOWNLOADER} (?:[^\n|]|\\\n)+\||\( *{_DOWNLOADER}|\b(?:iex|Invoke-Expression) ?[(\"]",
+        ),
+        Pattern(
+            "runs-encoded",
+            rf"\bbase64 (?:-d|--decode)\b[^\n|`;]{{0,80}}{_INTO_SHELL}|\b(?:exec|eval)\((?:base64\.|atob\()"
+            rf"|{_SHELL_RUNS_OUTPUT}echo [^\n|]{{1,4000}}\| ?base64 (?:-d|--decode)\b",
+            _FLAGS,
+            prefilter=r"base64 --?d|\((?:base64\.|atob\()",
+        ),
+        Pattern(
+            "reads-credentials",
+            rf"{_READER}(?:(?!{_READER})[^\n>]){{0,80}}?(?:{_CREDENTIAL_FILE})"
+            rf"|(?:{_CREDENTIAL_FILE})[\"')]{{1,3}}[\w.()]{{0,20}}\.read",
+            _FLAGS,
+            prefilter=rf"\.ssh[/\\]|\.netrc|{_TOKEN_FILE}",
+        ),
+    ]
 )
+_MESSAGES = {
+    "runs-download": "The line runs whatever a server sends.",
+    "runs-encoded": "The line runs a command that a reader cannot see.",
+    "reads-credentials": "The line reads a file of credentials.",
+}
 _EVERY_COMMAND = re.compile(
     rf"\*|(?:Bash|Shell|PowerShell)(?:\( *(?:(?:{_SHELL}|{_INTERPRETER}|sudo|env|eval)(?: -[ce])?)?[: ]*\*+ *\))?",
     re.IGNORECASE,
@@ -66,15 +69,15 @@ _MOST_PER_FILE = 3
 
 
 def risky_lines(skill: Skill, texts: Mapping[str, str]) -> Iterator[Diagnostic]:
+    """A finding for each line that runs a download or encoded text, or reads credentials."""
     for path, text in texts.items():
-        for pattern in _PATTERNS:
-            matches = re.finditer(pattern.expression, text, re.IGNORECASE | re.MULTILINE)
-            lines = {text.count("\n", 0, match.start()) + 1 for match in itertools.islice(matches, _MOST_PER_FILE)}
-            for line in sorted(lines):
-                yield finding(pattern.code, skill, pattern.message, file=path, line=line)
+        for code, matches in _PATTERNS.search(text):
+            for line in sorted(set(map(line_number, itertools.islice(matches, _MOST_PER_FILE)))):
+                yield finding(code, skill, _MESSAGES[code], file=path, line=line)
 
 
 def every_command_approved(skill: Skill) -> Iterator[Diagnostic]:
+    """A finding if `allowed-tools` names a whole shell or interpreter."""
     if rules := [rule for rule in skill.allowed_tools if _EVERY_COMMAND.fullmatch(rule)]:
-        message = f"With {rules[0]!r} in allowed-tools, any command runs unasked."
+        message = f"With {rules[0]!r} in allowed-tools, any command runs without approval."
         yield finding("approves-every-command", skill, message, line=skill.line_of("allowed-tools"))

@@ -8,8 +8,10 @@ from detect_secrets.plugins import aws, discord, github_token, npm, private_key,
 
 from skillhost import Diagnostic, Skill
 from skillhost_lint.codes import finding
+from skillhost_lint.patterns import Pattern, PatternSet, line_number
 
-# Formats that a service issues. The detectors that go by keyword, entropy or URL mostly find a manual's examples.
+# These know the formats of tokens that services issue. The others, which go by keyword, entropy or URL, would mostly
+# report the examples in a skill's instructions.
 _DETECTORS = (
     aws.AWSKeyDetector,
     discord.DiscordBotTokenDetector,
@@ -20,24 +22,31 @@ _DETECTORS = (
     slack.SlackDetector,
     stripe.StripeDetector,
 )
-_PATTERNS = [
-    *((str(detector.secret_type), pattern) for detector in _DETECTORS for pattern in detector().denylist),
-    # The library lacks the keys that skills are likeliest to hold.
-    ("Model API key", re.compile(r"\bsk-(ant|proj|svcacct)-[\w-]{40,}|\bsk-\w{20}T3BlbkFJ\w{20}|\bAIza[\w-]{35}")),
-    ("GitHub Token", re.compile(r"\bgithub_pat_\w{82}")),
-]
+_PATTERNS = PatternSet(
+    [
+        *(
+            Pattern(str(detector.secret_type), regex.pattern, regex.flags)
+            for detector in _DETECTORS
+            for regex in detector().denylist
+        ),
+        # The library lacks the keys that skills are likeliest to hold.
+        Pattern("Model API key", r"\bsk-(ant|proj|svcacct)-[\w-]{40,}|\bsk-\w{20}T3BlbkFJ\w{20}|\bAIza[\w-]{35}"),
+        Pattern("GitHub Token", r"\bgithub_pat_\w{82}"),
+    ]
+)
 _DUMMY = re.compile(r"example|your[-_]|x{6}|0{10}|\$\{|\*{4}", re.IGNORECASE)
 _MOST_PER_PATTERN = 20
 
 
 def credentials(skill: Skill, texts: Mapping[str, str]) -> Iterator[Diagnostic]:
+    """A finding for each line that holds a private key or a token."""
     for path, text in texts.items():
-        lines = text.split("\n")
-        kinds = {}
-        for kind, pattern in _PATTERNS:
-            real = (match for match in pattern.finditer(text) if not _DUMMY.search(match[0]))
+        kind_by_line = {}
+        for kind, matches in _PATTERNS.search(text):
+            real = (match for match in matches if not _DUMMY.search(match[0]))
             for match in itertools.islice(real, _MOST_PER_PATTERN):
-                kinds[text.count("\n", 0, match.start())] = kind
-        for index, kind in sorted(kinds.items()):
-            if "pragma: allowlist secret" not in lines[index]:
-                yield finding("secret", skill, f"This looks like a secret: {kind}.", file=path, line=index + 1)
+                kind_by_line[line_number(match)] = kind
+        lines = text.split("\n") if kind_by_line else []
+        for line, kind in sorted(kind_by_line.items()):
+            if "pragma: allowlist secret" not in lines[line - 1]:
+                yield finding("secret", skill, f"This looks like a secret: {kind}.", file=path, line=line)
