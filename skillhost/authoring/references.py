@@ -1,4 +1,4 @@
-"""Skills that link to, or require, a skill that is gone."""
+"""Skills that link to, or require, a skill that does not exist."""
 
 import posixpath
 import re
@@ -15,24 +15,25 @@ _OTHER_SKILL = re.compile(r"\.\./(?:[^/]+/)*(?P<name>\w[\w.-]*)/(?:SKILL\.md)", 
 _PATH_IN_CODE = re.compile(r"`(\.\./[\w./-]{1,300}/SKILL\.md)`")
 
 
-class _Reference(NamedTuple):
-    """One skill's naming of another."""
+class Reference(NamedTuple):
+    """A place where one skill requires or links to another."""
 
     verb: str
+    """Either "requires" or "links to", for the message."""
     name: str
     path: str
     """Where the other skill's SKILL.md would be, from this one's folder."""
     line: int | None
 
 
-def missing_skills(skills: Iterable[Skill], known_names: Iterable[str]) -> Iterator[Diagnostic]:
-    """A skill that is not among the known ones is not missing if it lies where it is said to, or beside this one."""
+def missing_skills(skills: Iterable[tuple[Skill, list[Reference]]], known_names: Iterable[str]) -> Iterator[Diagnostic]:
+    """A diagnostic for each reference to a skill that has none of the known names and is not on disk at its path."""
     known = {name_key(name) for name in known_names}
-    for skill in skills:
+    for skill, references in skills:
         if skill.path is None and len(known) <= 2:
-            continue  # a lone upload, known by its name and its folder's, says nothing of the library that it will join
+            continue  # a single upload, whose name and folder are all we know, may join any library
         seen = set()
-        for reference in _references(skill):
+        for reference in references:
             key = name_key(reference.name)
             if key in known or key in seen or (skill.path and _exists(skill.path / reference.path)):
                 continue
@@ -41,11 +42,12 @@ def missing_skills(skills: Iterable[Skill], known_names: Iterable[str]) -> Itera
             yield report("missing-skill", message, path=skill.location, line=reference.line, skill=skill.name)
 
 
-def _references(skill: Skill) -> Iterator[_Reference]:
+def references_of(skill: Skill) -> Iterator[Reference]:
+    """The other skills that a skill requires or links to."""
     for required in skill.requires.skills:
         *_, name = re.split("[:/]", required)  # without its plugin or repository
         line = skill.line_of("requires") or skill.line_of("metadata")
-        yield _Reference("requires", name, f"../{name}/SKILL.md", line)
+        yield Reference("requires", name, f"../{name}/SKILL.md", line)
     if skill.entry.fetched_on_demand:
         return
     try:
@@ -58,7 +60,7 @@ def _references(skill: Skill) -> Iterator[_Reference]:
     paths += [(posixpath.normpath(path), None) for path in _PATH_IN_CODE.findall(body)]
     for path, line in paths:
         if other := _OTHER_SKILL.fullmatch(path):
-            yield _Reference("links to", other["name"], path, line)
+            yield Reference("links to", other["name"], path, line)
 
 
 def _exists(path: Path) -> bool:

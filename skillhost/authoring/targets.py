@@ -1,4 +1,4 @@
-"""From the paths that an author gives to the skills that they mean."""
+"""Finding the skills that a path on the command line means."""
 
 import os
 import re
@@ -11,29 +11,29 @@ from skillhost.skills.entries import FolderEntry, SkillEntry, find_manifest
 _BUILD_FOLDER = re.compile(r"[/\\]build[/\\]lib(\.[^/\\]+)?[/\\]")
 
 
-def under(folder: str | Path) -> list[SkillEntry | Diagnostic]:
-    """What a resolver would find in the folder, and a note for each SKILL.md that it would pass over."""
+def skills_under(folder: str | Path) -> list[SkillEntry | Diagnostic]:
+    """What a resolver would find in the folder, and a note for each SKILL.md that it would skip."""
     root = Path(os.path.realpath(folder))
     return [item for item in FolderScanner(folder, nested=True)() if not _is_build_copy(item, root)]
 
 
 def _is_build_copy(item: SkillEntry | Diagnostic, root: Path) -> bool:
     """Setuptools leaves a copy of the package in build/lib, which is stale after the next edit."""
-    place = (item.path if isinstance(item, Diagnostic) else item.location) or ""
-    if not (found := _BUILD_FOLDER.search(place)):
+    location = (item.path if isinstance(item, Diagnostic) else item.location) or ""
+    if not (found := _BUILD_FOLDER.search(location)):
         return False
-    project = Path(os.path.realpath(place[: found.start()]))
+    project = Path(os.path.realpath(location[: found.start()]))
     return project.is_relative_to(root) and any((project / name).is_file() for name in ("pyproject.toml", "setup.py"))
 
 
-def passed_over(note: Diagnostic) -> FolderEntry | None:
-    """The skill that a note from discovery says is not loaded."""
+def skipped_skill(note: Diagnostic) -> FolderEntry | None:
+    """The skill that a note is about, if the note says that discovery skipped it."""
     if note.code in ("nested-skill", "marketplace") and note.path and find_manifest([os.path.basename(note.path)]):
         return FolderEntry.at(note.path)
     return None
 
 
-def owner(file: str) -> FolderEntry | None:
+def skill_containing(file: str) -> FolderEntry | None:
     """The nearest skill that holds the file, within the file's repository."""
     for folder in Path(os.path.abspath(file)).parents:
         try:
@@ -47,7 +47,7 @@ def owner(file: str) -> FolderEntry | None:
     return None
 
 
-def is_among_files(file: str, entry: FolderEntry) -> bool:
+def is_asset(file: str, entry: FolderEntry) -> bool:
     """Whether an archive is one of a skill's assets. A .skill file, or one in dist/ or beside SKILL.md, is a build."""
     path = Path(os.path.abspath(file))
     return path.suffix.lower() != ".skill" and path.parent.name not in ("dist", entry.folder_name)

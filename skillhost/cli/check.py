@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from skillhost._util.text import one_line, printable, shorten
-from skillhost.cli.options import chosen, json_option, source_options, startup_options
+from skillhost.cli.options import StartupOptions, chosen, json_option, source_options, startup_options
 from skillhost.cli.output import count, diagnostic_record, echo, echo_json, note, say
+from skillhost.cli.progress_line import progress
 
 if TYPE_CHECKING:
-    from skillhost.authoring.checker import Finding
+    from skillhost.authoring.checker import Options
     from skillhost.authoring.checking import Outcome
+    from skillhost.authoring.findings import Finding
 
 _COLOURS = {"error": "red", "warning": "yellow", "info": "cyan"}
 
@@ -64,11 +66,9 @@ def check(
         raise click.exceptions.Exit(1)
 
 
-def _run(paths: list[str], options: Mapping[str, Any]) -> "Outcome":
-    """Plugins look for a project's lock from the working folder, so another project is checked from within it."""
-    from skillhost.authoring import checking, projects
+def _run(paths: list[str], given: Mapping[str, Any]) -> "Outcome":
+    from skillhost.authoring.checker import Options
     from skillhost.library.filters import Filter
-    from skillhost.startup import Startup
 
     try:
         filter = Filter.of(chosen("include") or None, chosen("exclude") or None)
@@ -77,16 +77,26 @@ def _run(paths: list[str], options: Mapping[str, Any]) -> "Outcome":
     settings = startup_options()
     settings["config"] = settings["config"] and os.path.abspath(os.path.expanduser(settings["config"]))
 
-    def outcome_of(targets: list[str]) -> "Outcome":
-        return checking.run(
-            targets,
-            Startup(**settings, strict=options["strict"]),
-            strict=options["strict"],
-            ignore=[code.strip() for codes in options["ignore"] for code in codes.split(",")],
+    ignore = [code.strip() for codes in given["ignore"] for code in codes.split(",")]
+    with progress("Finding skills") as state:
+        options = Options(
+            strict=given["strict"],
+            ignore=ignore,
             filter=filter,
-            fix=options["fix"],
-            import_tools=options["import_tools"],
+            fix=given["fix"],
+            import_tools=given["import_tools"],
+            on_progress=state.update,
         )
+        return _run_in_projects(paths, settings, options)
+
+
+def _run_in_projects(paths: list[str], settings: StartupOptions, options: "Options") -> "Outcome":
+    """Plugins look for a project's lock file from the working folder, so another project is checked from within it."""
+    from skillhost.authoring import checking, projects
+    from skillhost.startup import Startup
+
+    def outcome_of(targets: list[str]) -> "Outcome":
+        return checking.run(targets, Startup(**settings, strict=options.strict), options)
 
     elsewhere = [path for path in dict.fromkeys(paths) if projects.is_another_project(path)]
     here = [path for path in paths if path not in elsewhere]

@@ -19,14 +19,15 @@ def _check(ignored: list[str], skill: Skill) -> list[Diagnostic]:
     from skillhost_lint import characters, files, prose, risks, secrets
 
     texts = files.texts(skill, skill.entry.files())
+    with_shared = texts | files.texts(skill, skill.outside_files())
     found = [
         *files.faulty_links(skill),
         *files.unmentioned(skill, texts),
         *prose.long_body(skill),
         *prose.no_trigger(skill),
         *characters.invisible(skill, texts),
-        *secrets.credentials(skill, texts),
-        *risks.risky_lines(skill, texts | files.texts(skill, skill.outside_files())),
+        *secrets.credentials(skill, with_shared),
+        *risks.risky_lines(skill, with_shared),
         *risks.every_command_approved(skill),
     ]
     return [problem for problem in found if problem.code not in ignored]
