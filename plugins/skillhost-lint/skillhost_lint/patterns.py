@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import re2
+import re2  # type: ignore[import-untyped]
 
 
 class Pattern(NamedTuple):

@@ -13,8 +13,8 @@ _WINDOWS_DEVICE = re.compile(r"con|prn|aux|nul|(com|lpt)\d")
 # Installing a package of such a name would break skillhost, or the tools that build and test the scaffold.
 _NEEDED = {
     *("skillhost", "skillhost_runtime", "attr", "attrs", "click", "docstring_parser", "filelock", "importlib_metadata"),
-    *("markdown_it", "platformdirs", "pluggy", "pydantic", "pyyaml", "rich", "structlog", "tomlkit", "yaml"),
-    *("hatchling", "packaging", "pip", "pytest", "setuptools", "test", "tests"),
+    *("markdown_it", "platformdirs", "pluggy", "pydantic", "pyromark", "pyyaml", "rich", "structlog", "tomlkit"),
+    *("hatchling", "packaging", "pip", "pytest", "setuptools", "test", "tests", "yaml"),
 }
 
 
