@@ -190,7 +190,7 @@ def test_a_bad_wheel_is_refused_and_writes_nowhere_else(project, monkeypatch):
 
 
 def test_the_manuals_example():
-    skill = run_page("docs/writing-skills.md")["skill"]
+    skill = run_page("docs/skill-format.md")["skill"]
     assert skill.description == "Use when: a customer wants money back for order #12"
 
 

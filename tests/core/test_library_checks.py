@@ -236,4 +236,4 @@ def test_a_pack_and_its_wheel_carry_shared_files(project):
 
 
 def test_the_manuals_examples_run():
-    assert run_page("docs/evaluating.md")["upload"].name == "tone"
+    assert run_page("docs/writing-skills.md")["upload"].name == "tone"

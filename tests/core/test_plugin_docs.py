@@ -33,7 +33,14 @@ def test_each_hook_has_a_section_and_an_example(hook):
     parameters = ", ".join(inspect.signature(getattr(hookspecs, hook)).parameters)
     assert f"### `{hook}({parameters})`" in text
     assert any(f"def {hook}(" in block for block in blocks(PAGE))
-    assert all(f"### {record.__name__}\n" in text for record in hookspecs.YIELDS[hook])
+    assert all(f"`{record.__name__}`" in text for record in hookspecs.YIELDS[hook])
+
+
+@pytest.mark.parametrize("hook", [hook for hook in HOOKS if hook != "skillhost_sources"])
+def test_each_hooks_example_runs_alone(hook):
+    [example] = [block for block in blocks(PAGE) if f"def {hook}(self)" in block]
+    assert "\nassert " in example
+    exec(compile(example, str(REPOSITORY / PAGE), "exec"), {"__name__": "example"})
 
 
 def test_the_examples_run_and_the_database_keeps_the_contract(tutorial, tmp_path):

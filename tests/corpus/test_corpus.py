@@ -107,7 +107,7 @@ def test_strict_agrees_with_skills_ref_but_for_the_documented_differences(root, 
 
 
 def is_documented(file, our_codes):
-    """The rows of "Differences from skills-ref" in docs/writing-skills.md."""
+    """The rows of "Differences from skills-ref" in docs/skill-format.md."""
     header, values, _ = parts(file)
     if not our_codes:
         return not file.read_bytes().startswith(b"---") or file.name not in ("SKILL.md", "skill.md") or "---" in header

@@ -1,6 +1,7 @@
 """Running the examples in the manual."""
 
 import re
+import shlex
 
 from support.skills import REPOSITORY
 
@@ -20,3 +21,10 @@ def run_page(page, **given):
     for example in examples:
         exec(compile(example, str(REPOSITORY / page), "exec"), namespace)
     return namespace
+
+
+def commands(page, holding):
+    """The arguments of each `skillhost` command in the one shell block of a page that has the given text."""
+    [block] = [block for block in blocks(page, "sh") if holding in block]
+    lines = [shlex.split(line, comments=True) for line in block.splitlines()]
+    return [words[1:] for words in lines if words[:1] == ["skillhost"]]

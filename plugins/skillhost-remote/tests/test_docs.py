@@ -1,10 +1,20 @@
 from skillhost_remote import lockfile
 
 from skillhost import Resolver
-from support.docs import blocks, run_page
+from support.docs import blocks, commands, run_page
 from support.skills import cli
 
 from .servers import library, skill
+
+
+def test_the_guides_first_commands(forges, repository, project):
+    repository.publish(library("code-review", "other"))
+    [add] = commands("docs/remote.md", "skillhost add")
+    sync, listing = commands("docs/remote.md", "skillhost sync")
+    assert [cli(*add).exit_code, cli(*sync).exit_code] == [0, 0]
+    assert "code-review\tenabled" in cli(*listing).stdout
+    copies = sorted(path.relative_to(project).as_posix() for path in project.glob(".*/skills/*/SKILL.md"))
+    assert copies == [".agents/skills/code-review/SKILL.md", ".claude/skills/code-review/SKILL.md"]
 
 
 def test_the_fleet_examples(bucket, repository):
@@ -18,6 +28,6 @@ def test_the_fleet_examples(bucket, repository):
 
 
 def test_the_lock_is_shown_as_it_is_written(project):
-    shown = blocks("docs/remote.md", "json")[0].lstrip().encode()
+    shown = blocks("docs/remote-reference.md", "json")[0].lstrip().encode()
     (project / lockfile.NAME).write_bytes(shown)
     assert lockfile.render(lockfile.read(project)) == shown
