@@ -25,7 +25,9 @@ def members(cls):
 
 def undocumented_uses(source):
     """A skill is known by its annotation or its name, and an entry by its name."""
-    of_skill = members(Skill) - documented("embedding.md", "Skill") - documented("plugin-reference.md", "Skill, for plugins")
+    of_skill = (
+        members(Skill) - documented("embedding.md", "Skill") - documented("plugin-reference.md", "Skill, for plugins")
+    )
     of_skill -= {"from_path", "from_text"}  # the prose beside the table has these
     of_entry = members(SkillEntry) - documented("plugin-reference.md", "SkillEntry")
     nodes = list(ast.walk(ast.parse(source)))
