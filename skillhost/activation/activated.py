@@ -4,15 +4,17 @@ from typing import TYPE_CHECKING
 
 import attrs
 
+from skillhost._util.threads import cached_property
 from skillhost.activation.trust import Trust
 from skillhost.diagnostics.diagnostic import Diagnostic
 from skillhost.skills.skill import Skill
 
 if TYPE_CHECKING:
     from skillhost.activation.binding import BoundTool
+    from skillhost.skills.requirements import Requirements
 
 
-@attrs.define(eq=False, kw_only=True)
+@attrs.define(eq=False, kw_only=True, slots=False)
 class ActivatedSkill:
     """One version of a skill, validated and with its tools loaded if it is trusted. Every session shares it."""
 
@@ -37,6 +39,11 @@ class ActivatedSkill:
     """Whether its trust leaves out shared files, as a signature does."""
     loaded_from: Skill | None = None
     """What the tool loaders got. Its modules and private copy last as long as it does, so no tool gets it."""
+
+    @cached_property
+    def requires(self) -> "Requirements":
+        """What the skill declares that it needs. It is kept, since reading it took most of the time of a load."""
+        return self.skill.requires
 
     @property
     def trusted(self) -> bool:

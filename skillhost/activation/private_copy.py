@@ -31,6 +31,7 @@ class CopiedFiles:
         self.collection = self.folder = self.root / "skill"
         if original.entry.collection and original.path:  # its shared files keep their places around it
             self.folder = self.collection / original.path.relative_to(original.entry.collection.folder)
+        self._manifest = str(self.folder / original.entry.manifest)
         self._watch = FolderWatch(self.root, whole=True)
         self._checked = 0.0
         self._spare: list[Skill] = []
@@ -52,7 +53,7 @@ class CopiedFiles:
     @property
     def is_due_for_a_check(self) -> bool:
         is_stale = time.monotonic() - self._checked > _RECHECK_SECONDS
-        return is_stale or not os.path.exists(self.folder / self.original.entry.manifest)
+        return is_stale or not os.access(self._manifest, os.F_OK)
 
     def borrow(self) -> Skill:
         """A copy that one run has to itself, so that what it writes there reaches no other."""
@@ -127,10 +128,9 @@ def copied_files(skill: Skill) -> CopiedFiles | None:
     return skill.entry.copied if isinstance(skill.entry, _CopyEntry) else None
 
 
-def restore(skill: Skill, *, thoroughly: bool = False) -> None:
-    """If the skill is a private copy, make again what a temp cleaner has removed. Raises `SkillError`."""
-    files = copied_files(skill)
-    if files and (thoroughly or files.is_due_for_a_check):
+def restore(skill: Skill) -> None:
+    """If the skill is a private copy, write the files again that a temp cleaner has removed. Raises `SkillError`."""
+    if files := copied_files(skill):
         try:
             files.write_missing()
         except OSError as error:

@@ -1,5 +1,6 @@
 """From what a tool returned or raised, or a file's bytes, to what the model gets."""
 
+import re
 from typing import Any
 
 from skillhost._util import limits
@@ -8,6 +9,13 @@ from skillhost.diagnostics.diagnostic import describe
 from skillhost.errors import SkillError, ToolError, UnknownSkillError
 from skillhost.tools import Media, Result
 
+_ERROR_CHARS = 2_000
+_SEARCHED_CHARS = 2 * _ERROR_CHARS
+# HTTP and database clients quote the whole URL in their errors.
+_URL_CREDENTIALS = r"""(?ix)
+    (?P<before> :// | [?&] [\w.-]{0,40} (?: key | token | secret | password | pwd | sig | signature | credential ) = )
+    (?: (?<=/) [^\s/]+ (?=@) | (?<==) [^\s&'"]+ )
+"""
 _SIGNATURES = {
     b"\x89PNG\r\n\x1a\n": "image/png",
     b"\xff\xd8\xff": "image/jpeg",
@@ -45,11 +53,13 @@ def from_value(value: Any) -> Result:
 
 
 def from_error(error: BaseException) -> Result:
-    """The model gets the message. The traceback stays in `exception`."""
+    """The result for a failed call. The model gets the message without any URL's credentials, and no traceback."""
     if isinstance(error, SkillError):
         text = " ".join(f"{problem.message} {problem.remedy}".strip() for problem in error.diagnostics[:3])
+    elif isinstance(error, ToolError | UnknownSkillError):
+        text = str(error)
     else:
-        text = str(error) if isinstance(error, ToolError | UnknownSkillError) else shorten(describe(error), 2000)
+        text = shorten(re.sub(_URL_CREDENTIALS, r"\g<before>***", describe(error)[:_SEARCHED_CHARS]), _ERROR_CHARS)
     return Result(text=f"Error: {text}", is_error=True, exception=error)
 
 

@@ -12,7 +12,7 @@ from collections.abc import Collection, Sequence
 
 from skillhost.formats.codec import Codec, Message
 from skillhost.history import envelopes, notes
-from skillhost.history.envelopes import Envelope, wrap
+from skillhost.history.envelopes import MARK, Envelope, wrap
 
 # Stored histories are read by this label, so it can never change.
 _ARGUMENTS_LABEL = "\nARGUMENTS: "
@@ -49,8 +49,10 @@ def command_of(envelope: Envelope) -> str:
 
 def commands_in(codec: Codec, messages: Sequence[Message], kinds: Collection[str] = notes.COMMAND_KINDS) -> list[str]:
     """The commands in these messages' envelopes, but for those that the host has added to them as typed."""
-    typed = {_words(text) for text in codec.texts(messages) if text.lstrip().startswith("/")}
     found = [command_of(envelope) for envelope in notes.envelopes_in(codec, messages) if envelope.kind in kinds]
+    if not found:
+        return []
+    typed = {_words(text) for text in codec.texts(messages) if text.lstrip().startswith("/")}
     return [command for command in found if _words(command) not in typed]
 
 
@@ -60,6 +62,8 @@ def _words(command: str) -> tuple[str, ...]:
 
 def as_typed(codec: Codec, messages: Sequence[Message]) -> list[Message]:
     """The messages with no envelope of ours, and with each command as the user typed it."""
+    if not _has_commands(codec, messages):
+        return notes.strip(codec, messages)
     plain: list[Message] = []
     for _role, group in itertools.groupby(messages, codec.role):
         neighbours = list(group)
@@ -67,6 +71,12 @@ def as_typed(codec: Codec, messages: Sequence[Message]) -> list[Message]:
         for message in neighbours:
             plain += _message_as_typed(codec, message, wanted)
     return notes.strip(codec, plain)
+
+
+def _has_commands(codec: Codec, messages: Sequence[Message]) -> bool:
+    """A quick test, by the opening tags alone, that spares most histories the search for commands."""
+    tags = [f"{MARK}{kind}" for kind in notes.COMMAND_KINDS]
+    return any(tag in text for text in codec.texts(messages) if MARK in text for tag in tags)
 
 
 def _message_as_typed(codec: Codec, message: Message, wanted: list[str]) -> list[Message]:
@@ -84,10 +94,10 @@ def _message_as_typed(codec: Codec, message: Message, wanted: list[str]) -> list
 
 def mark_as_past(codec: Codec, compacted: Sequence[Message], history: Sequence[Message]) -> list[Message]:
     """Label the commands that a compactor kept of this history. They are known by their text, which it may have cut."""
+    if not _has_commands(codec, history):
+        return list(compacted)
     found = [envelope for envelope in notes.envelopes_in(codec, history) if envelope.kind in notes.COMMAND_KINDS]
     openings = tuple(f"{name} " for envelope in found for name in _words(command_of(envelope))[:1])
-    if not openings:
-        return list(compacted)
     from_the_host = set(codec.texts(history))
 
     def label(text: str) -> str:

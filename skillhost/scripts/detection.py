@@ -43,6 +43,17 @@ def is_script_path(path: str) -> bool:
     return suffix in INTERPRETERS and not path.startswith(NOT_CODE)
 
 
+def is_shared_script(path: str) -> bool:
+    """Whether a path leads out of the skill's folder, to a file that can be a script."""
+    if not path.startswith("../"):
+        return False
+    folders = posixpath.dirname(path).split("/")
+    if path.endswith(".py") and "tools" in folders:
+        return False  # it may define tools, and running it would bypass their approval
+    name = posixpath.basename(path)
+    return is_script_path(f"scripts/{name}" if {"scripts", "bin"}.intersection(folders) else name)
+
+
 def _is_among_tools(skill: Skill, path: str) -> bool:
     return path.endswith(".py") and (path.startswith("tools/") or (skill.packaged and not path.startswith("scripts/")))
 

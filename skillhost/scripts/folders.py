@@ -24,6 +24,11 @@ class Tenant(NamedTuple):
     outline: str = ""
     """What such a view was made from. A state brings its data folders only to a view that was made alike."""
 
+    @property
+    def id(self) -> str:
+        """A hash of the names, or "" for no name."""
+        return _hash(self.names) if self.names else ""
+
     def of_view(self, name: str | None, made_from: Iterable[str]) -> "Tenant":
         """The tenant of a view below this one. Without a name, it shares with no other view."""
         if name is not None:

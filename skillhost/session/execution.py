@@ -11,6 +11,7 @@ from skillhost._util.callbacks import with_deps
 from skillhost._util.sync_async import Driver
 from skillhost._util.text import quoted, suggestion
 from skillhost.activation import results
+from skillhost.activation.private_copy import copied_files, restore
 from skillhost.errors import (
     CodeChangedError,
     ToolError,
@@ -24,6 +25,7 @@ from skillhost.session.events import EventEmitter
 from skillhost.session.loaded_skills import LoadedSkills, SessionSkill
 from skillhost.session.settings import SessionSettings, TimeLimit
 from skillhost.session.time_limits import run_limited
+from skillhost.skills.skill import Skill
 from skillhost.tools import Result, Tool, ToolContext
 
 if TYPE_CHECKING:
@@ -149,26 +151,24 @@ class Executor:
         if execution.digest_on_disk:
             driver = drivers.general
             await driver.run(self._validate_files, execution.skill.name)
-        elif (runnable := execution.skill.activated.runnable) and runnable.copied_from:
-            from skillhost.activation.private_copy import restore
-
+        elif (runnable := execution.skill.activated.runnable) and _copy_needs_check(runnable):
             await drivers.general.run(restore, runnable)
         self._loaded.mark_used(execution.skill.name)
         function = functools.partial(execution.function, *execution.positional, **execution.keywords)
         owner = (self._settings.tenant, execution.skill.name, execution.tool.name)
         started = time.perf_counter()
-        result = Result(text="", is_error=True)
-        reason = None
         try:
             result = results.from_value(await run_limited(function, self._time_limit(execution), owner, driver))
-            return result
         except BaseException as error:
-            reason = type(error).__name__
+            self._report_call(execution, started, Result(text="", is_error=True), reason=type(error).__name__)
             raise
-        finally:
-            seconds = time.perf_counter() - started
-            outcome = {"is_error": result.is_error, "files": result.files, "size": len(result.text)}
-            self._report("call", execution, seconds=seconds, reason=reason, **outcome)
+        self._report_call(execution, started, result)
+        return result
+
+    def _report_call(self, execution: Execution, started: float, result: Result, reason: str | None = None) -> None:
+        if self._events.is_observed:
+            outcome = {"is_error": result.is_error, "files": result.files, "size": len(result.text), "reason": reason}
+            self._report("call", execution, seconds=time.perf_counter() - started, **outcome)
 
     def report_refusal(self, execution: Execution, refusal: Result) -> None:
         """Tell observers that a call was declined, or needs approval."""
@@ -226,6 +226,12 @@ class Executor:
         if skill.activated.is_revoked():
             raise UntrustedCodeError(f"The code of the skill {quoted(name)} is withheld: the user no longer trusts it.")
         return skill
+
+
+def _copy_needs_check(skill: Skill) -> bool:
+    """Whether the skill runs from a private copy that may have lost files. Asking is far cheaper than a thread."""
+    files = copied_files(skill)
+    return files is not None and files.is_due_for_a_check
 
 
 def _approval_request(execution: Execution, code_digest: str, *, code_changed: bool) -> Result:

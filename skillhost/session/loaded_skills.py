@@ -202,6 +202,8 @@ class LoadedSkills:
                 loaded = self._new_record(name, activated, rendering or Rendering(), loaded_at)
                 self._evicted = tuple(other for other in self._evicted if other != name)
             self._put(loaded)
+            if earlier and earlier.activated is not activated:
+                self._rename_unshared_tools()
             self.mark_used(name)
             if recalled is None and not earlier:
                 self._events.emit("load", skill=name, size=len(loaded.presentation.content.text))
@@ -222,6 +224,7 @@ class LoadedSkills:
                     self._update_requirements(name)
                 else:
                     self.evict(name)
+            self._rename_unshared_tools()
             self._visible = visible
         return visible
 
@@ -234,6 +237,7 @@ class LoadedSkills:
                 with self._lock:
                     if self._visible is visible:
                         self._update(name, activated)
+                        self._rename_unshared_tools()
 
     def mark_delivered(self, delivered: Iterable[SessionSkill]) -> None:
         """The next request has the text of these records. A skill that has changed again since stays held back."""
@@ -260,8 +264,10 @@ class LoadedSkills:
     def unload(self, name: str) -> None:
         with self._lock:
             self._evicted = tuple(other for other in self._evicted if other != name)
-            if name in self._skills:
+            if unloaded := self._skills.get(name):
                 self._skills = {other: skill for other, skill in self._skills.items() if other != name}
+                others = [skill.presentation for skill in self._skills.values()]
+                self._presenter.hand_over_names(unloaded.presentation, others)
                 del self._last_used[name]
                 self._events.emit("evict", skill=name)
 
@@ -357,10 +363,21 @@ class LoadedSkills:
         """One may have come or gone though the skill is the same. The model is told of that one, not of this again."""
         skill = self._skills.get(name)
         if skill and skill.presentation.requires.skills:
-            new = self._new_record(name, skill.activated, skill.rendering, skill.loaded_at)
-            self._put(_as_successor(new, skill))
+            new = self._present_again(skill)
             earlier = {required.key for required in skill.requires}
             self._add_requirements(required for required in new.requires if required.key not in earlier)
+
+    def _rename_unshared_tools(self) -> None:
+        """Give a skill's tools names of their own where an edit has ended their sharing with another skill."""
+        presentations = {name: skill.presentation for name, skill in self._skills.items()}
+        for skill in self._skills.values():
+            if self._presenter.has_stale_name(skill.presentation, presentations):
+                self._present_again(skill)
+
+    def _present_again(self, skill: SessionSkill) -> SessionSkill:
+        new = _as_successor(self._new_record(skill.name, skill.activated, skill.rendering, skill.loaded_at), skill)
+        self._put(new)
+        return new
 
     def _add_requirements(self, requirements: Iterable[Skill]) -> None:
         """Their tools wait until `prepare` has delivered their texts."""
@@ -381,7 +398,7 @@ class LoadedSkills:
         return _as_successor(self._new_record(skill.name, activated, rendering, skill.loaded_at), skill)
 
     def _new_record(self, name: str, activated: "ActivatedSkill", rendering: Rendering, loaded_at: int) -> SessionSkill:
-        required = self._loadable_requirements(activated.skill)
+        required = self._loadable_requirements(activated.skill) if activated.requires.skills else RequiredSkills([], [])
         others = (other.presentation for other in self._skills.values() if other.name != name)
         presentation = self._presenter.present(name, activated, rendering, required, others)
         envelope_ids = frozenset([presentation.content.id])

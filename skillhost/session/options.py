@@ -71,6 +71,8 @@ def make_session(
         from skillhost.session.state import parse_state
 
         state = parse_state(given_state)
+        if state["tenant"] not in ("", tenant.id):  # its system prompt would show this tenant another's skills
+            raise StateError("The session state belongs to another tenant. Resume it in a view with the same tenant=.")
     settings = _settings(options, state, registry, tenant)
     return Session(current_skills, registry, settings, _names(options.get("preload", ())), state)
 

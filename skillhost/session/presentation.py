@@ -68,7 +68,7 @@ class Presenter:
 
     def render(self, activated: "ActivatedSkill", arguments: str | None) -> str | None:
         """Run the renderers that run once for a load. They may block, or raise `SkillError`."""
-        return render_once(activated.skill, activated.body, arguments, self._settings)
+        return render_once(activated, arguments, self._settings)
 
     def present(
         self,
@@ -79,16 +79,21 @@ class Presenter:
         others: Iterable[Presentation],
     ) -> Presentation:
         """`others` are those of the other loaded skills, whose tools take up room in the tool list."""
-        requires = activated.skill.requires
+        requires = activated.requires
         host_tools = self._settings.host_tools.bound(requires.host_tools)
-        tool_count = len(activated.tools) + len(host_tools)
-        dispatched = self._settings.always_dispatches or tool_count > self._room_for_tools(others)
+        listed = [other for other in others if not other.dispatched] if activated.tools or host_tools else []
+        shared_names = self._shared_names(activated, listed)
+        tool_count = len(activated.tools) - len(shared_names) + len(host_tools)
+        dispatched = self._settings.always_dispatches or tool_count > self._room_for_tools(listed)
         tool_list: list[object]
         if dispatched:
             tools = activated.tools | {name: bound for name, bound in host_tools.items() if name not in activated.tools}
             tool_list = [(own_name, bound.description, bound.parameters) for own_name, bound in tools.items()]
         else:
-            tools = {self._public_name(ToolOwner(name, own)): bound for own, bound in activated.tools.items()}
+            tools = {
+                shared_names.get(own_name) or self._public_name(ToolOwner(name, own_name)): bound
+                for own_name, bound in activated.tools.items()
+            }
             tools |= host_tools
             tool_list = list(tools)
         withheld = activated.has_code and not activated.trusted
@@ -122,9 +127,41 @@ class Presenter:
         self.tool_owners[name] = owner
         return name
 
-    def _room_for_tools(self, others: Iterable[Presentation]) -> int:
-        listed = len({name for other in others if not other.dispatched for name in other.tools})
-        return max(0, _MOST_TOOLS - len(self._reserved) - listed)
+    def _room_for_tools(self, listed: Iterable[Presentation]) -> int:
+        names = {name for other in listed for name in other.tools}
+        return max(0, _MOST_TOOLS - len(self._reserved) - len(names))
+
+    # The skills of one agent plugin may all have the very same `Tool` objects, from that plugin's MCP servers.
+    # Such a tool is offered once, under the name that it got with the first of those skills.
+
+    def _shared_names(self, activated: "ActivatedSkill", listed: Iterable[Presentation]) -> dict[str, str]:
+        """For each of the skill's tools that another loaded skill offers already, its public name by its own name."""
+        offered = {
+            bound.tool: public_name
+            for other in listed
+            for public_name, bound in other.tools.items()
+            if self.tool_owners.get(public_name) == (other.content.name, bound.tool.name)
+        }
+        # A tool that takes a `ToolContext` acts for one skill, and so cannot be shared.
+        shareable = [bound.tool for bound in activated.tools.values() if not bound.context_names]
+        return {tool.name: offered[tool] for tool in shareable if tool in offered}
+
+    def hand_over_names(self, unloaded: Presentation, others: Iterable[Presentation]) -> None:
+        """Make each name that an unloaded skill shared belong to the first of the other skills that has it."""
+        for other in others:
+            for public_name, bound in () if other.dispatched else other.tools.items():
+                if self.tool_owners.get(public_name) == (unloaded.content.name, bound.tool.name):
+                    self.tool_owners[public_name] = ToolOwner(other.content.name, bound.tool.name)
+
+    def has_stale_name(self, presentation: Presentation, loaded: Mapping[str, Presentation]) -> bool:
+        """Whether a name that this skill shared has come to mean another tool, as its owner was edited."""
+        for public_name, bound in () if presentation.dispatched else presentation.tools.items():
+            owner = self.tool_owners.get(public_name)
+            if owner and owner.skill in loaded:
+                owners_tool = loaded[owner.skill].tools.get(public_name)
+                if owners_tool is None or owners_tool.tool is not bound.tool:
+                    return True
+        return False
 
 
 def _candidate_names(owner: ToolOwner) -> Iterator[str]:

@@ -4,30 +4,35 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from skillhost._util.log import logger
 from skillhost._util.storage import project_folders
-from skillhost._util.threads import cached_property
 from skillhost.diagnostics.diagnostic import describe, report
 from skillhost.errors import SkillError
 from skillhost.hooks.contributions import RenderContext, Renderer
 from skillhost.session.settings import SessionSettings
 from skillhost.skills.skill import Skill
 
+if TYPE_CHECKING:
+    from skillhost.activation.activated import ActivatedSkill
+
 _DATA_VARIABLES = ("CLAUDE_PLUGIN_DATA", "PLUGIN_DATA")
 _SESSION_VARIABLES = ("CLAUDE_SESSION_ID", "HERMES_SESSION_ID")
+_OPENCLAW_VARIABLE = "baseDir"
 _PROJECT_VARIABLE = "CLAUDE_PROJECT_DIR"
 
 
-def render_once(skill: Skill, body: str, arguments: str | None, settings: SessionSettings) -> str | None:
-    """Run the renderers up to the last one that is not repeatable. None if they leave the body as it is."""
-    text = _run(settings.renderers[: _first_repeatable(settings.renderers)], skill, body, arguments, settings)
-    return None if text == body else text
+def render_once(activated: "ActivatedSkill", arguments: str | None, settings: SessionSettings) -> str | None:
+    """Run the renderers up to the last one that is not repeatable. Return None if they leave the body as it is."""
+    renderers = settings.renderers[: _first_repeatable(settings.renderers)]
+    text = _run(renderers, activated, activated.body, arguments, settings)
+    return None if text == activated.body else text
 
 
-def render_rest(skill: Skill, text: str, arguments: str | None, settings: SessionSettings) -> str:
-    """Run the remaining renderers, as is done whenever the pinned text is written."""
-    return _run(settings.renderers[_first_repeatable(settings.renderers) :], skill, text, arguments, settings)
+def render_rest(activated: "ActivatedSkill", text: str, arguments: str | None, settings: SessionSettings) -> str:
+    """Run the remaining renderers. These run again each time that the pinned text is written."""
+    return _run(settings.renderers[_first_repeatable(settings.renderers) :], activated, text, arguments, settings)
 
 
 def _first_repeatable(renderers: Sequence[Renderer]) -> int:
@@ -35,9 +40,14 @@ def _first_repeatable(renderers: Sequence[Renderer]) -> int:
 
 
 def _run(
-    renderers: Sequence[Renderer], skill: Skill, text: str, arguments: str | None, settings: SessionSettings
+    renderers: Sequence[Renderer],
+    activated: "ActivatedSkill",
+    text: str,
+    arguments: str | None,
+    settings: SessionSettings,
 ) -> str:
     """A renderer that fails makes the load fail: half-rendered instructions could be worse than none."""
+    skill = activated.skill
     for renderer in renderers:
         context = RenderContext(skill, settings.deps, arguments, Variables(skill, settings))
         try:
@@ -70,27 +80,48 @@ def shown_folder(skill: Skill, settings: SessionSettings) -> str | None:
 
 
 class Variables(Mapping[str, str]):
-    """The values of the vendors' variables for one skill in one session. Most skills use none, so they come late."""
+    """The values of the variables that other agents give a skill, such as `CLAUDE_SKILL_DIR`.
+
+    Each value is worked out only when it is asked for, since some take file system calls and most skills use none.
+    """
 
     def __init__(self, skill: Skill, settings: SessionSettings) -> None:
         self._skill = skill
         self._settings = settings
 
-    @cached_property
-    def _values(self) -> dict[str, str]:
-        from skillhost.skills import written_paths
+    def __getitem__(self, name: str) -> str:
+        from skillhost.skills.written_paths import FOLDER_VARIABLES, ROOT_VARIABLES
 
-        folder = shown_folder(self._skill, self._settings) or "."
-        to_root = written_paths.Bases.of(self._skill.entry).plugin_root
+        if name in FOLDER_VARIABLES or name == _OPENCLAW_VARIABLE:
+            return self._folder()
+        if name in ROOT_VARIABLES:
+            return self._plugin_root()
+        if name in _DATA_VARIABLES:
+            return self._data_folder()
+        if name in _SESSION_VARIABLES:
+            return self._settings.id
+        if name == _PROJECT_VARIABLE:
+            return self._project_folder()
+        raise KeyError(name)
+
+    def __iter__(self) -> Iterator[str]:
+        from skillhost.skills.written_paths import FOLDER_VARIABLES, ROOT_VARIABLES
+
+        of_the_skill = (*FOLDER_VARIABLES, _OPENCLAW_VARIABLE, *ROOT_VARIABLES, *_DATA_VARIABLES)
+        return iter(dict.fromkeys([*of_the_skill, *_SESSION_VARIABLES, _PROJECT_VARIABLE]))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def _folder(self) -> str:
+        return shown_folder(self._skill, self._settings) or "."
+
+    def _plugin_root(self) -> str:
+        from skillhost.skills.written_paths import Bases
+
+        to_root = Bases.of(self._skill.entry).plugin_root
         normalized = posixpath.normpath if self._settings.locate else os.path.normpath
-        root = folder if to_root == "." else normalized(f"{folder}/{to_root}")
-        return {
-            **dict.fromkeys([*written_paths.FOLDER_VARIABLES, "baseDir"], folder),
-            **dict.fromkeys(written_paths.ROOT_VARIABLES, root),
-            **dict.fromkeys(_DATA_VARIABLES, self._data_folder()),
-            **dict.fromkeys(_SESSION_VARIABLES, self._settings.id),
-            _PROJECT_VARIABLE: self._project_folder(),
-        }
+        return self._folder() if to_root == "." else normalized(f"{self._folder()}/{to_root}")
 
     def _data_folder(self) -> str:
         folder = self._settings.folders.data_folder(self._skill)
@@ -101,12 +132,3 @@ class Variables(Mapping[str, str]):
         if settings.locate:
             return "."
         return str(settings.folders.workspace if settings.runner else project_folders()[0])
-
-    def __getitem__(self, name: str) -> str:
-        return self._values[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._values)
-
-    def __len__(self) -> int:
-        return len(self._values)

@@ -12,10 +12,10 @@ from typing import Any
 import attrs
 
 from skillhost._util import limits
+from skillhost._util.log import logger
 from skillhost._util.sync_async import AWAITING, BLOCKING, Driver, run_blocking
 from skillhost._util.text import inert, quoted, suggestion
 from skillhost.activation import results
-from skillhost.activation.contents import is_shared_script
 from skillhost.activation.private_copy import copied_files, restore
 from skillhost.errors import (
     InvalidArgumentsError,
@@ -28,7 +28,7 @@ from skillhost.errors import (
 from skillhost.hooks.runners import Runner, ScriptRun
 from skillhost.library.reading import Reader
 from skillhost.scripts.changes import Changes, FolderWatch
-from skillhost.scripts.detection import scripts_of
+from skillhost.scripts.detection import is_shared_script, scripts_of
 from skillhost.scripts.workspace import Workspace
 from skillhost.session import resources
 from skillhost.session.arguments import refuse_unknown, text_argument
@@ -54,6 +54,7 @@ class ScriptCalls:
         self._settings = settings
         self._folders = settings.folders
         self._workspace = Workspace(settings.folders)
+        self._has_warned_of_data = False
 
     def plan_script(self, name: str, arguments: Mapping[str, Any], call_id: str | None, driver: Driver) -> Execution:
         """Raises `ToolError` for a model's mistake. It lists the skill's files, and so may block."""
@@ -79,7 +80,7 @@ class ScriptCalls:
     def _runnable_skill(self, name: str) -> SessionSkill:
         skill = self._executor.usable_skill(name)
         if skill.activated.runnable:
-            restore(skill.activated.runnable, thoroughly=True)
+            restore(skill.activated.runnable)
         elif not self._runner.confines:
             raise UntrustedCodeError(f"The scripts of {quoted(name)} are withheld until the user trusts the skill.")
         return skill
@@ -144,8 +145,13 @@ class ScriptCalls:
             if self._runner.confines:
                 workspace.remove_traps(watch.changes().others)
             raise
-        result = await driver.run(self._with_rescued_writes, result, skill, folder)
-        reported: Result = await driver.run(self._with_files, result, skill.name, run, watch)
+
+        def report() -> Result:
+            with_writes = self._with_rescued_writes(result, skill, folder)
+            self._warn_if_data_will_not_last(skill)
+            return self._with_files(with_writes, skill.name, run, watch)
+
+        reported: Result = await driver.run(report)
         return reported
 
     def _folder_for(self, skill: SessionSkill, run: ScriptRun) -> ScriptFolder:
@@ -167,6 +173,17 @@ class ScriptCalls:
             f"run will not find that. What it wrote was moved to its data folder, $SKILL_DATA: {paths}]"
         )
         return attrs.evolve(result, text=f"{result.text}\n{note}", is_error=True)
+
+    def _warn_if_data_will_not_last(self, skill: SessionSkill) -> None:
+        """A view without `tenant=` may be a tenant's, so it has its own data folders. No later view finds them."""
+        if not self._settings.tenant.unnamed_view or self._has_warned_of_data:
+            return
+        folder = self._folders.data_folder(skill.activated.skill)
+        if folder.is_dir() and any(folder.iterdir()):
+            self._has_warned_of_data = True
+            logger.bind(session=self._settings.id, skill=skill.name).warning(
+                "a script kept data that new views will not find; pass tenant= to view()", kept_in=str(folder)
+            )
 
     def _with_files(self, result: Result, skill_name: str, run: ScriptRun, watch: FolderWatch) -> Result:
         workspace = self._workspace

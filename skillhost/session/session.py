@@ -421,6 +421,7 @@ class Session:
         state: State = {
             "version": VERSION,
             "id": self._settings.id,
+            "tenant": settings.tenant.id,
             "format": settings.format,
             "style": settings.style.name,
             "expose": settings.expose,

@@ -80,6 +80,7 @@ class State(SavedSkills):
 
     version: int
     id: str
+    tenant: str
     format: str
     style: str
     expose: str
@@ -118,6 +119,7 @@ def _from_version_1(state: Mapping[str, Any]) -> dict[str, Any]:
     return {
         **state,
         "version": 2,
+        "tenant": "",
         "opening": {**opening, "tools_edition": 1} if isinstance(opening, Mapping) else opening,
         "approvals": SavedApprovals(questions=[], code={}),
         "folders": SavedFolders(key="", unnamed_view=""),

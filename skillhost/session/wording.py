@@ -53,7 +53,9 @@ def content(
     text = activated.body if rendered is None else rendered
     if vendors.has_inline_command(text):
         lines.append(_COMMANDS_NOT_RUN)
-    return wrap("content", name, "\n".join(["", render_rest(skill, text, arguments, settings), *lines, *remarks, ""]))
+    return wrap(
+        "content", name, "\n".join(["", render_rest(activated, text, arguments, settings), *lines, *remarks, ""])
+    )
 
 
 def requirement_remarks(

@@ -47,6 +47,18 @@ def test_a_tool_is_on_offer_only_while_a_skill_that_names_it_is_loaded(resolver)
     assert session.call("find_order", {"number": 7}).is_error
 
 
+def test_a_dispatched_call_keeps_arguments_that_the_model_put_beside_the_tools_name(resolver):
+    session = resolver.session(host_tools=[find_order], expose="dispatch", preload=["orders"])
+    call = session.host_tool_call("call_skill_tool", {"skill": "orders", "tool": "find_order", "number": 3})
+    assert (call.name, call.arguments) == ("find_order", {"number": 3})
+
+
+@pytest.mark.parametrize("option", ["approve", "delegate", "locate"])
+def test_a_callback_that_is_no_function_is_a_clear_error(resolver, option):
+    with pytest.raises(ConfigError, match=f"{option} must be a function"):
+        resolver.session(**{option: True})
+
+
 def test_approval_is_as_for_a_skills_own(resolver):
     asked = []
 

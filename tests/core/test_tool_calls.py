@@ -360,3 +360,20 @@ def test_a_result_names_the_passages_that_quote_a_tools_failure(tmp_path):
         (passage,) = result.problems
         assert "no database" in passage and passage in result.text
     assert session.activate("plain").problems == ()
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("postgres://app:hunter@2@db.example/orders", "postgres://***@db.example/orders"),
+        ("https://api.example/v1?api_key=hunter2&q=a@b", "https://api.example/v1?api_key=***&q=a@b"),
+        ("https://api.example/users/@ann?page=2", "https://api.example/users/@ann?page=2"),
+    ],
+)
+def test_the_model_never_sees_the_credentials_in_the_url_that_an_error_quotes(url, shown):
+    def fetch():
+        raise OSError(f"cannot reach '{url}'")
+
+    result = session_with(Tool(handler=fetch)).call("fetch")
+    assert result.text == f"Error: OSError: cannot reach '{shown}'"
+    assert url in str(result.exception)

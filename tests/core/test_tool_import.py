@@ -406,6 +406,42 @@ def test_a_tool_decorator_that_an_installed_package_passes_on_works(tmp_path, mo
     assert session.call("found").text == "done"
 
 
+FROM_A_PACKAGE = {
+    "factory": {"tools/a.py": "from company_kit import make\n" + FOUND + "x = make(found)"},
+    "decorator": {"tools/a.py": "import company_kit\n@company_kit.make\n" + FOUND},
+    "finished tool": {"tools/a.py": "from company_kit import ready"},
+    "with a main guard": {
+        "tools/a.py": "import company_kit\nx = company_kit.make_tool(len)\nif __name__ == '__main__': x"
+    },
+    "in a helper": {"tools/a.py": "import b\n" + tool_file("real"), "tools/b.py": "from company_kit import ready"},
+}
+
+
+@pytest.fixture
+def company_kit(monkeypatch):
+    kit = ModuleType("company_kit")
+    exec(PASSES_ON + FOUND + "make = make_tool = tool\nready = tool(found)", vars(kit))
+    monkeypatch.setitem(sys.modules, "company_kit", kit)
+
+
+@pytest.mark.parametrize("case", FROM_A_PACKAGE)
+def test_a_tool_from_an_installed_package_does_not_vanish_without_a_diagnostic(tmp_path, company_kit, case):
+    resolver, session = session_of(tmp_path, FROM_A_PACKAGE[case])
+    assert "found" not in tool_names(session)
+    [problem] = resolver.diagnostics
+    assert problem.code == "tool-not-offered" and ": Tool =" in problem.remedy
+
+
+def test_a_script_or_helper_that_uses_an_installed_package_gets_no_diagnostic(tmp_path, company_kit):
+    files = {
+        "tools/a.py": "import client\n" + tool_file("real"),
+        "tools/client.py": "import yaml\nSETTINGS = yaml.safe_load('a: 1')",
+        "tools/run.py": "import sys, yaml\ndata = yaml.safe_load(sys.argv[1])",
+    }
+    resolver, _ = session_of(tmp_path, files)
+    assert not resolver.diagnostics
+
+
 def test_a_script_that_shares_a_helper_with_the_tools_stays_a_script(tmp_path):
     script = marking(tmp_path / "marker") + "from common import greeting\nprint(greeting())"
     helper = PASSES_ON + "def greeting(unused: Tool = None): return 'hello'"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from skillhost import ConfigError, Observer, Resolver, Runner, ScriptRunner, Skill, hookimpl
+from skillhost import ConfigError, Observer, Resolver, Runner, ScriptRunner, Skill, StateError, hookimpl
 from support.skills import skill_text, tool_names, write_files, write_skill
 
 posix_only = pytest.mark.skipif(os.name == "nt", reason="needs POSIX permissions, links or pipes")
@@ -157,6 +157,25 @@ def test_a_conversation_keeps_its_data_when_its_view_is_made_anew(resolver):
 
     assert count(resolver.view(include=["demo"])) == 2
     assert [count(resolver.view(exclude=["other"])), count(resolver.view(tenant="b")), count(resolver)] == [1, 1, 1]
+
+
+def test_data_that_no_later_view_will_find_is_logged_once(resolver, caplog):
+    run(start(resolver.view(tenant="a")), COUNT)
+    session = start(resolver.view(include=["demo"]))
+    run(session, "pass")
+    assert not caplog.records
+    run(session, COUNT)
+    run(session, COUNT)
+    [record] = caplog.records
+    assert "tenant=" in record.message and os.listdir(record.kept_in) == ["count"]
+
+
+def test_a_tenants_state_resumes_only_for_that_tenant(resolver):
+    state = start(resolver.view(tenant="a")).state()
+    assert resolver.view(tenant="a").view().session(state=state).active == ["demo"]
+    for other in (resolver.view(tenant="b"), resolver.view(), resolver):
+        with pytest.raises(StateError, match="another tenant"):
+            other.session(state=state)
 
 
 def test_a_plugins_skills_share_one_and_a_namesake_does_not(tmp_path):

@@ -64,6 +64,10 @@ class PrivatePackage:
                 raise
         return importlib.import_module(self._module_name(path))
 
+    def imported_module(self, path: str) -> ModuleType | None:
+        """The module of one of the skill's files, if it has been imported."""
+        return sys.modules.get(self._module_name(path))
+
     def find_spec(self, name: str, target: ModuleType | None = None) -> ModuleSpec | None:
         return self._spec(name) if name in self._files else None
 

@@ -40,13 +40,15 @@ def _applies(skill: Skill) -> bool:
     if not any(path.startswith("tools/") and path.endswith(".py") for path in files):
         return False
 
-    from skillhost.builtin.python_tools.unoffered import stranded_files
+    from skillhost.builtin.python_tools.unoffered import doubtful_files, stranded_files
     from skillhost.skills.tool_files import ToolFiles, Verdict
 
     syntax = ToolFiles(skill, files)
-    # Also where there is only a diagnostic to give.
+    if syntax.with_verdict(Verdict.YES):
+        return True
+    # In these cases the loader has only a diagnostic to give.
     return bool(
-        syntax.with_verdict(Verdict.YES) or syntax.with_verdict(Verdict.UNSAFE_TO_IMPORT) or stranded_files(syntax)
+        syntax.with_verdict(Verdict.UNSAFE_TO_IMPORT) or stranded_files(syntax) or doubtful_files(skill, syntax)
     )
 
 
@@ -119,7 +121,8 @@ def _load_tool_files(skill: Skill) -> "Iterator[Tool | Diagnostic]":
         else:
             seen |= {id(value): value for value in values}
     yield from offered
-    yield from unoffered_tools(skill, syntax, modules, offered)
+    helpers = {path: helper for path in syntax.with_verdict(Verdict.NO) if (helper := package.imported_module(path))}
+    yield from unoffered_tools(skill, syntax, modules | helpers, offered)
 
 
 def _as_tools(values: list[Any], *, functions_too: bool) -> "list[Tool]":
