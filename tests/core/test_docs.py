@@ -11,7 +11,8 @@ import skillhost
 from support.docs import blocks, run_page
 from support.skills import REPOSITORY, codes, write_skill
 
-PAGES = [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md"), *REPOSITORY.glob("plugins/*/README.md")]
+PATTERNS = ["README.md", "docs/*.md", "docs/reference/*.md", "plugins/*/README.md"]
+PAGES = [page for pattern in PATTERNS for page in sorted(REPOSITORY.glob(pattern))]
 
 
 @pytest.fixture(autouse=True)
@@ -45,8 +46,26 @@ def test_the_documented_loop_loads_a_skill_and_keeps_it_through_compaction(page,
     assert last in history
 
 
+def test_the_compaction_examples():
+    assert run_page("docs/compaction.md")["session"].active == ["sql-review"]
+
+
+def test_the_resumed_conversation_has_the_instructions_once():
+    assert str(run_page("docs/resuming.md")["messages"]).count("Never rely on an amount") == 1
+
+
+def test_the_media_examples():
+    assert run_page("docs/media.md")["chart"].parts
+
+
+def test_the_reference_lists_every_key_of_the_state():
+    _, _, table = (REPOSITORY / "docs/reference/history.md").read_text(encoding="utf-8").partition("## The state")
+    listed = re.findall(r"`(\w+)`", "".join(re.findall(r"(?m)^\| (.*?) \|", table)))
+    assert sorted(listed) == sorted(skillhost.Resolver(scopes=()).session().state())
+
+
 def test_the_migration_example():
-    assert len(run_page("docs/migrating.md")["listing"]) == 4
+    assert [source for _, _, source in run_page("docs/migrating.md")["listing"]].count("builtin") == 4
 
 
 def test_the_config_example_uses_only_known_keys(tmp_path):
@@ -54,7 +73,7 @@ def test_the_config_example_uses_only_known_keys(tmp_path):
     config["skills"]["sources"] = [str(write_skill(tmp_path, "sql-review"))]
     config["plugins"]["required"] = ["spec"]
     del config["plugins"]["budget"]
-    resolver = skillhost.Resolver(config=config)
+    resolver = skillhost.Resolver(config=config, scopes=())
     assert (resolver.skills(), codes(resolver)) == ([], [])
 
 
@@ -72,9 +91,10 @@ def anchors(page):
     return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
-def test_every_public_name_is_in_the_manual():
-    manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
-    assert [name for name in skillhost.__all__ if not re.search(rf"\b{name}\b", manual)] == []
+def test_every_public_name_has_an_entry_in_the_reference():
+    reference = "".join(page.read_text(encoding="utf-8") for page in REPOSITORY.glob("docs/reference/*.md"))
+    missing = [name for name in skillhost.__all__ if f"\n### {name}\n" not in reference]
+    assert missing == []
 
 
 def test_type_checkers_see_the_same_public_names_as_python():

@@ -11,12 +11,14 @@ from support.skills import REPOSITORY
 SOURCES = sorted(REPOSITORY.glob("plugins/*/skillhost_*/**/*.py"))
 
 
-def documented(page, heading):
-    """The names in the first column of the tables under a heading."""
-    text = (REPOSITORY / "docs" / page).read_text(encoding="utf-8")
-    section = re.search(rf"(?ms)^#+ {heading}$(.*?)(?=^##|\Z)", text)[1]
-    cells = re.findall(r"(?m)^\| (.*?) \|", section)
-    return {name for cell in cells for code in re.findall("`(.*?)`", cell) for name in re.findall(r"\w+", code)}
+def documented(page, cls):
+    """The attributes, constructor arguments and methods in a class's entry in the API reference."""
+    text = (REPOSITORY / "docs/reference" / page).read_text(encoding="utf-8")
+    entry = re.search(rf"(?ms)^### {cls.__name__}$(.*?)(?=^###? |\Z)", text)[1]
+    attributes = re.findall(r"(?m)^- `(\w+)", entry)
+    arguments = re.findall(r"(\w+): ", "".join(re.findall(rf"(?ms)^{cls.__name__}\(.*?\)$", entry)))
+    methods = re.findall(r"(?m)^#### \w+\.(\w+)", entry)
+    return {*attributes, *arguments, *methods}
 
 
 def members(cls):
@@ -25,11 +27,8 @@ def members(cls):
 
 def undocumented_uses(source):
     """A skill is known by its annotation or its name, and an entry by its name."""
-    of_skill = (
-        members(Skill) - documented("embedding.md", "Skill") - documented("plugin-reference.md", "Skill, for plugins")
-    )
-    of_skill -= {"from_path", "from_text"}  # the prose beside the table has these
-    of_entry = members(SkillEntry) - documented("plugin-reference.md", "SkillEntry")
+    of_skill = members(Skill) - documented("core.md", Skill)
+    of_entry = members(SkillEntry) - documented("plugins.md", SkillEntry)
     nodes = list(ast.walk(ast.parse(source)))
     parameters = [node for node in nodes if isinstance(node, ast.arg) and node.annotation]
     annotated = {node.arg for node in parameters if re.fullmatch(r"'?Skill( \| None)?'?", ast.unparse(node.annotation))}

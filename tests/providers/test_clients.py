@@ -71,11 +71,6 @@ def test_the_documented_loop_works_with_no_skills(server, format, monkeypatch, c
     assert capsys.readouterr().out == "Refunded.\n"
 
 
-def test_the_example_of_media(monkeypatch):
-    monkeypatch.chdir(REPOSITORY / "docs/examples")
-    assert run_page("docs/media.md")["chart"].parts
-
-
 def test_the_documented_loops_keep_the_rules_through_compaction(server, monkeypatch, capsys):
     look_up = ("order-refunds/look_up_order", {"order_id": "A-1001"})
     exceptions = ("load_skill", {"name": "order-refunds", "resource": "references/exceptions.md"})
@@ -88,7 +83,7 @@ def test_the_documented_loops_keep_the_rules_through_compaction(server, monkeypa
         [refund],
     ]
     monkeypatch.chdir(REPOSITORY / "docs/examples")
-    run_page("docs/compaction.md", model="m")
+    run_page("docs/providers.md", model="m")
     assert capsys.readouterr().out.split() == ["Refunded."] * len(PROVIDERS)
     for format, requests in server.accepted.items():
         sent = [json.dumps(request.messages) for request in requests]
