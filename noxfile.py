@@ -39,12 +39,21 @@ def run_suite(session: nox.Session, suite: str) -> None:
 @nox.session(tags=["ci"])
 def lint(session: nox.Session) -> None:
     """Style, the direction of imports, and the generated parts of the docs (mend those with `-- -r`)."""
-    session.install("ruff", "import-linter", "cogapp", "-e", ".", *editable(*PLUGINS))
+    session.install("ruff", "import-linter", "cogapp", "griffe", "-e", ".", *editable(*PLUGINS))
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
     session.run("lint-imports")
-    pages = [*Path("docs").glob("*.md"), *Path("plugins").glob("*/README.md")]
+    pages = [*Path("docs").glob("*.md"), *Path("docs/reference").glob("*.md"), *Path("plugins").glob("*/README.md")]
     session.run("cog", "-P", "--verbosity=1", *(session.posargs or ["--check"]), *map(str, pages))
+
+
+@nox.session(tags=["ci"])
+def docs(session: nox.Session) -> None:
+    """Build the manual as a site in build/site. Any warning, such as a broken link, fails the build."""
+    session.install("-r", "docs/site/requirements.txt")
+    strictly = ["--fail-on-warning", "--nitpicky", "--fresh-env"]
+    folders = ["--conf-dir=docs/site", "--doctree-dir=build/doctrees", ".", "build/site"]
+    session.run("sphinx-build", "--quiet", *strictly, *folders)
 
 
 @nox.session(tags=["ci"])
@@ -173,7 +182,7 @@ BENCHMARKS = {
     "search_quality": ["."],
     "call": ["."],
     "prepare": [".", "-r", "tests/providers/requirements.txt"],
-    "adapters": [f".[test,{','.join(RELEASED_FRAMEWORKS)}]", *adapter_test_requirements("langchain")],
+    "commands": [".", "./plugins/skillhost-lint", "./plugins/skillhost-eval"],
     "mcp": [".", "./plugins/skillhost-mcp", "fastmcp"],
     "scripts": [".", "./plugins/skillhost-sandbox"],
     "service": [".[test]", "-r", "tests/soak/requirements.txt"],
@@ -181,11 +190,23 @@ BENCHMARKS = {
 }
 
 
+def install_for_benchmark(session: nox.Session, *requirements: str) -> None:
+    # Compiled, as pip leaves it, so that start-up times are a user's; and never a cached build of ours.
+    session.env.update(UV_COMPILE_BYTECODE="1", UV_NO_CACHE="1")
+    session.install(*requirements)
+
+
 @nox.session
 @nox.parametrize("name", [nox.param(name, id=name) for name in BENCHMARKS])
 def bench(session: nox.Session, name: str) -> None:
     """The figures of docs/performance.md."""
-    # Compiled, as pip leaves it, so that start-up times are a user's; and never a cached build of ours.
-    session.env.update(UV_COMPILE_BYTECODE="1", UV_NO_CACHE="1")
-    session.install(*BENCHMARKS[name])
+    install_for_benchmark(session, *BENCHMARKS[name])
     session.run("python", f"tests/benchmarks/bench_{name}.py")
+
+
+@nox.session
+@nox.parametrize("name", [nox.param(name, id=name) for name in FRAMEWORKS])
+def bench_adapter(session: nox.Session, name: str) -> None:
+    """One adapter's figures in docs/performance.md."""
+    install_for_benchmark(session, f".[test,{name}]", *adapter_test_requirements(name))
+    session.run("python", "tests/benchmarks/bench_adapters.py", module(name))
