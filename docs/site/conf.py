@@ -17,6 +17,7 @@ source_suffix = {".md": "markdown", ".py": "markdown"}
 include_patterns = ["README.md", "docs/*.md", "docs/reference/*.md", "docs/examples/**", "plugins/*/README.md"]
 exclude_patterns = [".*", "build", "tests"]  # only so that Sphinx does not walk through them
 myst_heading_anchors = 4
+smartquotes = False  # quoted values must stay as they are typed
 
 html_theme = "furo"
 html_title = "skillhost"
