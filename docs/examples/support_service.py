@@ -56,7 +56,9 @@ class Service:
             connection.executescript(SCHEMA)
         self.database = database
         shared = Resolver(Path(__file__).parent / "tenant_skills", scopes=())
-        self.views = {tenant: shared.view(add=[house_style(text)]) for tenant, text in HOUSE_STYLES.items()}
+        self.views = {
+            tenant: shared.view(add=[house_style(text)], tenant=tenant) for tenant, text in HOUSE_STYLES.items()
+        }
 
     async def chat(self, tenant: str, conversation: str, text: str) -> str:
         session, saved = await self.resume(tenant, conversation)
@@ -64,7 +66,7 @@ class Service:
         return await self.answer(tenant, conversation, session, saved)
 
     async def approve(self, tenant: str, conversation: str) -> str:
-        """A member of staff has said yes to the calls in `saved["pending"]`."""
+        """Run the calls that a member of staff has approved, which are those in `saved["pending"]`."""
         session, saved = await self.resume(tenant, conversation)
         if not saved["pending"]:
             return "Nothing awaits approval."
