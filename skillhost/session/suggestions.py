@@ -1,4 +1,4 @@
-"""Naming, beside a new request, the skills that fit it and that the catalog has no room for."""
+"""Suggestions: a note added to a new request, naming the skills that fit it and are not listed in the catalog."""
 
 from collections.abc import Sequence
 
@@ -16,10 +16,11 @@ from skillhost.skills.skill import Skill
 
 _DESCRIPTION_CHARS = 180
 _LEAST_SHARE_OF_BEST = 1 / 3
-_ROOM_FOR_KNOWN = 10
-"""Further matches to ask for, since the listed and the loaded are passed over."""
-_SETTLING_KINDS = ("suggestion", "invocation", "answered")
-"""A request that has one of these envelopes has had its suggestions, or names its skill itself."""
+"""A skill that scores less than this share of the best match is not suggested."""
+_EXTRA_MATCHES = 10
+"""How many more matches to ask for than are needed, since listed and loaded skills are left out."""
+_ALREADY_HANDLED_KINDS = ("suggestion", "invocation", "answered")
+"""A request that has one of these envelopes already has its suggestions, or names a skill itself."""
 
 
 class Suggester:
@@ -33,27 +34,28 @@ class Suggester:
 
     @property
     def may_search(self) -> bool:
-        """Whether a new request would be searched for, which blocks while the index is built."""
+        """Whether a new request would cause a search, which blocks while the index is built."""
         visible = self._loaded.visible
         if not self._settings.suggest or not self._prompt.catalog_of(visible).unlisted:
             return False
         return bool(self._prompt.actions(visible))  # without them the model could not load a skill
 
     def for_messages(self, codec: Codec, unread: Sequence[Message]) -> Note:
-        """`unread` is what has come since the model last spoke. All that the user says there is one request."""
+        """The suggestions for the messages since the model last spoke, whose user text counts as one request."""
         if not self.may_search:
             return []
         texts = codec.texts([message for message in unread if codec.role(message) == "user"])
-        own_words = [envelopes.replace(text, lambda _: "").strip() for text in texts]
-        typed = [index for index, words in enumerate(own_words) if words]
-        if not typed or any(item.kind in _SETTLING_KINDS for item in envelopes.find(texts[typed[-1] :])):
+        user_texts = [envelopes.replace(text, lambda _: "").strip() for text in texts]
+        typed = [index for index, text in enumerate(user_texts) if text]
+        if not typed or any(item.kind in _ALREADY_HANDLED_KINDS for item in envelopes.find(texts[typed[-1] :])):
             return []
-        return self.for_request("\n".join(filter(None, own_words)))
+        return self.for_request("\n".join(filter(None, user_texts)))
 
     def for_request(self, request: str) -> Note:
+        """The suggestions for a request, or an empty note if no unlisted skill fits it."""
         if not request or not self.may_search:
             return []
-        skills = self._unknown_skills_for(request)
+        skills = self._unlisted_skills_for(request)
         if not skills:
             return []
         heading = (
@@ -63,11 +65,11 @@ class Suggester:
         lines = [catalog.line(skill, _DESCRIPTION_CHARS) for skill in skills]
         return [wrap("suggestion", "", "\n".join(["", heading, *lines, ""]))]
 
-    def _unknown_skills_for(self, request: str) -> list[Skill]:
+    def _unlisted_skills_for(self, request: str) -> list[Skill]:
         visible = self._loaded.visible
         most = self._settings.suggest
         try:
-            matches = visible.rank(request, most + _ROOM_FOR_KNOWN, lambda skill: skill.model_invocable)
+            matches = visible.rank(request, most + _EXTRA_MATCHES, lambda skill: skill.model_invocable)
         except SkillhostError as error:  # this Python cannot search, which must not end the conversation
             self._logger.warning("no suggestions", cause=str(error))
             return []

@@ -7,10 +7,11 @@ from skillhost.skills.skill import Skill
 
 @attrs.frozen
 class Match:
-    """A skill that answers a request, and how well."""
+    """A skill that a search found for a request, with its score."""
 
     skill: Skill
+    """The skill that was found."""
     score: float = attrs.field(converter=float)
-    """Higher is better. The keyword search gives about 4 to a fair match, and 7 or more to a strong one."""
+    """How well it matches; higher is better. Keyword search gives a fair match about 4, and a strong one 7 or more."""
     fits: bool = True
-    """False if it shares too little with the request to be suggested or loaded unasked."""
+    """Whether the skill is close enough to the request to be suggested, or loaded without being asked for."""

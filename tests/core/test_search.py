@@ -103,3 +103,20 @@ def test_without_fts5_the_cause_is_named(tmp_path, monkeypatch):
     result = cli("search", "pdf", "-s", tmp_path)
     assert result.exit_code == 1
     assert "needs SQLite with FTS5" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("body", "query"),
+    [
+        ("Deploy to Acme™ today", "acme"),
+        ("Deploy to Acme™ in Zürich", "acme"),
+        ("⚠️Rollback first", "rollback"),
+        ("Open the \ufb01rewall", "firewall"),
+        ("Visit the cafe\u0301", "caf\xe9"),
+        ("Use \uff27\uff30\uff35 nodes", "gpu"),
+        ("\u30ab\u3099\u30a4\u30c8\u3099を読む", "ガイド"),
+        ("调用getUserId接口", "user"),
+    ],
+)
+def test_a_word_is_found_however_it_was_typed(body, query):
+    assert names(Resolver(Skill.from_text(skill_text("a", body=body))).search(query)) == ["a"]

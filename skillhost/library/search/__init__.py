@@ -1,10 +1,12 @@
-"""Finding skills by what a request says. Nothing is built, or imported, before the first search.
+"""Keyword search over a library's skills. The index is built, and SQLite imported, at the first search.
 
-__init__.py   the keyword matches for a request, which the chosen ranker (rankers.py) may then rearrange
-ranking.py    scores, and whether a match fits
-index.py      which shard holds which skills
-shard.py      one database: keeping it up to date and sharing it, with tables.py for its SQL and forks.py
-terms.py      from skills (bodies.py, disclaimers.py) and requests to words
+The index is split into shards, each of which is one SQLite database.
+
+__init__.py   gives the keyword matches for a request, which the chosen ranker (rankers.py) may then rearrange
+ranking.py    scores the matches, and decides whether each fits the request
+index.py      decides which shard holds which skills
+shard.py      keeps one shard up to date and shares it between threads and processes (with tables.py and forks.py)
+terms.py      turns skills and requests into words (with bodies.py and disclaimers.py)
 """
 
 from collections.abc import Callable, Sequence
@@ -25,7 +27,7 @@ _NAME_CHARS = 600
 
 
 def bounded(query: str) -> str:
-    """The part of a request that is searched for. A long one is mostly pasted matter, with the question at an end."""
+    """The part of a request that is searched for. A long one is mostly pasted text, so its two ends are kept."""
     if len(query) <= _QUERY_CHARS:
         return query
     half = _QUERY_CHARS // 2
@@ -39,7 +41,11 @@ def matches_for(
     find: Callable[[str], Skill | None],
     limit: int,
 ) -> list["Match"]:
-    """The keyword matches among `skills`, best first. One that `find` gives for the request comes before all."""
+    """The keyword matches among `skills`, best first.
+
+    `layers` has the index and the scans of a view's library and of each library above it. If the request is the name
+    of a skill, as `find` looks it up, then that skill comes first.
+    """
     try:
         import sqlite3  # noqa: F401
     except ImportError as error:

@@ -17,6 +17,7 @@ _REFUSAL = re.compile(
 
 
 def without_disclaimers(description: str) -> str:
+    """The description without those clauses, or the whole of it if nothing else would be left."""
     kept = []
     for sentence in _SENTENCE_END.split(description):
         if not _REFERRAL.match(sentence):

@@ -11,19 +11,20 @@ from collections.abc import Iterator
 
 
 class _ForkBarrier:
-    """Any number of threads may work at once, or one may fork."""
+    """A lock that any number of working threads can share, and that a fork takes for itself alone."""
 
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
+        """Forget all threads, as a child process must."""
         self._changed = threading.Condition()
         self._working: list[int] = []
         self._forking: list[int] = []
 
     @contextlib.contextmanager
     def postponed(self) -> Iterator[None]:
-        """No other thread forks within this block."""
+        """Make other threads wait to fork until the block ends."""
         thread = threading.get_ident()
         changed = self._changed
         working = self._working

@@ -10,18 +10,18 @@ from skillhost.library.scan import ScannedSkill, SourceScan
 from skillhost.skills.skill import Skill
 
 if TYPE_CHECKING:
-    from skillhost.library.search.shard import Shard, Wanted
+    from skillhost.library.search.shard import Shard, SkillsByKey
 
 
 class Group(NamedTuple):
     """A shard and the skills that it should hold."""
 
     shard: "Shard"
-    skills: "Wanted"
+    skills: "SkillsByKey"
 
 
 class _Grouped(NamedTuple):
-    """One snapshot's scans, and their groups."""
+    """The groups that were worked out for one snapshot's scans."""
 
     scans: Sequence[SourceScan]
     groups: list[Group]
@@ -32,11 +32,11 @@ class SearchIndex:
 
     def __init__(self) -> None:
         self._shards: dict[str | None, Shard] = {}
-        """By the name of the source, or None for the one in memory."""
+        """The shards by the name of their source. The one in memory is under None."""
         self._latest: _Grouped | None = None
 
     def groups(self, scans: Sequence[SourceScan]) -> list[Group]:
-        """It needs no lock: threads that race get the same shards."""
+        """Each shard with the skills of these scans that belong in it. Threads that race here get the same shards."""
         latest = self._latest
         if latest is None or latest.scans is not scans:
             groups = [Group(self._shard(name), skills) for name, skills in _skills_by_shard(scans).items() if skills]
@@ -51,6 +51,7 @@ class SearchIndex:
         return self._shards[name]
 
     def close(self) -> None:
+        """Free the shards that are in memory. A later search builds them again."""
         for shard in list(self._shards.values()):
             shard.close()
 
@@ -60,7 +61,9 @@ def _skills_by_shard(scans: Sequence[SourceScan]) -> dict[str | None, dict[int, 
     for position, scan in enumerate(scans):
         name = scan.opened.source.name
         if scan_cache.applies(scan.listing.entries.values()) and name not in by_shard:
-            by_shard[name] = {_lasting_key(scanned): scanned.skill for scanned in scan.skills.values() if scanned.skill}
+            by_shard[name] = {
+                _persistent_key(scanned): scanned.skill for scanned in scan.skills.values() if scanned.skill
+            }
             continue
         in_memory = by_shard.setdefault(None, {})
         for location, scanned in scan.skills.items():
@@ -69,8 +72,11 @@ def _skills_by_shard(scans: Sequence[SourceScan]) -> dict[str | None, dict[int, 
     return by_shard
 
 
-def _lasting_key(scanned: ScannedSkill) -> int:
-    """The same in every process: Python salts the hashes of text, but not those of numbers."""
+def _persistent_key(scanned: ScannedSkill) -> int:
+    """A key that changes with the skill's content, and is the same in every process.
+
+    Only numbers are hashed, because Python's hash of a string differs from one process to the next.
+    """
     content = scanned.entry.revision or scanned.version.digest or b""
     if isinstance(content, str | bytes):
         content = int.from_bytes(os.fsencode(content))

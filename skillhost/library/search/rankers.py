@@ -1,4 +1,4 @@
-"""The ranker that the host chose, called under a guard."""
+"""The ranker that the host chose, called in such a way that its faults cannot break a search."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -24,7 +24,7 @@ class ChosenRanker:
     """One resolver's ranker. Whatever it does, the result is a list of matches of visible skills."""
 
     def __init__(self, registry: PluginRegistry, name: str) -> None:
-        """Raises `ConfigError` if no plugin offers it. Search works even where config blocks our own ranker."""
+        """Raises `ConfigError` if no plugin offers the ranker. Keyword search works even if its plugin is blocked."""
         rankers = {ranker.name: ranker for ranker in registry.contributions(Ranker)}
         if name not in rankers and name != KEYWORDS:
             raise ConfigError(f"ranker={name!r} is not on offer. The choices are: {', '.join(rankers) or KEYWORDS}.")
@@ -32,6 +32,7 @@ class ChosenRanker:
         self._registry = registry
 
     def rank(self, query: str, matches: list["Match"], skills: Sequence[Skill]) -> list["Match"]:
+        """The ranker's answer. If the ranker fails, that is logged and the keyword matches are returned."""
         if self._ranker is None or not skills:
             return matches
         try:
@@ -43,14 +44,14 @@ class ChosenRanker:
 
 
 def _checked(answer: Iterable[object], skills: Sequence[Skill]) -> list["Match"]:
-    """A ranker may keep skills from another tenant's search, or from before a refresh. Only visible ones pass."""
+    """The matches of visible skills. A ranker may have kept others, from another tenant or from before a refresh."""
     from skillhost.skills.match import Match
 
     visible = {skill.entry: skill for skill in skills}
     matches = []
     for match in answer:
         if not isinstance(match, Match) or not math.isfinite(match.score):
-            raise TypeError(f"it gave {type(match).__name__}, not a Match with a finite score")
+            raise TypeError(f"The ranker returned a {type(match).__name__}, not a Match with a finite score.")
         if skill := visible.pop(match.skill.entry, None):
             matches.append(match if skill is match.skill else attrs.evolve(match, skill=skill))
     return matches

@@ -18,7 +18,7 @@ from skillhost.skills.skill import Skill
 
 T = TypeVar("T")
 
-Wanted = Mapping[int, Skill]
+SkillsByKey = Mapping[int, Skill]
 """The skills that a shard should hold, each under a key that changes with its content."""
 
 _WAIT_SECONDS = 60
@@ -28,10 +28,10 @@ _DISK_ERRORS = ("SQLITE_BUSY", "SQLITE_FULL", "SQLITE_READONLY", "SQLITE_CANTOPE
 _FAILURES = (sqlite3.Error, OSError, zlib.error, KeyError)
 
 
-class _Held(NamedTuple):
+class _Contents(NamedTuple):
     """What a shard's database was last seen to hold."""
 
-    wanted: Wanted
+    wanted: SkillsByKey
     generation: int
     rows: tables.Rows
 
@@ -45,34 +45,35 @@ class Shard:
 
     def __init__(self, path: Path | None) -> None:
         self._path = path
-        self._held: _Held | None = None
+        self._contents: _Contents | None = None
         self._memory: sqlite3.Connection | None = None
         self._close_memory: Callable[[], object] = lambda: None
         self._memory_lock = threading.Lock()
         self._update_locks: dict[int, threading.Lock] = {}
-        """By process, since a child may be forked while a thread of its parent holds one."""
+        """One lock for each process id, since a child may be forked while a thread of its parent holds the lock."""
 
-    def read(self, wanted: Wanted, query: Callable[[sqlite3.Connection, tables.Rows], T]) -> T:
-        """What `query` makes of the database, while that holds just the `wanted` skills."""
+    def read(self, wanted: SkillsByKey, query: Callable[[sqlite3.Connection, tables.Rows], T]) -> T:
+        """Update the database to hold exactly the `wanted` skills, and return what `query` reads from it."""
         for _attempt in range(2):  # once to find a file damaged, and once to find that it cannot be rebuilt
             try:
                 return self._read(wanted, query)
             except _FAILURES as error:
-                self._give_up(error)
+                self._recover(error)
         return self._read(wanted, query)
 
     def close(self) -> None:
+        """Free the database if it is in memory."""
         with forks_postponed(), self._memory_lock:
             self._drop_memory()
 
-    def _read(self, wanted: Wanted, query: Callable[[sqlite3.Connection, tables.Rows], T]) -> T:
+    def _read(self, wanted: SkillsByKey, query: Callable[[sqlite3.Connection, tables.Rows], T]) -> T:
         with self._transaction() as db:
-            if held := self._current(db, wanted):
-                return query(db, held.rows)
+            if contents := self._contents_if_current(db, wanted):
+                return query(db, contents.rows)
         with self._update_locks.setdefault(os.getpid(), threading.Lock()):
             with self._transaction() as db:
-                if held := self._current(db, wanted):  # another thread has done it
-                    return query(db, held.rows)
+                if contents := self._contents_if_current(db, wanted):  # another thread has done it
+                    return query(db, contents.rows)
             last_batch: dict[int, terms.Document] = {}
             for _update in range(_MOST_UPDATES):
                 last_batch |= self._store_all_but_last_batch(wanted)
@@ -80,41 +81,48 @@ class Shard:
                 with self._transaction(write=True) as db:
                     tables.store(db, last_batch)
                     tables.keep_only(db, wanted.keys())
-                    if held := self._adopt(db, wanted, tables.stored_rows(db)):
-                        return query(db, held.rows)
+                    if contents := self._contents_if_complete(db, wanted, tables.stored_rows(db)):
+                        return query(db, contents.rows)
         raise BlockingIOError("Other processes keep changing the index.")
 
-    def _store_all_but_last_batch(self, wanted: Wanted) -> dict[int, terms.Document]:
+    def _store_all_but_last_batch(self, wanted: SkillsByKey) -> dict[int, terms.Document]:
+        """Index the missing skills in batches, and return the last batch for the caller to store."""
         with self._transaction(write=True) as db:
             tables.create(db)
-            missing = list(wanted.keys() - tables.stored_rows(db, whole_only=True).keys())
+            missing = list(wanted.keys() - tables.stored_rows(db, with_body_only=True).keys())
         # Workers that start together each begin somewhere else, and so share the work.
         start = int.from_bytes(os.urandom(4)) % max(len(missing), 1)
         missing = missing[start:] + missing[:start]
         documents: dict[int, terms.Document] = {}
         for first in range(0, len(missing), _SKILLS_PER_TRANSACTION):
             batch = missing[first : first + _SKILLS_PER_TRANSACTION]
-            if documents or first:
+            if first:
                 with self._transaction(write=True) as db:
                     tables.store(db, documents)
-                    batch = [key for key in batch if not tables.has_whole(db, key)]
+                    batch = [key for key in batch if not tables.has_with_body(db, key)]
             documents = {key: terms.document(wanted[key]) for key in batch}
         return documents
 
-    def _current(self, db: sqlite3.Connection, wanted: Wanted) -> _Held | None:
+    def _contents_if_current(self, db: sqlite3.Connection, wanted: SkillsByKey) -> _Contents | None:
+        """What the database holds, or None if it needs an update."""
         generation = tables.generation(db)
-        held = self._held
-        if held and held.wanted is wanted and held.generation == generation:
-            return held
+        known = self._contents
+        if known and known.wanted is wanted and known.generation == generation:
+            return known
+        if not generation:
+            return None
         # A skill whose body could not be read is indexed again.
-        return self._adopt(db, wanted, tables.stored_rows(db, whole_only=True)) if generation else None
+        return self._contents_if_complete(db, wanted, tables.stored_rows(db, with_body_only=True))
 
-    def _adopt(self, db: sqlite3.Connection, wanted: Wanted, row_by_key: dict[int, int]) -> _Held | None:
+    def _contents_if_complete(
+        self, db: sqlite3.Connection, wanted: SkillsByKey, row_by_key: dict[int, int]
+    ) -> _Contents | None:
+        """Remember what the database holds and return that, provided that it is exactly the `wanted` skills."""
         if row_by_key.keys() != wanted.keys() or tables.size(db) != len(wanted):
             return None
         rows = {row: wanted[key].entry for key, row in row_by_key.items()}
-        self._held = held = _Held(wanted, tables.generation(db), rows)
-        return held
+        self._contents = contents = _Contents(wanted, tables.generation(db), rows)
+        return contents
 
     @contextlib.contextmanager
     def _transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
@@ -125,7 +133,7 @@ class Shard:
 
     @contextlib.contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:
-        """Closing a connection undoes a transaction that failed."""
+        """A connection for one transaction. If the block fails, the connection is closed, which rolls it back."""
         if path := self._path:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with contextlib.closing(sqlite3.connect(path, timeout=_WAIT_SECONDS, isolation_level=None)) as db:
@@ -146,10 +154,10 @@ class Shard:
         self._close_memory()
         self._memory = None
 
-    def _give_up(self, error: Exception) -> None:
-        """Rebuild a damaged file. Where the disk is the trouble, carry on in memory.
+    def _recover(self, error: Exception) -> None:
+        """Delete a damaged file, so that it is rebuilt. If the disk is the trouble, switch to a database in memory.
 
-        Raises `SkillhostError` if no index could work.
+        Raises `SkillhostError` if this SQLite has no FTS5.
         """
         path = self._path
         logger.debug("search cache failed", path=str(path), cause=str(error))
