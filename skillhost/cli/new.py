@@ -5,10 +5,17 @@ from typing import TYPE_CHECKING
 
 import click
 
+from skillhost.cli.group import COMMANDS
 from skillhost.cli.output import Failure, echo_line, note
+from skillhost.cli.progress_line import progress
 
 if TYPE_CHECKING:
     from skillhost.authoring.scaffolds import Plan
+
+PLUGIN_KINDS = (
+    *("source", "validator", "verifier", "tool-loader", "renderer", "ranker", "script-runner", "pin-policy"),
+    *("observer", "command"),
+)
 
 
 def _checked(ctx: click.Context, _: click.Parameter, name: str) -> str:
@@ -25,13 +32,13 @@ _parent = click.option(
     "parent",
     type=click.Path(file_okay=False, path_type=Path),
     default=".",
-    help="Make it in this folder instead of the working one.",
+    help="Create it in this folder instead of the working one.",
 )
 
 
 @click.group()
 def new() -> None:
-    """Start a skill, a pack or a plugin in a new folder."""
+    """Create a skill, a pack or a plugin in a new folder."""
 
 
 @new.command()
@@ -39,7 +46,7 @@ def new() -> None:
 @_parent
 @click.option("--no-tools", is_flag=True, help="Leave out the example tool and its test.")
 def skill(name: str, parent: Path, no_tools: bool) -> None:
-    """Write a skill with a reference file, a tool and a test."""
+    """Create a skill with a reference file, a tool and a test."""
     from skillhost.authoring import scaffolds
 
     _write(scaffolds.skill(name, tools=not no_tools), parent / name, "Edit its SKILL.md, then run skillhost check.")
@@ -55,10 +62,11 @@ def skill(name: str, parent: Path, no_tools: bool) -> None:
     help="Copy the skills in this folder instead of writing an example.",
 )
 def pack(name: str, parent: Path, source: Path | None) -> None:
-    """Write a distribution whose skills pip install registers."""
+    """Create a Python package of skills. Installing it registers them."""
     from skillhost.authoring import scaffolds
 
-    existing = scaffolds.existing_skills(source) if source else None
+    with progress("Reading skills"):
+        existing = scaffolds.existing_skills(source) if source else None
     plan = scaffolds.pack(name, existing.plan if existing else None)
     _write(plan, parent / name, "Its README.md says how to install, test and check it.")
     for sentence in existing.left_out if existing else ():
@@ -71,13 +79,16 @@ def pack(name: str, parent: Path, source: Path | None) -> None:
 @click.option(
     "--hook",
     required=True,
-    type=click.Choice(["source", "validator", "tool-loader", "pin-policy"]),
-    help="What the plugin contributes.",
+    type=click.Choice(PLUGIN_KINDS),
+    metavar="KIND",
+    help=f"What the plugin provides: {', '.join(PLUGIN_KINDS)}.",
 )
 def plugin(name: str, parent: Path, hook: str) -> None:
-    """Write a plugin with one hook and its tests."""
+    """Create a plugin with one working hook or command, and its tests."""
     from skillhost.authoring import scaffolds
 
+    if hook == "command" and name in COMMANDS:
+        raise Failure(f"skillhost has a command {name} already. Choose another name.", exit_code=2)
     _write(scaffolds.plugin(name, hook), parent / name, "Its README.md says how to install and test it.")
 
 
@@ -85,7 +96,8 @@ def _write(plan: "Plan", folder: Path, advice: str) -> None:
     from skillhost.authoring import scaffolds
 
     try:
-        scaffolds.write(plan, folder)
+        with progress("Writing files"):
+            scaffolds.write(plan, folder)
     except FileExistsError as error:
         raise click.ClickException(f"{error.filename} already exists. Nothing was written.") from None
     echo_line(str(folder))

@@ -1,13 +1,18 @@
-"""`skillhost new`. tests/install builds and installs what it writes, and runs its tests."""
+"""`skillhost new`. tests/install also builds and installs what it writes."""
 
 import os
+import subprocess
+import sys
+import tomllib
 
 import pytest
 
 from skillhost import Resolver, Skill
+from skillhost.cli.new import PLUGIN_KINDS
+from skillhost.hooks import specs
 from support.skills import cli, names, write_files, write_skill
 
-HOOKS = ["source", "validator", "tool-loader", "pin-policy"]
+HOOKS = list(PLUGIN_KINDS)
 KINDS = [["skill"], ["pack"], ["plugin", "--hook", "source"]]
 
 
@@ -16,6 +21,24 @@ def test_each_scaffold_passes_a_strict_check(project, kind):
     assert cli("new", *kind, "my-thing").stdout == "my-thing\n"
     checked = cli("check", "--strict", "--fail-on-warning", "--import-tools", "my-thing")
     assert checked.exit_code == 0, checked.output
+
+
+def test_every_hook_has_a_scaffold_that_passes_its_own_tests(project):
+    for hook in HOOKS:
+        cli("new", "plugin", f"my-{hook}", "--hook", hook)
+    folders = [project / f"my-{hook}" for hook in HOOKS]
+    code = "".join(file.read_text() for file in project.glob("*/*/__init__.py"))
+    assert [name for name in dir(specs) if name.startswith("skillhost_") and f"def {name}(" not in code] == []
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, folders)), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    done = subprocess.run([sys.executable, "-m", "pytest", "-q"], env=env, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout
+
+
+def test_a_command_is_registered_under_a_name_that_is_free(project):
+    cli("new", "plugin", "count-files", "--hook", "command")
+    entry_points = tomllib.loads((project / "count-files/pyproject.toml").read_text())["project"]["entry-points"]
+    assert entry_points == {"skillhost.commands": {"count-files": "count_files:command"}}
+    assert "already" in cli("new", "plugin", "doctor", "--hook", "command").stderr
 
 
 @pytest.mark.parametrize("name", ["404", "null", "no", "1e3", "résumé", "json"])

@@ -3,6 +3,8 @@
 import pytest
 
 from skillhost import Resolver
+from skillhost.cli.new import PLUGIN_KINDS
+from skillhost.hooks import specs
 from skillhost.testing import load_skill
 from support.docs import run_page
 from support.skills import cli, names, skill_text
@@ -27,6 +29,14 @@ def test_installing_registers_the_skills(resolver):
 def test_the_skills_pass_a_strict_check():
     result = cli("check", "--strict", "--fail-on-warning", "--import-tools", "pkg:skillhost-starter-skills")
     assert result.exit_code == 0, result.output
+
+
+def test_the_plugin_skill_describes_every_hook_and_scaffold(resolver):
+    skill = resolver.get("writing-skillhost-plugins")
+    hooks = [name for name in dir(specs) if name.startswith("skillhost_")]
+    assert [name for name in (*hooks, *PLUGIN_KINDS) if f"`{name}`" not in skill.body] == []
+    records = skill.read_bytes("references/records.md").decode()
+    assert [kind for kinds in specs.YIELDS.values() for kind in kinds if f"`{kind.__name__}(" not in records] == []
 
 
 def test_a_sound_draft_gets_its_costs(writing):

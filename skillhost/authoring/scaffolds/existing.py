@@ -23,7 +23,10 @@ class ExistingSkills(NamedTuple):
 
 
 def existing_skills(folder: Path) -> ExistingSkills:
-    """Skills that stand alone go side by side. Those of a collection keep their places, so that their paths work."""
+    """Plan the copying of the skills under a folder. Raises `SourceError` if there are none, or two share a name.
+
+    Skills that share no files go side by side. Otherwise the layout is kept, so that their relative paths still work.
+    """
     found = FolderScanner(folder)()
     existing = ExistingSkills({}, [str(item) for item in found if not isinstance(item, FolderEntry)])
     skills = [Skill(manifest.read(item).name, {}, item) for item in found if isinstance(item, FolderEntry)]
@@ -36,11 +39,11 @@ def existing_skills(folder: Path) -> ExistingSkills:
     for skill in skills:
         assert skill.path
         is_inside = skill.path != root and skill.path.is_relative_to(root)
-        place = skill.path.relative_to(root).as_posix() if keeps_layout and is_inside else skill.entry.folder_name
-        other = taken.setdefault(place.casefold(), skill.path)
+        destination = skill.path.relative_to(root).as_posix() if keeps_layout and is_inside else skill.entry.folder_name
+        other = taken.setdefault(destination.casefold(), skill.path)
         if other != skill.path:
             raise SourceError(f"{other} and {skill.path} have the same name. Rename one of them.")
-        _add_own_files(existing, skill, place)
+        _add_own_files(existing, skill, destination)
         for path in skill.mcp_config_files():
             existing.left_out.append(f"Left out {os.path.normpath(skill.path / path)}, as an MCP config may hold keys.")
         for file in (*(Path(os.path.normpath(skill.path / path)) for path in shared[skill]), *_plugin_files(skill)):
@@ -51,13 +54,13 @@ def existing_skills(folder: Path) -> ExistingSkills:
     return existing._replace(left_out=list(dict.fromkeys(existing.left_out)))
 
 
-def _add_own_files(existing: ExistingSkills, skill: Skill, place: str) -> None:
+def _add_own_files(existing: ExistingSkills, skill: Skill, destination: str) -> None:
     assert skill.path
     for path in sorted(skill.entry.files()):
         if is_hidden(path):  # such as .env, which a wheel would publish
             existing.left_out.append(f"Left out the hidden file {skill.path / path}.")
         else:
-            existing.plan[f"{place}/{path}"] = skill.path / path
+            existing.plan[f"{destination}/{path}"] = skill.path / path
 
 
 def _plugin_files(skill: Skill) -> Iterator[Path]:

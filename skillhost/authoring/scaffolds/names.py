@@ -19,11 +19,12 @@ _NEEDED = {
 
 
 def package_of(name: str) -> str:
+    """The import name for a distribution of this name."""
     return name.replace("-", "_")
 
 
 def objection_to(name: str, kind: str) -> str | None:
-    """Why a skill, a pack or a plugin cannot have this name."""
+    """Why a skill, a pack or a plugin cannot have this name, or None if it can."""
     if kind == "skill":
         rule = "lowercase letters, digits and single hyphens between them"
         plain = unicodedata.is_normalized("NFKC", name) and is_valid_name(name)
