@@ -20,41 +20,24 @@ Listing = Literal["whole", "shortened", "unlisted", "user-only"]
 
 
 class Cost(NamedTuple):
-    """One skill's share of the catalog, and the price of loading it."""
+    """The tokens that one skill takes in the catalog, and when it is loaded."""
 
     skill: Skill
     listing: Listing
-    line: str
-    """Its line in the catalog, or "" if it has none."""
+    catalog_tokens: int
+    load_tokens: int | None
+    """None if the body cannot be read, or only by a download."""
     cut: str
-    """The end of its line, or all of it, that the budget leaves out."""
-
-    @property
-    def catalog_tokens(self) -> int:
-        return estimate_tokens(self.line)
-
-    @property
-    def load_tokens(self) -> int | None:
-        """None if the body cannot be read, or only by a download."""
-        try:
-            return None if self.skill.entry.fetched_on_demand else estimate_tokens(self.skill.body)
-        except SkillError:
-            return None
+    """The end of its line in the catalog, or all of that line, if the budget leaves it out."""
 
 
 def costs(skills: Sequence[Skill], listing: Catalog) -> Iterator[Cost]:
-    lines = dict(zip(listing.listed, _LINE.findall(listing.text), strict=True))
+    """The cost of each skill, given the catalog that was rendered from them."""
+    lines = _lines_by_skill(listing)
     for skill in skills:
-        whole = catalog.line(skill)
-        line = lines.get(skill)
-        if not skill.model_invocable:
-            yield Cost(skill, "user-only", line="", cut="")
-        elif line is None:
-            yield Cost(skill, "unlisted", line="", cut=whole.partition(": ")[2])
-        elif line == whole:
-            yield Cost(skill, "whole", line, cut="")
-        else:
-            yield Cost(skill, "shortened", line, cut=whole[len(line) - 1 :])
+        line = lines.get(skill, "")
+        cut = _cut_from(skill, line) if skill.model_invocable else ""
+        yield Cost(skill, _listing(skill, line, cut), estimate_tokens(line), _load_tokens(skill), cut)
 
 
 def catalog_cuts(skills: Sequence[Skill], where: str) -> Iterator[Diagnostic]:
@@ -64,14 +47,41 @@ def catalog_cuts(skills: Sequence[Skill], where: str) -> Iterator[Diagnostic]:
     listing = catalog.render(offered, DEFAULT_BUDGET, "load_skill", "search_skills")
     if listing.fits:
         return
-    by_loss = sorted(costs(offered, listing), key=lambda cost: -len(cost.cut))
-    shortened = [cost for cost in by_loss if cost.listing == "shortened"]
-    unlisted = [cost for cost in by_loss if cost.listing == "unlisted"]
+    lines = _lines_by_skill(listing)
+    cuts = {skill: _cut_from(skill, lines.get(skill, "")) for skill in offered}
+    by_loss = sorted(offered, key=lambda skill: -len(cuts[skill]))
+    shortened = [skill for skill in by_loss if skill in lines and cuts[skill]]
+    unlisted = [skill for skill in by_loss if skill not in lines]
     sentences = [f"The catalog's default budget is {DEFAULT_BUDGET:,} characters."]
     if shortened:
-        losses = [f"{cost.skill.name} ({len(cost.cut):,} characters)" for cost in shortened[:_NAMES_SHOWN]]
+        losses = [f"{skill.name} ({len(cuts[skill]):,} characters)" for skill in shortened[:_NAMES_SHOWN]]
         sentences.append(f"It shortens {len(shortened):,} of the descriptions, most of all {', '.join(losses)}.")
     if unlisted:
-        names = ", ".join(cost.skill.name for cost in unlisted[:_NAMES_SHOWN])
+        names = ", ".join(skill.name for skill in unlisted[:_NAMES_SHOWN])
         sentences.append(f"It leaves out {len(unlisted):,} of the skills, such as {names}.")
     yield report("catalog-cut", " ".join(sentences), path=where)
+
+
+def _lines_by_skill(listing: Catalog) -> dict[Skill, str]:
+    return dict(zip(listing.listed, _LINE.findall(listing.text), strict=True))
+
+
+def _listing(skill: Skill, line: str, cut: str) -> Listing:
+    if line:
+        return "shortened" if cut else "whole"
+    return "unlisted" if skill.model_invocable else "user-only"
+
+
+def _cut_from(skill: Skill, line: str) -> str:
+    """What the catalog leaves out of the skill's description, given its line there, or "" if it has none."""
+    whole = catalog.line(skill)
+    if not line:
+        return whole.partition(": ")[2]
+    return "" if line == whole else whole[len(line) - 1 :]  # a shortened line ends with an ellipsis
+
+
+def _load_tokens(skill: Skill) -> int | None:
+    try:
+        return None if skill.entry.fetched_on_demand else estimate_tokens(skill.body)
+    except SkillError:
+        return None

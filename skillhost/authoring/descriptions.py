@@ -13,9 +13,9 @@ from skillhost.skills.skill import Skill
 
 _WORD = re.compile(r"[^\W_]+")
 _LEAST_OVERLAP = 0.65
-"""The share of two descriptions' words that both have, from which they count as the same."""
+"""Two descriptions count as the same if at least this fraction of their words is in both."""
 _MOST_COMPARISONS = 200
-_EMPTY_WORDS = STOP_WORDS.union(
+_FILLER_WORDS = STOP_WORDS.union(
     """activate add agent ai all also always anything applicable appropriate ask asked assist assistance assistant basic
     brief claude clear common complete description describe different doing done everything explanation fill fixme
     general generic goes good great handle handling handy helper helpful here invoke ipsum job kind load lorem lots
@@ -35,27 +35,30 @@ class _Described(NamedTuple):
 
 
 def description_problems(skills: Iterable[Skill]) -> Iterator[Diagnostic]:
-    """A model never chooses a skill that only the user may invoke, or that a skill.json makes active from the start."""
-    telling = []
+    """A diagnostic for each description that is vague, or nearly the same as another.
+
+    Skills that a model never chooses are skipped: those that only the user may invoke, and those of a skill.json.
+    """
+    described = []
     for skill in skills:
         if skill.model_invocable and not skill.packaged:
             text = f"{skill.description} {_when_to_use(skill)}"
-            words = _telling_words(text)
-            if fault := _emptiness(text, words, skill.name):
+            words = _meaningful_words(text)
+            if fault := _why_vague(text, words, skill.name):
                 yield _about(skill, "vague-description", f"The description, {quoted(skill.description)}, {fault}.")
             else:
-                telling.append(_Described(skill, words))
-    for later, earlier in _similar_pairs(telling):
+                described.append(_Described(skill, words))
+    for later, earlier in _similar_pairs(described):
         message = f"The description is nearly that of {quoted(earlier.lookup_name)}."
         yield _about(later, "similar-description", message)
 
 
-def _emptiness(text: str, telling: frozenset[str], name: str) -> str | None:
+def _why_vague(text: str, meaningful: frozenset[str], name: str) -> str | None:
     words = _WORD.findall(text.casefold())
     if words == _WORD.findall(name.casefold()):
         return "only repeats the name"
     # A common word is a subject where a skill is named for it.
-    return None if telling or name.casefold() in words else "says nothing"
+    return None if meaningful or name.casefold() in words else "says nothing"
 
 
 def _when_to_use(skill: Skill) -> str:
@@ -63,14 +66,17 @@ def _when_to_use(skill: Skill) -> str:
     return text if isinstance(text, str) else ""
 
 
-def _telling_words(text: str) -> frozenset[str]:
-    words = (word for word in _WORD.findall(text.casefold()) if word not in _EMPTY_WORDS)
+def _meaningful_words(text: str) -> frozenset[str]:
+    words = (word for word in _WORD.findall(text.casefold()) if word not in _FILLER_WORDS)
     singulars = (word.removesuffix("s") if len(word) > 3 else word for word in words)
-    return frozenset(singulars).difference(_EMPTY_WORDS)
+    return frozenset(singulars).difference(_FILLER_WORDS)
 
 
 def _similar_pairs(described: Sequence[_Described]) -> Iterator[tuple[Skill, Skill]]:
-    """Each skill with at most one earlier one. Similar sets share one of their rarest words, so those are indexed."""
+    """Each skill that is similar to an earlier one, with the first such one.
+
+    Two sets that overlap this much must share one of their rarest words, so only skills that do are compared.
+    """
     frequency = collections.Counter(word for item in described for word in item.words)
     by_rare_word: dict[str, list[_Described]] = collections.defaultdict(list)
     for item in described:
@@ -93,7 +99,8 @@ def _are_confusable(one: _Described, other: _Described) -> bool:
 
 
 def _names_its_difference(one: _Described, other: _Described) -> bool:
-    return not _telling_words(one.skill.name).isdisjoint(one.words - other.words)
+    """Whether one skill's name has a word that its description has and the other's lacks."""
+    return not _meaningful_words(one.skill.name).isdisjoint(one.words - other.words)
 
 
 def _about(skill: Skill, code: str, message: str) -> Diagnostic:

@@ -15,7 +15,7 @@ _JSON_TOKEN = re.compile(r'(?P<string>"(?:[^"\\]|\\.)*")(?P<colon>\s*:)?|[{}]')
 
 
 def fix(entry: SkillEntry) -> bool:
-    """Whether the entry's SKILL.md or skill.json was rewritten."""
+    """Repair the entry's SKILL.md or skill.json on disk, and return whether that changed it."""
     parsed = manifest.read(entry, whole=True)
     if parsed.fields is None or entry.folder is None:
         return False
@@ -44,7 +44,7 @@ def repaired_package(data: bytes) -> bytes:
 
 
 def repaired(data: bytes, name: str) -> bytes:
-    """Broken values are quoted, keys get their standard form and a missing name is added.
+    """A SKILL.md with its broken values quoted, its keys in their standard form, and a name if it had none.
 
     Every other line keeps its bytes.
     """
@@ -67,10 +67,10 @@ def repaired(data: bytes, name: str) -> bytes:
         plain = re.fullmatch(r"(?!(true|false|yes|no|on|off|null)$)[a-z][a-z\d-]*", name)
         lines[opening + 1 : opening + 1] = encoded([f"name: {name if plain else json.dumps(name, ensure_ascii=False)}"])
     fixed = b"".join(lines)
-    return fixed if _means(fixed, fields) else data
+    return fixed if _parses_as(fixed, fields) else data
 
 
-def _means(data: bytes, fields: dict[str, object]) -> bool:
+def _parses_as(data: bytes, fields: dict[str, object]) -> bool:
     """Whether the file reads as these fields, with nothing left that a second run would rewrite."""
     rewrites: Rewrites = []
     try:

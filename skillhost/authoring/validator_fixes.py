@@ -13,7 +13,10 @@ from skillhost.skills.skill import Skill
 
 
 def apply(validator: Validator, skill: Skill) -> list[Path]:
-    """The files that were written. Raises what the validator or the disk does, and `ValueError` for a bad repair."""
+    """Save a validator's repair of a skill, and return the files that were written.
+
+    Raises `ValueError` for a bad repair, and whatever the validator or the disk raises. No file is then changed.
+    """
     assert validator.fix and skill.path
     offered = validator.fix(skill) or {}
     if not isinstance(offered, Mapping):

@@ -1,4 +1,4 @@
-"""Checking a built wheel: build back ends leave out data files without a word."""
+"""Checking a built wheel: a build back end may leave out data files with no warning."""
 
 import os
 import zipfile
@@ -18,7 +18,10 @@ from skillhost.skills.skill import Skill
 
 
 def unpack(wheel: str, root: Path) -> Diagnostic | None:
-    """zipfile keeps each member inside `root`, makes no links, and reads no more than a member's declared size."""
+    """Unpack a wheel into `root`, or return why that cannot be done.
+
+    zipfile keeps each member inside `root`, makes no links, and reads no more than a member's declared size.
+    """
     try:
         with zipfile.ZipFile(wheel) as archive:
             members = archive.infolist()
@@ -34,7 +37,7 @@ def unpack(wheel: str, root: Path) -> Diagnostic | None:
 
 
 def empty_packs(root: Path, folders: list[Path]) -> Iterator[Diagnostic]:
-    """Each pack that the wheel declares, but that holds none of the skills' `folders`."""
+    """A diagnostic for each pack that the wheel declares, but that holds none of the skills' `folders`."""
     from importlib_metadata import Distribution
 
     for info in sorted(root.glob("*.dist-info")):
@@ -52,7 +55,7 @@ def empty_packs(root: Path, folders: list[Path]) -> Iterator[Diagnostic]:
 
 
 def _advised(problem: Diagnostic, info: Path, package: str) -> Diagnostic:
-    """With the very lines that setuptools needs, if it built the wheel."""
+    """The problem, with the setting that setuptools needs as its remedy if setuptools built the wheel."""
     if not ((info / "WHEEL").is_file() and b"Generator: setuptools" in (info / "WHEEL").read_bytes()):
         return problem
     line = f'{quoted(package)} = ["skills/**/*", ".agents/skills/**/*"]'
@@ -60,6 +63,7 @@ def _advised(problem: Diagnostic, info: Path, package: str) -> Diagnostic:
 
 
 def missing_files(skill: Skill, root: Path) -> Iterator[Diagnostic]:
+    """A diagnostic for each file that a skill links to and that the wheel, unpacked in `root`, lacks."""
     assert skill.path
     wanted = [(skill.frontmatter["main"], None)] if skill.packaged else skill.links()
     for path, line in wanted:

@@ -29,6 +29,7 @@ from skillhost.cli.output import (
     skill_record,
     table,
 )
+from skillhost.cli.progress_line import progress
 
 if TYPE_CHECKING:
     from skillhost.authoring.costs import Cost
@@ -56,22 +57,25 @@ def list_skills(resolver: "Resolver", as_json: bool) -> None:
         table(("NAME", "STATUS", "SOURCE", "DESCRIPTION"), rows)
     if not skills:
         note(_NO_SKILLS)
-    _summarise(resolver.diagnostics)
+    with progress("Looking for problems"):
+        _summarise(resolver.diagnostics)
 
 
 def _summarise(diagnostics: list["Diagnostic"]) -> None:
-    """What is missing from the list is spelt out; of the skills that are in it, the names will do."""
-    pressing = [d for d in diagnostics if d.severity == "error" or (d.severity == "warning" and d.skill is None)]
-    # One file may have the same fault for many skills, as a lock does before the first sync.
+    """Describe each problem that kept something out of the list. For listed skills with warnings, give only names."""
+    warnings = [found for found in diagnostics if found.severity == "warning"]
+    serious = [
+        found for found in diagnostics if found.severity == "error" or (found.severity == "warning" and not found.skill)
+    ]
+    # One file may have the same fault for many skills, as a lock file does before the first sync.
     alike: dict[object, list[Diagnostic]] = {}
-    for problem in pressing:
+    for problem in serious:
         alike.setdefault((problem.code, problem.path, problem.remedy) if problem.path else problem, []).append(problem)
     for problem, *others in list(alike.values())[:_PROBLEMS_SHOWN]:
         more = f" The same goes for {len(others):,} more." if others else ""
         say(f"{problem.severity}: {problem}{more}", err=True)
     if len(alike) > _PROBLEMS_SHOWN:
         note(f"And {len(alike) - _PROBLEMS_SHOWN:,} more; see skillhost check.")
-    warnings = [found for found in diagnostics if found.severity == "warning"]
     if faulty := sorted({found.skill for found in warnings if found.skill and found.code != "code-withheld"}):
         note(f"Warnings for {first_few(faulty)}; see skillhost why NAME.")
     if withheld := sorted({found.skill for found in warnings if found.skill and found.code == "code-withheld"}):
@@ -84,11 +88,14 @@ def _summarise(diagnostics: list["Diagnostic"]) -> None:
 @json_option
 @pass_resolver
 def show(resolver: "Resolver", name: str, file: str | None, as_json: bool) -> None:
-    """Show a skill, or one of its files. No skill code runs."""
+    """Show a skill, or one of its files.
+
+    FILE is a path from the skill's folder, and may be that of a shared file. No skill code runs.
+    """
     disabled = (skill for skill in resolver.skills(all=True) if skill.name == name and skill.status == "disabled")
     skill = next(disabled, None) or resolver.get(name)
     if file:
-        return _show_file(skill.read_bytes(file))
+        return _show_file(_read_file(skill, file))
     record = skill_record(skill) | {
         "license": skill.license,
         "compatibility": skill.compatibility,
@@ -104,6 +111,14 @@ def show(resolver: "Resolver", name: str, file: str | None, as_json: bool) -> No
     return echo("\n" + skill.body.strip("\n"))
 
 
+def _read_file(skill: "Skill", path: str) -> bytes:
+    if path.startswith("../") and (shared := skill.shared_files()):
+        if path not in shared:
+            raise click.ClickException(f"{quoted(path)} is not among the skill's shared files: {first_few(shared)}.")
+        return skill.read_listed(path)
+    return skill.read_bytes(path)
+
+
 def _field_text(value: object) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{key}={item}" for key, item in value.items())
@@ -111,6 +126,7 @@ def _field_text(value: object) -> str:
 
 
 def _show_file(data: bytes) -> None:
+    """A pipe gets the exact bytes, so that the output can be saved as a copy of the file."""
     if sys.stdout.isatty():
         echo(data.decode(errors="backslashreplace"))
     else:
@@ -120,7 +136,7 @@ def _show_file(data: bytes) -> None:
 @click.command()
 @click.argument("query", nargs=-1, required=True)
 @click.option(
-    "-n", "--limit", default=5, type=click.IntRange(1), metavar="N", show_default=True, help="How many to show."
+    "-n", "--limit", default=5, type=click.IntRange(1), metavar="N", show_default=True, help="The most skills to show."
 )
 @_ranker_option
 @json_option
@@ -128,7 +144,8 @@ def _show_file(data: bytes) -> None:
 def search(query: tuple[str, ...], limit: int, ranker: str, as_json: bool, **_: Any) -> None:
     """Find the skills that fit a request, best first."""
     resolver = make_resolver(click.get_current_context(), ranker=ranker)
-    matches = resolver.rank(" ".join(query), limit)
+    with progress("Searching"):
+        matches = resolver.rank(" ".join(query), limit)
     if as_json:
         echo_json([skill_record(match.skill) | {"score": match.score, "fits": match.fits} for match in matches])
     else:
@@ -157,9 +174,16 @@ def _no_match(resolver: "Resolver", query: tuple[str, ...], weak: Sequence["Matc
 
 @click.command()
 @click.option(
-    "--chars", type=click.IntRange(0), metavar="N", default=20_000, show_default=True, help="The catalog's budget."
+    "--chars",
+    type=click.IntRange(0),
+    metavar="N",
+    default=20_000,
+    show_default=True,
+    help="The most characters that the catalog may take.",
 )
-@click.option("--style", type=click.Choice(["default", "timbal", "agentium"]), help="The model's set of tools.")
+@click.option(
+    "--style", type=click.Choice(["default", "timbal", "agentium"]), help="The style of tools that the model gets."
+)
 @click.option("--costs", "show_costs", is_flag=True, help="List each skill's tokens, and what the budget cuts from it.")
 @json_option
 @pass_resolver
@@ -172,8 +196,9 @@ def catalog(resolver: "Resolver", chars: int, style: Any, show_costs: bool, as_j
     text = session.instructions()
     tokens = estimate_tokens(text)
     listing = session.catalog()
-    by_skill = list(costs(resolver.skills(), listing)) if as_json or show_costs else []
-    problems = list(description_problems(resolver.skills() if by_skill else listing.listed))
+    with progress("Measuring skills"):
+        by_skill = list(costs(resolver.skills(), listing)) if as_json or show_costs else []
+        problems = list(description_problems(resolver.skills() if by_skill else listing.listed))
     if as_json:
         return echo_json(
             {
@@ -207,8 +232,7 @@ def _cost_record(cost: "Cost") -> dict[str, Any]:
 
 
 def _cost_row(cost: "Cost") -> list[str]:
-    loaded = cost.load_tokens
-    tokens = [str(cost.catalog_tokens), "?" if loaded is None else str(loaded)]
+    tokens = [str(cost.catalog_tokens), "?" if cost.load_tokens is None else str(cost.load_tokens)]
     return [cost.skill.lookup_name, *tokens, cost.listing, cost.cut]
 
 
@@ -218,16 +242,21 @@ def _cost_row(cost: "Cost") -> list[str]:
 @json_option
 @source_options
 def resolve(task: tuple[str, ...], ranker: str, as_json: bool, **_: Any) -> None:
-    """Load the best skill for a task, and show what the model gets."""
+    """Load the best skill for a task, and show what the model gets.
+
+    As in any load, a trusted skill's tools are imported, and its MCP servers are started.
+    """
     resolver = make_resolver(click.get_current_context(), ranker=ranker)
-    matches = [match for match in resolver.rank(" ".join(task), 20) if match.skill.model_invocable]
+    with progress("Searching"):
+        matches = [match for match in resolver.rank(" ".join(task), 20) if match.skill.model_invocable]
     skill = next((match.skill for match in matches if match.fits), None)
     if skill is None:
         raise _no_match(resolver, task, matches)
     others = [match.skill.lookup_name for match in matches if match.skill is not skill][:3]
     session = resolver.session()
     before = {spec.name for spec in session.tool_specs()}
-    result = session.call("load_skill", {"name": skill.lookup_name})
+    with progress(f"Loading {skill.lookup_name}"):
+        result = session.call("load_skill", {"name": skill.lookup_name})
     if result.is_error:
         raise click.ClickException(cause_of(result))
     tools = [spec for spec in session.tool_specs() if spec.name not in before]
@@ -235,7 +264,9 @@ def resolve(task: tuple[str, ...], ranker: str, as_json: bool, **_: Any) -> None
     tokens = {"catalog": estimate_tokens(session.instructions()), "skill": estimate_tokens(result.text)}
     tokens |= {"spent": sum(tokens.values()), "everything": sum(map(_tokens_of, resolver.skills()))}
     if as_json:
-        unlocked = [{"name": t.name, "description": t.description, "parameters": t.parameters} for t in tools]
+        unlocked = [
+            {"name": spec.name, "description": spec.description, "parameters": spec.parameters} for spec in tools
+        ]
         loaded = {"instructions": text, "files": skill.files(), "tools": unlocked}
         return echo_json({"skill": skill_record(skill), **loaded, "tokens": tokens, "runners_up": others})
     echo_line(f"{skill.lookup_name} ({skill.source})", bold=True, fg="green")
@@ -257,5 +288,5 @@ def resolve(task: tuple[str, ...], ranker: str, as_json: bool, **_: Any) -> None
 
 
 def _tokens_of(skill: "Skill") -> int:
-    """By file size, so that a large library need not be read."""
+    """An estimate from the file's size, so that a large library need not be read."""
     return skill.entry.size // 4 or estimate_tokens(skill.description)

@@ -11,6 +11,7 @@ import click
 from skillhost._util.text import one_line, quoted
 from skillhost.cli.options import complete_from_skill, json_option, pass_resolver, skill_argument, startup_options
 from skillhost.cli.output import cause_of, echo, echo_json, signature
+from skillhost.cli.progress_line import progress
 
 if TYPE_CHECKING:
     from skillhost.resolver import Resolver
@@ -25,7 +26,7 @@ def _scripts(skill: "Skill") -> list[str]:
 
 
 def _callable_names(ctx: click.Context, skill: "Skill") -> list[str]:
-    """Only what the loaders can tell without running code, since all that was pressed is Tab."""
+    """The names of the skill's scripts and tools, as far as they are known without running code: Tab must run none."""
     from skillhost.activation.tool_loading import ToolLoading
     from skillhost.startup import Startup
 
@@ -38,7 +39,7 @@ def _callable_names(ctx: click.Context, skill: "Skill") -> list[str]:
 @click.argument("tool", shell_complete=complete_from_skill(_callable_names))
 @click.argument("arguments", nargs=-1)
 @click.option("-y", "--yes", is_flag=True, help="Approve a tool that asks for approval.")
-@click.option("--stdin", is_flag=True, help="Give this command's input to the script.")
+@click.option("--stdin", is_flag=True, help="Pass this command's standard input to the script.")
 @json_option
 @pass_resolver
 def call(
@@ -53,7 +54,8 @@ def call(
     from skillhost.session.script_calls import without_file_list
 
     is_script = "/" in tool or tool in _scripts(resolver.get(name))
-    session = resolver.session(expose="dispatch", preload=[name], scripts=is_script, workspace=".")
+    with progress(f"Loading {name}"):
+        session = resolver.session(expose="dispatch", preload=[name], scripts=is_script, workspace=".")
     if is_script:
         model_tool = "run_skill_script"
         request = {"skill": name, "script": tool, "args": list(arguments), "stdin": sys.stdin.read() if stdin else None}
@@ -62,9 +64,15 @@ def call(
         request = {"skill": name, "tool": tool, "arguments": _parsed(arguments)}
     if not session.handles(model_tool):
         raise click.ClickException(f"The skill {quoted(name)} has no scripts.")
-    result = session.call(model_tool, request, approved=yes)
+
+    def run(*, approved: bool) -> "Result":
+        # A tool runs in this process, and may print or ask something itself.
+        with progress(f"Running {tool}") if is_script else contextlib.nullcontext():
+            return session.call(model_tool, request, approved=approved)
+
+    result = run(approved=yes)
     if result.needs_approval and sys.stdin.isatty() and click.confirm("This tool needs approval. Run it?", err=True):
-        result = session.call(model_tool, request, approved=True)
+        result = run(approved=True)
     script_failed = result.is_error and is_script and result.value  # it ran, and its output says why
     text = without_file_list(result)
     if as_json:

@@ -1,17 +1,16 @@
-"""`skillhost check`: findings in the manner of a compiler, as JSON or SARIF, or as GitHub's annotations."""
+"""`skillhost check`: it prints its findings as text, JSON, SARIF or annotations for GitHub Actions."""
 
 import collections
 import contextlib
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from skillhost._util.text import one_line, printable, shorten
 from skillhost.cli.options import StartupOptions, chosen, json_option, source_options, startup_options
-from skillhost.cli.output import count, diagnostic_record, echo, echo_json, note, say
+from skillhost.cli.output import count, diagnostic_record, echo_json, note, single_line, styled, wrapped, write
 from skillhost.cli.progress_line import progress
 
 if TYPE_CHECKING:
@@ -25,10 +24,10 @@ _COLOURS = {"error": "red", "warning": "yellow", "info": "cyan"}
 @click.command()
 @click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path())
 @click.option("--strict", is_flag=True, help="Fail on any departure from the specification.")
-@click.option("--fail-on-warning", is_flag=True, help="Fail on any warning, a plugin's too.")
-@click.option("--fix", is_flag=True, help="Make the repairs that keep a skill's meaning.")
+@click.option("--fail-on-warning", is_flag=True, help="Fail on any warning, including a plugin's.")
+@click.option("--fix", is_flag=True, help="Repair what can be repaired without changing its meaning.")
 @click.option("--import-tools", is_flag=True, help="Import each skill's tools, which runs its code.")
-@click.option("--ignore", multiple=True, metavar="CODE", help="Pass over the findings with this code.")
+@click.option("--ignore", multiple=True, metavar="CODE", help="Leave out the findings with this code.")
 @click.option("--github", is_flag=True, help="Print annotations for GitHub Actions.")
 @click.option("--sarif", is_flag=True, help="Print SARIF, for code scanning.")
 @json_option
@@ -51,17 +50,16 @@ def check(
         from skillhost.cli.sarif import sarif_log
 
         echo_json(sarif_log(diagnostics))
-    else:
-        show = _annotate if github else _show
-        for finding in outcome.findings:
-            show(finding)
+    elif outcome.findings:
+        formatted = _as_annotation if github else _as_text
+        write("\n".join(formatted(finding, _relative(finding.diagnostic.path)) for finding in outcome.findings))
     for path in outcome.fixed:
         note(f"Fixed {one_line(_relative(path))}")
     for rule, number in outcome.ignored.items():
         note(one_line(f"Ignored {count(number, 'finding')} of {rule.code}, as {_relative(rule.asked_by)} asks."))
     tally = collections.Counter(found.severity for found in diagnostics)
-    verdict = f"{count(tally['error'], 'error')}, {count(tally['warning'], 'warning')}"
-    note(f"Checked {count(outcome.checked, 'skill')}: {verdict}.")
+    totals = f"{count(tally['error'], 'error')}, {count(tally['warning'], 'warning')}"
+    note(f"Checked {count(outcome.checked, 'skill')}: {totals}.")
     if tally["error"] or (fail_on_warning and tally["warning"]) or not outcome.checked:
         raise click.exceptions.Exit(1)
 
@@ -107,25 +105,26 @@ def _run_in_projects(paths: list[str], settings: StartupOptions, options: "Optio
     return checking.merged(outcomes)
 
 
-def _show(finding: "Finding") -> None:
+def _as_text(finding: "Finding", path: str) -> str:
+    """The finding as a compiler would show it: where and what, the line itself, and how to fix it."""
     found = finding.diagnostic
-    excerpt = finding.excerpt
-    place = ":".join(str(part) for part in (_relative(found.path), found.line) if part)
-    heading = f"{place}{': ' if place else ''}{found.severity} {found.code} {found.message}"
-    say(one_line(heading), fg=_COLOURS[found.severity])
-    if excerpt and excerpt.strip():
-        echo(f"{found.line:>6} | {shorten(printable(excerpt.rstrip()), 160)}")
+    location = ":".join(str(part) for part in (path, found.line) if part)
+    heading = f"{location}{': ' if location else ''}{found.severity} {found.code} {found.message}"
+    lines = [styled(wrapped(one_line(heading)), fg=_COLOURS[found.severity])]
+    if excerpt := (finding.excerpt or "").rstrip():
+        lines.append(single_line(f"{found.line:>6} | {shorten(printable(excerpt), 160)}"))
     if found.remedy:
-        say(one_line(found.remedy), label="       = help: ", dim=True)
-    echo()
+        lines.append(styled(wrapped(one_line(found.remedy), label="       = help: "), dim=True))
+    return "\n".join(lines) + "\n"
 
 
-def _annotate(finding: "Finding") -> None:
+def _as_annotation(finding: "Finding", path: str) -> str:
+    """The finding as a command for GitHub Actions."""
     found = finding.diagnostic
-    properties = {"file": _relative(found.path).replace(os.sep, "/"), "line": found.line, "title": found.code}
+    properties = {"file": path.replace(os.sep, "/"), "line": found.line, "title": found.code}
     listed = ",".join(f"{key}={_escaped_property(str(value))}" for key, value in properties.items() if value)
     level = "notice" if found.severity == "info" else found.severity
-    echo(f"::{level} {listed}::{_escaped(f'{found.message} {found.remedy}')}")
+    return f"::{level} {listed}::{_escaped(f'{found.message} {found.remedy}')}"
 
 
 def _escaped(text: str) -> str:
@@ -137,4 +136,6 @@ def _escaped_property(text: str) -> str:
 
 
 def _relative(path: str | None) -> str:
-    return os.path.relpath(path) if path and Path(path).is_relative_to(Path.cwd()) else path or ""
+    """The path from the working folder, if it lies within that."""
+    working_folder = os.getcwd()
+    return "." if path == working_folder else (path or "").removeprefix(os.path.join(working_folder, ""))

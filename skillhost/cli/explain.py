@@ -7,6 +7,7 @@ import click
 
 from skillhost.cli.options import json_option, pass_resolver, skill_argument
 from skillhost.cli.output import count, echo_json, say, table
+from skillhost.cli.progress_line import progress
 
 if TYPE_CHECKING:
     from skillhost.hooks.registry import Plugin
@@ -18,8 +19,9 @@ if TYPE_CHECKING:
 @json_option
 @pass_resolver
 def why(resolver: "Resolver", name: str, as_json: bool) -> None:
-    """Explain a skill's absence or status."""
-    reasons = resolver.why(name)
+    """Explain why a skill is enabled, hidden or missing."""
+    with progress("Looking for problems"):
+        reasons = resolver.why(name)
     if as_json:
         echo_json({"name": name, "reasons": reasons})
     else:
@@ -33,7 +35,7 @@ def why(resolver: "Resolver", name: str, as_json: bool) -> None:
 @json_option
 @pass_resolver
 def plugins(resolver: "Resolver", as_json: bool) -> None:
-    """List plugins and packs, and what each gives or why it failed."""
+    """List plugins and packs, and what each provides or why it failed."""
     records = [_record(plugin) for plugin in resolver.plugins]
     if as_json:
         return echo_json(records)
@@ -55,7 +57,7 @@ def plugins(resolver: "Resolver", as_json: bool) -> None:
 
 
 def _summary(record: dict[str, Any]) -> str:
-    """Such as "source opener pkg; 4 sources". A source's name may be a long path, so several are only counted."""
+    """What a plugin provides, such as "source opener pkg; 4 sources". Sources have long names, so they are counted."""
     by_kind: dict[str, list[str]] = {}
     for item in record["contributions"]:
         by_kind.setdefault(re.sub("(?<=.)(?=[A-Z])", " ", item["kind"]).lower(), []).append(item["name"])

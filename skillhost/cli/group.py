@@ -28,7 +28,7 @@ COMMANDS = {
     "trust": "trust:trust",
     "new": "new:new",
 }
-_OUR_PLUGINS = {
+_PLUGIN_FOR_COMMAND = {
     **dict.fromkeys(("add", "remove", "update", "sync", "export"), "skillhost-remote"),
     "serve": "skillhost-mcp",
     "sign": "skillhost-signing",
@@ -61,7 +61,9 @@ class _Group(click.Group):
             return None
         found, *rivals = self._contributed[cmd_name]
         if rivals:
-            return _broken(cmd_name, f"{found.distribution} and {rivals[0].distribution} both give {cmd_name}.")
+            return _broken(
+                cmd_name, f"{found.distribution} and {rivals[0].distribution} both provide the command {cmd_name}."
+            )
         try:
             command = found.entry_point.load()
             if not isinstance(command, click.Command):
@@ -73,12 +75,12 @@ class _Group(click.Group):
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         name = args[0]
         if not (ctx.resilient_parsing or name.startswith("-") or name in COMMANDS or name in self._contributed):
-            plugin = f" It comes with the plugin {_OUR_PLUGINS[name]}." if name in _OUR_PLUGINS else ""
+            plugin = f" It comes with the plugin {_PLUGIN_FOR_COMMAND[name]}." if name in _PLUGIN_FOR_COMMAND else ""
             ctx.fail(f"No such command {name!r}.{plugin or suggestion(name, self.list_commands(ctx))}")
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        """Summaries are wrapped where click would cut them, and the plugins' commands stand apart."""
+        """List the plugins' commands in a section of their own, and wrap the summaries that click would cut."""
         sections: dict[str, list[tuple[str, str]]] = {}
         for name in self.list_commands(ctx):
             if (command := self.get_command(ctx, name)) and not command.hidden:
@@ -120,11 +122,13 @@ def _show_warning(
     file: object = None,
     line: object = None,
 ) -> None:
-    """Python would print the path of a skill's file as it is."""
+    """Print a warning escaped. Python would print the path of a skill's file as it is."""
     echo_line(f"{filename}:{lineno}: {category.__name__}: {message}", err=True)
 
 
 def _broken(name: str, message: str) -> click.Command:
+    """A command that takes the place of one that cannot be loaded, and fails with the message."""
+
     def fail() -> None:
         raise click.ClickException(message)
 

@@ -1,4 +1,4 @@
-"""The options that say which skills a command sees. They may stand before or after the command's name."""
+"""The options that say which skills a command sees. They may come before or after the command's name."""
 
 import contextlib
 import functools
@@ -19,18 +19,18 @@ Completer = Callable[[click.Context, click.Parameter, str], list[str]]
 
 
 def _completer(candidates: Callable[["Resolver", click.Context], Iterable[str]]) -> Completer:
-    def complete(ctx: click.Context, _: click.Parameter, begun: str) -> list[str]:
+    def complete(ctx: click.Context, _: click.Parameter, prefix: str) -> list[str]:
         try:
             found = set(candidates(make_resolver(ctx, include=None, exclude=None), ctx))
         except Exception:
             return []  # a traceback in the middle of a command line helps nobody
-        return sorted(text for text in found if text.startswith(begun) and text.isprintable())
+        return sorted(text for text in found if text.startswith(prefix) and text.isprintable())
 
     return complete
 
 
 def complete_from_skill(candidates: Callable[[click.Context, "Skill"], Iterable[str]]) -> Completer:
-    """Completes from the skill that the command's `name` argument gives."""
+    """A shell completer whose candidates come from the skill that the command's `name` argument names."""
     return _completer(lambda resolver, ctx: candidates(ctx, resolver.get(ctx.params["name"])))
 
 
@@ -44,7 +44,7 @@ _OPTIONS = {
         multiple=True,
         type=click.Path(readable=False),  # so that the shell completes paths
         metavar="SOURCE",
-        help="Add a folder, pkg:NAME or URL of skills.",
+        help="Also read the skills in this folder, pkg:NAME or URL.",
     ),
     "scopes": click.option(
         "--scope",
@@ -55,19 +55,31 @@ _OPTIONS = {
         help="Read only this scope: installed, user, project or none.",
     ),
     "include": click.option(
-        "--include", multiple=True, metavar="NAME", shell_complete=_complete_names, help="Use only this skill."
+        "--include",
+        multiple=True,
+        metavar="NAME",
+        shell_complete=_complete_names,
+        help="Use only this skill. May be repeated.",
     ),
     "exclude": click.option(
-        "--exclude", multiple=True, metavar="NAME", shell_complete=_complete_names, help="Leave this skill out."
+        "--exclude",
+        multiple=True,
+        metavar="NAME",
+        shell_complete=_complete_names,
+        help="Leave this skill out. May be repeated.",
     ),
-    "config": click.option("--config", type=click.Path(dir_okay=False), help="A further TOML or JSON config file."),
+    "config": click.option(
+        "--config", type=click.Path(dir_okay=False), help="Also read this TOML or JSON config file."
+    ),
     "app": click.option("--app", metavar="APP", help="Use ~/.config/APP for the user's skills and config."),
 }
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+"""A decorator that gives a command the flag `--json`, as its argument `as_json`."""
 
 
 def source_options(command: Command) -> Command:
+    """Give a click command `--source`, `--scope` and the other shared options, for `make_resolver` to read."""
     for option in reversed(_OPTIONS.values()):
         command = option(command)
     return command
@@ -92,7 +104,7 @@ class StartupOptions(TypedDict):
 
 
 def startup_options(ctx: click.Context | None = None) -> StartupOptions:
-    """Of an option that takes one value, the last counts."""
+    """The startup arguments that the command line gives. If `--config` or `--app` is repeated, the last counts."""
     return StartupOptions(
         scopes=[scope for scope in chosen("scopes", ctx) or ["all"] if scope != "none"],
         config=next(reversed(chosen("config", ctx)), None),
@@ -101,7 +113,13 @@ def startup_options(ctx: click.Context | None = None) -> StartupOptions:
 
 
 def make_resolver(ctx: click.Context, *sources: str, **overrides: Any) -> "Resolver":
-    """The resolver that the options describe, with any further sources. It is closed when the command ends."""
+    """Build the resolver that the shared options describe. It is closed when the command ends.
+
+    Args:
+        ctx: The context of a command that has `source_options`.
+        *sources: Sources to read besides those of `--source`.
+        **overrides: Arguments for `Resolver`, which replace those from the options.
+    """
     from skillhost.errors import SkillhostError
     from skillhost.resolver import Resolver
 
@@ -115,12 +133,12 @@ def make_resolver(ctx: click.Context, *sources: str, **overrides: Any) -> "Resol
             return ctx.with_resource(Resolver(*sources, *chosen("sources", ctx), **options | overrides))
     except SkillhostError:
         raise
-    except ValueError as error:  # include and exclude
+    except ValueError as error:  # a wrong --include or --exclude
         raise Failure(str(error), exit_code=2) from error
 
 
 def pass_resolver(command: Command) -> Command:
-    """Give a click command the source options, and the resolver that they describe as its first argument."""
+    """Give a click command the shared options, and the resolver that they describe as its first argument."""
 
     @functools.wraps(command)
     def with_resolver(**params: Any) -> Any:
@@ -131,5 +149,5 @@ def pass_resolver(command: Command) -> Command:
 
 
 def skill_argument(name: str = "name", **settings: Any) -> Callable[[Command], Command]:
-    """An argument that the shell completes with skill names."""
+    """Like `click.argument`, for an argument that the shell completes with skill names."""
     return click.argument(name, shell_complete=_complete_names, **settings)

@@ -1,11 +1,12 @@
-"""Results go to stdout and the rest to stderr.
+"""Printing for commands. Results go to stdout, and everything else to stderr.
 
-No skill's text can drive the terminal, and no name can start a line: anyone can name a folder, and a CI runner obeys
-a line such as `::error::`.
+Anyone can write a skill or name a folder, so all text is escaped here. It can neither send control sequences to a
+terminal nor give commands to a CI runner, which obeys a line such as `::error::` in a job's output.
 """
 
 import json
 import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import IO, TYPE_CHECKING, Any
@@ -22,45 +23,56 @@ if TYPE_CHECKING:
 
 _NARROWEST_COLUMN = 24
 _NAMES_SHOWN = 5
-_CI_COMMAND = "::"
-_LINE_BREAKS = {ord("\n"): "\\n", 0x2028: "\\u2028", 0x2029: "\\u2029"}  # `printable` spells out the others
+# GitHub Actions obeys ::name:: at the start of a line and ##[name] anywhere. Azure Pipelines obeys ##vso[name].
+_COMMAND_AT_LINE_START = re.compile(r"\s*(?=::[\w-]+(?: .*)?::)")
+_COMMAND_BRACKET = re.compile(r"(##(?:vso)?)\[")
 
 
 def echo(text: str = "", *, err: bool = False, **style: Any) -> None:
-    """Print a text with its own line breaks, such as a skill's body. For a name or a path, use `echo_line`."""
+    """Print a text that may have several lines, such as a skill's body. For a name or a path, use `echo_line`.
+
+    Args:
+        text: What to print. Control characters and CI commands in it are escaped.
+        err: Print to stderr.
+        **style: Arguments for `click.style`, such as `bold=True`. They apply only at a terminal.
+    """
     lines = text.replace("\r\n", "\n").split("\n")
-    text = "\n".join(map(_spelt_out, lines))
-    _write(click.style(text, **style) if style and not os.environ.get("NO_COLOR") else text, err=err)
-
-
-def _write(text: str, *, err: bool = False) -> None:
-    with progress_line.hidden():
-        click.echo(text, err=err)
+    write(styled("\n".join(map(single_line, lines)), **style), err=err)
 
 
 def echo_line(text: str, *, err: bool = False, **style: Any) -> None:
-    """Print exactly one line, whatever the names in it hold."""
-    echo(single_line(text), err=err, **style)
+    """Print exactly one line, with any line breaks in the text escaped. The arguments are those of `echo`."""
+    write(styled(single_line(text), **style), err=err)
 
 
 def say(text: str, *, label: str = "", err: bool = False, **style: Any) -> None:
-    """Print one line of prose, which a terminal gets wrapped."""
-    echo(wrapped(text, label, err=err), err=err, **style)
+    """Print a sentence after an optional label. At a terminal it is wrapped to fit."""
+    write(styled(wrapped(text, label, err=err), **style), err=err)
 
 
 def note(text: str) -> None:
-    """Print a remark that is no part of the result."""
+    """Print a remark that is not part of the result. It goes to stderr, and at a terminal it is wrapped to fit."""
     say(text, err=True, dim=True)
 
 
+def write(escaped: str, *, err: bool = False) -> None:
+    """Print text that is already escaped."""
+    with progress_line.hidden():
+        click.echo(escaped, err=err)
+
+
+def styled(text: str, **style: Any) -> str:
+    """The text with a style's escape sequences, which `write` removes again in a pipe."""
+    return click.style(text, **style) if style and not os.environ.get("NO_COLOR") else text
+
+
 def single_line(text: str) -> str:
-    """The text with its line breaks spelt out, and with a start that no CI runner takes for a command."""
-    line = _spelt_out(text)
-    return line.replace(_CI_COMMAND, "\\" + _CI_COMMAND, 1) if line.lstrip().startswith(_CI_COMMAND) else line
-
-
-def _spelt_out(text: str) -> str:
-    return printable(text).translate(_LINE_BREAKS)
+    """The text with its line breaks, control characters and CI commands escaped by backslashes."""
+    if not text.replace("\t", "").isprintable():  # a quick test, since a listing has a line for each skill
+        text = printable(text).replace("\n", "\\n").replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
+    if indent := _COMMAND_AT_LINE_START.match(text):
+        text = f"{indent[0]}\\{text[indent.end() :]}"
+    return _COMMAND_BRACKET.sub(r"\1\\[", text) if "##" in text else text
 
 
 class Failure(click.ClickException):
@@ -75,14 +87,13 @@ class Failure(click.ClickException):
 
 
 def wrapped(text: str, label: str = "", *, err: bool = False) -> str:
-    """In a terminal, broken between words and hanging from the label; in a pipe, on one line. Paths stay whole."""
-    text = _spelt_out(text) if label.strip() else single_line(text)
+    """The label and the escaped text. At a terminal the text is wrapped between words, and indented past the label."""
     if not (sys.stderr if err else sys.stdout).isatty():
-        return label + text
+        return single_line(label + text)
     import textwrap
 
     lines = textwrap.wrap(
-        text,
+        single_line(text),
         _columns(),
         break_long_words=False,
         break_on_hyphens=False,
@@ -99,18 +110,22 @@ def _columns() -> int:
 
 
 def echo_json(value: object) -> None:
-    _write(json.dumps(value, indent=2, default=str))
+    """Print a value as JSON. Whatever JSON has no type for, such as a path, is printed as its text."""
+    write(_COMMAND_BRACKET.sub(r"\1\\u005b", json.dumps(value, indent=2, default=str)))
 
 
 def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """Fitted to a terminal by cutting the last column; whole and tab-separated in a pipe."""
+    """Print rows of text as a table.
+
+    At a terminal, the last column is cut to fit. In a pipe, each row is whole and tab-separated, with no headings.
+    """
     cells = [[one_line(cell) for cell in row] for row in rows]
     if not cells:
         return
     if sys.stdout.isatty():
         _fit(headings, cells)
     else:
-        _write("\n".join(single_line("\t".join(row)) for row in cells))
+        write("\n".join(single_line("\t".join(row)) for row in cells))
 
 
 def _fit(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
@@ -133,7 +148,7 @@ def _fit(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
 
 def cause_of(result: "Result") -> str:
-    """Why a call failed, for a person. The result's own text is worded for a model."""
+    """Why a call failed, worded for a person. The result's own text is worded for a model."""
     from skillhost.diagnostics.diagnostic import describe
     from skillhost.errors import SkillhostError
 
@@ -143,19 +158,20 @@ def cause_of(result: "Result") -> str:
 
 
 def signature(spec: "ToolSpec") -> str:
-    """Such as `refund(order_id, [reason])`."""
+    """A tool's name and parameters, such as `refund(order_id, [reason])`."""
     required = spec.parameters.get("required", ())
     names = [name if name in required else f"[{name}]" for name in spec.parameters.get("properties", ())]
     return one_line(f"{spec.name}({', '.join(names)})")
 
 
 def first_few(names: Sequence[str]) -> str:
-    """Such as "a, b, c, d, e and 7 more"."""
+    """A list that is cut short, such as "a, b, c, d, e and 7 more"."""
     more = len(names) - _NAMES_SHOWN
     return one_line(", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else ""))
 
 
 def skill_record(skill: "Skill") -> dict[str, Any]:
+    """A skill as the commands' JSON shows it."""
     return {
         "name": skill.name,
         "description": skill.description,
@@ -168,9 +184,11 @@ def skill_record(skill: "Skill") -> dict[str, Any]:
 
 
 def diagnostic_record(diagnostic: "Diagnostic") -> dict[str, Any]:
+    """A diagnostic as the commands' JSON shows it."""
     fields = ("code", "severity", "path", "line", "message", "remedy", "skill", "provider")
     return {field: getattr(diagnostic, field) for field in fields}
 
 
 def count(number: int, noun: str) -> str:
+    """A number with its noun, such as "1 skill" or "1,200 skills"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

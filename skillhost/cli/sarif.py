@@ -16,7 +16,7 @@ _LEVELS = {"error": "error", "warning": "warning", "info": "note"}
 
 
 def sarif_log(diagnostics: Sequence[Diagnostic]) -> dict[str, Any]:
-    """It quotes no line of any file, since one may hold a secret."""
+    """The diagnostics as a SARIF log. It quotes no line of any file, since a line may hold a secret."""
     first_by_code = {found.code: found for found in reversed(diagnostics)}
     codes = sorted(first_by_code)
     driver = {
@@ -51,8 +51,8 @@ def _result(found: Diagnostic, rule_index: int) -> dict[str, Any]:
         "message": _message(text),
     }
     # GitHub refuses a result without a location.
-    place = {"artifactLocation": {"uri": _uri(found.path or ".")}, "region": {"startLine": max(found.line or 1, 1)}}
-    return result | {"locations": [{"physicalLocation": place}]}
+    location = {"artifactLocation": {"uri": _uri(found.path or ".")}, "region": {"startLine": max(found.line or 1, 1)}}
+    return result | {"locations": [{"physicalLocation": location}]}
 
 
 def _message(text: str) -> dict[str, str]:
@@ -60,7 +60,7 @@ def _message(text: str) -> dict[str, str]:
 
 
 def _uri(path: str) -> str:
-    """From the working folder, where that holds the file."""
+    """A URI for the file, relative to the working folder if the file lies within that."""
     file = Path(path)
     if file.is_relative_to(Path.cwd()):
         file = file.relative_to(Path.cwd())

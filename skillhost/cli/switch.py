@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @skill_argument("names", nargs=-1, required=True)
-@click.option("--project", is_flag=True, help="Write to the project's skillhost.toml in place of your own.")
+@click.option("--project", is_flag=True, help="Write to the project's skillhost.toml instead of your user config.")
 @pass_resolver
 def disable(resolver: "Resolver", names: tuple[str, ...], project: bool) -> None:
     """Hide skills from every agent that reads your config.
@@ -45,14 +45,15 @@ def disable(resolver: "Resolver", names: tuple[str, ...], project: bool) -> None
 @skill_argument("names", nargs=-1, required=True)
 @pass_resolver
 def enable(resolver: "Resolver", names: tuple[str, ...]) -> None:
-    """Undo disable, in your config and the project's."""
+    """Enable skills that your config or the project's has disabled."""
     for name in names:
         edited = _remove_entries(resolver, [name])
         if not _is_enabled(resolver, name):
             edited += _remove_entries(resolver, _other_names(resolver, name))
         if not _is_enabled(resolver, name) and _skills_named(resolver, name):
             reason = resolver.why(name)[0]
-            raise click.ClickException(f"{reason}. Only TOML config is edited, and no entry that covers other skills.")
+            advice = "Edit the config by hand: this command changes no JSON file, and no entry that covers other skills"
+            raise click.ClickException(f"{reason}. {advice}.")
         if edited:
             say(f"Enabled {name} in {', '.join(map(str, dict.fromkeys(edited)))}")
         else:
@@ -69,7 +70,7 @@ def _is_enabled(resolver: "Resolver", name: str) -> bool:
 
 
 def _skills_named(resolver: "Resolver", name: str) -> list["Skill"]:
-    """Whatever their status, by their plain or their qualified name."""
+    """The skills of any status that have this plain or qualified name."""
     key = name_key(name)
     return [skill for skill in resolver.skills(all=True) if key in map(name_key, (skill.name, skill.qualified_name))]
 

@@ -10,26 +10,32 @@ import click
 from skillhost._util.text import one_line
 from skillhost.cli.options import json_option, pass_resolver, skill_argument
 from skillhost.cli.output import count, echo, echo_json, echo_line, first_few, note, say, table, wrapped
+from skillhost.cli.progress_line import progress
 
 if TYPE_CHECKING:
     from skillhost.activation.trust import TrustStore
     from skillhost.resolver import Resolver
     from skillhost.skills.skill import Skill
 
-# Everything else is shown: a file of any name can be run by an interpreter.
+# Files with any other suffix are shown, since a file of any name can be run by an interpreter.
 _PROSE = (".md", ".txt", ".rst")
 _DIGEST_SHOWN = len("sha256:") + 12
 
 
 @click.command()
 @skill_argument("names", nargs=-1, metavar="[NAME]...")
-@click.option("-y", "--yes", is_flag=True, help="Do not show the skills or ask; for scripts and CI.")
-@click.option("--revoke", is_flag=True, help="Take the trust back.")
-@click.option("--list", "listing", is_flag=True, help="List what is trusted. The same as giving no name.")
+@click.option("-y", "--yes", is_flag=True, help="Trust them without showing them or asking.")
+@click.option("--revoke", is_flag=True, help="Stop trusting the named skills.")
+@click.option(
+    "--list", "listing", is_flag=True, help="List the trusted skills. This is the default if no NAME is given."
+)
 @json_option
 @pass_resolver
 def trust(resolver: "Resolver", names: tuple[str, ...], yes: bool, revoke: bool, listing: bool, as_json: bool) -> None:
-    """Review skills and let their code run, until they change."""
+    """Review skills and allow their code to run.
+
+    It shows each skill's files and asks you. Trust covers that exact content, so an edited skill needs it again.
+    """
     from skillhost.activation.trust import TrustStore
 
     store = TrustStore()
@@ -60,7 +66,7 @@ def _revoke(store: "TrustStore", names: tuple[str, ...]) -> None:
 
 
 def _review(store: "TrustStore", skill: "Skill", *, ask: bool) -> bool:
-    """Whether the user has now trusted it."""
+    """Show a skill, ask the user, and store their trust. Returns whether they gave it."""
     from skillhost.skills.digest import digest
 
     contents = skill.contents()  # what is shown is what is hashed
@@ -84,12 +90,12 @@ def _show(skill: "Skill", contents: dict[str, bytes]) -> None:
     unseen = 0
     for path in sorted(contents, key=lambda path: (path != manifest, path in shared, path)):
         # A reviewer who opens the skill's folder would not come upon a shared file.
-        is_passed_over = path.lower().endswith(_PROSE) and path != manifest and path not in shared
-        text = None if is_passed_over else _text(path, contents[path])
+        is_plain_prose = path.lower().endswith(_PROSE) and path != manifest and path not in shared
+        text = None if is_plain_prose else _text(path, contents[path])
         remarks = [count(len(contents[path]), "byte"), *(["shared"] if path in shared else [])]
         if text is None:
             remarks.append("not shown")
-            unseen += not is_passed_over
+            unseen += not is_plain_prose
         echo()
         echo_line(f"{path} ({', '.join(remarks)})", bold=True)
         if text:
@@ -112,12 +118,11 @@ def _text(path: str, data: bytes) -> str | None:
 
 def _list(resolver: "Resolver", entries: list[dict[str, str]], as_json: bool) -> None:
     skills = {skill.location: skill for skill in resolver.skills(all=True)}
-    for entry in entries:
-        skill = skills.get(entry["location"])
-        if skill is None:
-            entry["status"] = "not seen"
-        else:
-            entry["status"] = _status(skill, entry["digest"])
+    with progress("Checking trusted skills", total=len(entries)) as checking:
+        for entry in entries:
+            skill = skills.get(entry["location"])
+            entry["status"] = _status(skill, entry["digest"]) if skill else "not seen"
+            checking.advance()
     if as_json:
         echo_json(entries)
         return

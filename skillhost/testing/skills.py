@@ -13,6 +13,8 @@ from skillhost.tools import Result, ToolSpec
 if TYPE_CHECKING:
     from skillhost.session.options import Scripts
 
+_SESSION_TOOLS = ("load_skill", "run_skill_script", "run_skill_command")
+
 
 def load_skill(
     skill: str | os.PathLike[str] | Skill,
@@ -22,7 +24,15 @@ def load_skill(
     workspace: str | os.PathLike[str] = ".",
     plugins: Iterable[object] = (),
 ) -> "LoadedSkill":
-    """Load the skill in a folder, with its code trusted. What a tool file raises on import is raised here."""
+    """Load one skill for a test, with its code trusted. An exception from importing a tool file is raised here.
+
+    Args:
+        skill: The skill's folder, or a `Skill`.
+        deps: What its tools get as `context.deps`.
+        scripts: How its scripts are run, as for `Resolver.session`.
+        workspace: The folder in which its scripts run.
+        plugins: Plugin objects to use besides the installed ones.
+    """
     __tracebackhide__ = True
     found = skill if isinstance(skill, Skill) else Skill.from_path(skill)
     resolver = Resolver(found, scopes=(), trust=True, plugins=plugins)
@@ -43,28 +53,27 @@ class LoadedSkill:
     ) -> None:
         self._resolver = resolver
         self.skill = resolver.get(name)
+        """The skill under test."""
         self.session = resolver.session(deps=deps, scripts=scripts, workspace=workspace, preload=[name])
-        """The session behind it, whose `call` shows what a model would get."""
+        """The session in which the skill is loaded. Its `call` returns what a model would get."""
 
     @property
     def tools(self) -> dict[str, ToolSpec]:
         """The skill's tools as the model sees them, by name."""
-        own = self.session.tool_specs()
-        return {
-            spec.name: spec for spec in own if spec.name not in ("load_skill", "run_skill_script", "run_skill_command")
-        }
+        return {spec.name: spec for spec in self.session.tool_specs() if spec.name not in _SESSION_TOOLS}
 
     def call(self, tool: str, /, **arguments: Any) -> Any:
-        """What the tool returns, be it sync or async."""
+        """Call a tool, whether it is sync or async, and return its value."""
         __tracebackhide__ = True
         return _value(self.session.call(tool, arguments, approved=True))
 
     async def acall(self, tool: str, /, **arguments: Any) -> Any:
+        """The same as `call`, for an async test."""
         __tracebackhide__ = True
         return _value(await self.session.acall(tool, arguments, approved=True))
 
     def run_script(self, script: str, *args: str, stdin: str | None = None) -> str:
-        """The script's output. Raises `ToolError` if the script fails."""
+        """Run a script, given by its path in the skill, and return its output. Raises `ToolError` if the script fails."""
         __tracebackhide__ = True
         request = {"skill": self.skill.name, "script": script, "args": list(args), "stdin": stdin}
         result = self.session.call("run_skill_script", request, approved=True)

@@ -37,15 +37,15 @@ class SourceContract:
 
     Subclass it as `TestMySource`, with a pytest fixture named `publish`.
 
-    `publish(skills)` gets `{name: {path: bytes}}`, makes those skills all that the backend holds, and returns what
-    `Resolver` takes as a source: a string or a `Source`. A test may call it again, to change the same backend.
+    `publish(skills)` gets `{name: {path: bytes}}` and replaces the backend's contents with those skills. It returns
+    what `Resolver` takes as a source: a string or a `Source`. A test may call it again, to change the same backend.
     """
 
     follows_changes = True
-    """False for a source that stays as it was opened, such as one pinned to a commit."""
+    """Set it to False for a source that stays as it was opened, such as one pinned to a commit."""
 
     def resolver(self, source: Any) -> Resolver:
-        """Override it to pass `plugins=` or `config=`."""
+        """Build the resolver for a test. Override it to pass `plugins=` or `config=`."""
         return Resolver(source, scopes=())
 
     def test_lists_every_skill_with_its_text(self, publish: Publish) -> None:

@@ -230,6 +230,41 @@ def test_wrapping_never_puts_a_name_at_the_start_of_a_line(project):
     assert "::error::forged" in output and forged_lines(output) == []
 
 
+@pytest.mark.parametrize(
+    "command", [["show", "odd"], ["resolve", "odd"], ["catalog"], ["list"], ["check"], ["call", "odd", "speak"]]
+)
+def test_no_text_of_a_skill_gives_a_ci_runner_a_command(project, command):
+    text = "Fine.\n  ::error file=x::forged\nAnd ##[error]forged, ##vso[task.complete]forged"
+    files = {"tools/speak.py": tool_file("speak", repr(text))}
+    write_skill(project, "odd", '"Use for odd ##[error]forged"', text, files=files, extra="Name_: ##[error]forged\n")
+    write_skill(project, "vague", "the", folder="##[error]forged")
+    output = cli(*command, "-s", project).output
+    assert "forged" in output
+    assert not re.search(r"(?m)^\s*::error|##(vso)?\[", output)
+
+
+def test_json_and_a_piped_file_keep_the_exact_text(project):
+    body = "::error::one ##[error]two"
+    write_skill(project, "odd", body=body)
+    printed = cli("show", "odd", "--json", "-s", project).stdout
+    assert "##[" not in printed and json.loads(printed)["body"].strip() == body
+    assert body in cli("show", "odd", "SKILL.md", "-s", project).stdout
+
+
+def test_text_that_only_resembles_a_ci_command_is_left_alone(project):
+    body = "::1 localhost\n::: note\nstd::vector\n## [1.0]"
+    write_skill(project, "odd", body=body)
+    assert body in cli("show", "odd", "-s", project).stdout
+
+
+def test_show_reads_a_shared_file_but_no_other_of_the_collection(project):
+    write_files(project, {"rules.md": "Be brief.", "private.md": "Not named."})
+    write_skill(project, "one", body="Follow ../rules.md")
+    assert cli("show", "one", "../rules.md", "-s", project).stdout == "Be brief."
+    refused = cli("show", "one", "../private.md", "-s", project)
+    assert (refused.exit_code, "shared files: ../rules.md" in refused.stderr) == (1, True)
+
+
 def test_a_tools_own_words_do_not_decide_the_advice(project):
     message = "Invalid arguments: the shed has no tool, and is withheld until May."
     code = f'from skillhost import *\n@tool\ndef dig():\n    """Digs."""\n    raise ToolError({message!r})\n'

@@ -9,6 +9,7 @@ from skillhost_lint.codes import CODES
 
 @hookimpl
 def skillhost_validators(context: HookContext) -> Iterator[Validator]:
+    """One validator with all the rules, less the codes in the setting `ignore`."""
     ignored = context.settings(ignore=[])["ignore"]
     if unknown := [code for code in ignored if code not in CODES]:
         raise ConfigError(f"plugins.lint.ignore has {unknown[0]!r}, which is none of: {', '.join(CODES)}.")

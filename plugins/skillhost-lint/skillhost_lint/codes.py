@@ -7,7 +7,7 @@ from skillhost import Diagnostic, Skill
 
 
 class Code(NamedTuple):
-    """One kind of finding: how grave it is, what it means and how to mend it."""
+    """One kind of finding: its severity, what it means and how to fix it."""
 
     severity: Literal["error", "warning"]
     meaning: str
@@ -16,15 +16,17 @@ class Code(NamedTuple):
 
 CODES = {
     "broken-link": Code(
-        "error", "The body links to a file that is missing or hidden.", "Add the file, or mend the link."
+        "error", "The body links to a file that is missing or hidden.", "Add the file, or correct the link."
     ),
     "link-case": Code(
-        "error", "A link differs from its file in letter case, and fails on Linux.", "Spell it as the file is named."
+        "error",
+        "A link differs from its file in letter case, and fails on Linux.",
+        "Use the same letter case as the file's name.",
     ),
     "link-outside": Code(
         "warning",
         "A link leaves the skill for a file that is missing, or outside its collection.",
-        "Check the plugin's or repository's root instead, copy the file in, or give its URL.",
+        "Run the check on the plugin's or repository's root, copy the file into the skill, or link to its URL.",
     ),
     "unmentioned-file": Code(
         "warning", "No other file names this one or its folder.", "Say in SKILL.md when to use it, or remove it."
@@ -63,6 +65,7 @@ CODES = {
 
 
 def finding(code: str, skill: Skill, message: str, *, file: str | None = None, line: int | None = None) -> Diagnostic:
+    """A diagnostic about one of the skill's files, by default its SKILL.md."""
     path = file and (os.path.normpath(skill.path / file) if skill.path else f"{skill.entry.location}/{file}")
     severity, _, remedy = CODES[code]
     return Diagnostic(code=code, severity=severity, message=message, remedy=remedy, path=path, line=line)

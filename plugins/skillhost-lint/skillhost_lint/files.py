@@ -22,7 +22,7 @@ _CONVENTIONAL = re.compile(
 
 
 def texts(skill: Skill, paths: Iterable[str]) -> dict[str, str]:
-    """The start of each of these files that is text, with plain line ends."""
+    """The text of each of these files, up to a size limit and with LF line ends. Binary files are left out."""
     found = {}
     for path in sorted(paths):
         try:

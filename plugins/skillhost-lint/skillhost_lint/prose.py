@@ -15,11 +15,12 @@ _TRIGGER = re.compile(
     re.IGNORECASE,
 )
 _ENGLISH = re.compile(r"\b(the|and|with|for|from|to|of|that|using)\b", re.IGNORECASE)
-# Letters past Latin-1's signs, which mark a language whose trigger words are not in the list.
+# Accented and non-Latin letters mark a language whose trigger words are not in the list.
 _OTHER_LANGUAGE = re.compile(r"[^\W\x00-\xbf]")
 
 
 def long_body(skill: Skill) -> Iterator[Diagnostic]:
+    """A finding if the body is longer than the specification advises."""
     body = skill.body.strip().replace("\r\n", "\n")
     lines = body.count("\n") + 1
     tokens = estimate_tokens(body)
@@ -29,6 +30,7 @@ def long_body(skill: Skill) -> Iterator[Diagnostic]:
 
 
 def no_trigger(skill: Skill) -> Iterator[Diagnostic]:
+    """A finding if an English description does not say when to use the skill."""
     text = skill.description
     # A model never chooses these, so their descriptions need not guide it.
     if skill.packaged or not skill.model_invocable or _TRIGGER.search(text):

