@@ -34,6 +34,7 @@ from skillhost.cli.progress_line import progress
 if TYPE_CHECKING:
     from skillhost.authoring.costs import Cost
     from skillhost.diagnostics.diagnostic import Diagnostic
+    from skillhost.library.reading import Target
     from skillhost.resolver import Resolver
     from skillhost.skills.match import Match
     from skillhost.skills.skill import Skill
@@ -90,12 +91,12 @@ def _summarise(diagnostics: list["Diagnostic"]) -> None:
 def show(resolver: "Resolver", name: str, file: str | None, as_json: bool) -> None:
     """Show a skill, or one of its files.
 
-    FILE is a path from the skill's folder, and may be that of a shared file. No skill code runs.
+    FILE is a path as the skill's text gives it, and may lead to a shared file. No skill code runs.
     """
     disabled = (skill for skill in resolver.skills(all=True) if skill.name == name and skill.status == "disabled")
     skill = next(disabled, None) or resolver.get(name)
     if file:
-        return _show_file(_read_file(skill, file))
+        return _show_file(resolver.find_file(skill, file))
     record = skill_record(skill) | {
         "license": skill.license,
         "compatibility": skill.compatibility,
@@ -111,22 +112,19 @@ def show(resolver: "Resolver", name: str, file: str | None, as_json: bool) -> No
     return echo("\n" + skill.body.strip("\n"))
 
 
-def _read_file(skill: "Skill", path: str) -> bytes:
-    if path.startswith("../") and (shared := skill.shared_files()):
-        if path not in shared:
-            raise click.ClickException(f"{quoted(path)} is not among the skill's shared files: {first_few(shared)}.")
-        return skill.read_listed(path)
-    return skill.read_bytes(path)
-
-
 def _field_text(value: object) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{key}={item}" for key, item in value.items())
     return ", ".join(value) if isinstance(value, list) else str(value)
 
 
-def _show_file(data: bytes) -> None:
-    """A pipe gets the exact bytes, so that the output can be saved as a copy of the file."""
+def _show_file(target: "Target") -> None:
+    """A pipe gets the exact bytes, so that the output can be saved as a copy. For a folder, its files are listed."""
+    if target.listing:
+        for path in target.listing:
+            echo_line(path)
+        return
+    data = target.skill.read_listed(target.path or target.skill.entry.manifest)
     if sys.stdout.isatty():
         echo(data.decode(errors="backslashreplace"))
     else:

@@ -73,7 +73,7 @@ class LoadedSkill:
         return _value(await self.session.acall(tool, arguments, approved=True))
 
     def run_script(self, script: str, *args: str, stdin: str | None = None) -> str:
-        """Run a script, given by its path in the skill, and return its output. Raises `ToolError` if the script fails."""
+        """Run the script at this path in the skill, and return its output. Raises `ToolError` if it fails."""
         __tracebackhide__ = True
         request = {"skill": self.skill.name, "script": script, "args": list(args), "stdin": stdin}
         result = self.session.call("run_skill_script", request, approved=True)

@@ -262,7 +262,9 @@ def test_show_reads_a_shared_file_but_no_other_of_the_collection(project):
     write_skill(project, "one", body="Follow ../rules.md")
     assert cli("show", "one", "../rules.md", "-s", project).stdout == "Be brief."
     refused = cli("show", "one", "../private.md", "-s", project)
-    assert (refused.exit_code, "shared files: ../rules.md" in refused.stderr) == (1, True)
+    assert (refused.exit_code, "Not named" in refused.output) == (1, False)
+    cli("disable", "one", "-s", project)
+    assert cli("show", "one", "../rules.md", "-s", project).stdout == "Be brief."
 
 
 def test_a_tools_own_words_do_not_decide_the_advice(project):
