@@ -39,13 +39,13 @@ if TYPE_CHECKING:
     from skillhost.hooks.contributions import ToolLoader as ToolLoader
     from skillhost.hooks.contributions import Validator as Validator
     from skillhost.hooks.contributions import Verifier as Verifier
-    from skillhost.hooks.entry_points import Pack as Pack
-    from skillhost.hooks.registry import Plugin as Plugin
+    from skillhost.hooks.package_folders import Pack as Pack
+    from skillhost.hooks.plugin import Plugin as Plugin
     from skillhost.hooks.runners import Runner as Runner
     from skillhost.hooks.runners import ScriptRun as ScriptRun
     from skillhost.hooks.specs import HookContext as HookContext
     from skillhost.hooks.specs import hookimpl as hookimpl
-    from skillhost.library.view import Changes as Changes
+    from skillhost.library.changes import Changes as Changes
     from skillhost.resolver import Resolver as Resolver
     from skillhost.scripts.launch import Launch as Launch
     from skillhost.scripts.launch import Outcome as Outcome
@@ -95,9 +95,9 @@ _EXPORTS = {
     ),
     "hooks.specs": "HookContext hookimpl",
     "hooks.runners": "Runner ScriptRun",
-    "hooks.registry": "Plugin",
-    "library.view": "Changes",
-    "hooks.entry_points": "Pack",
+    "hooks.plugin": "Plugin",
+    "library.changes": "Changes",
+    "hooks.package_folders": "Pack",
     "resolver": "Resolver",
     "skills.match": "Match",
     "skills.requirements": "Requirements",

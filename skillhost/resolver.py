@@ -12,12 +12,11 @@ from skillhost.config.loading import ConfigInput
 from skillhost.diagnostics.diagnostic import Diagnostic, fails_strict
 from skillhost.errors import SkillError
 from skillhost.hooks.contributions import Event, Source
-from skillhost.hooks.registry import Plugin
-from skillhost.library import explain
+from skillhost.hooks.plugin import Plugin
 from skillhost.library.filters import Filter
 from skillhost.library.library import Library
 from skillhost.library.sources import SourceInput, Sources
-from skillhost.library.view import Changes, View, changes_between
+from skillhost.library.view import View
 from skillhost.library.visible import VisibleSkills
 from skillhost.scripts.folders import Tenant
 from skillhost.skills.skill import Skill
@@ -26,6 +25,8 @@ from skillhost.startup import Startup
 if TYPE_CHECKING:
     from skillhost.formats import Format
     from skillhost.hooks.contributions import PinPolicy
+    from skillhost.library.changes import Changes
+    from skillhost.library.explain import Explanation
     from skillhost.library.inspection import Inspection
     from skillhost.library.reading import Reader, Target
     from skillhost.session.model_tools import StyleName
@@ -94,6 +95,10 @@ class Resolver:
         self._startup.registry.announce(self.skills)
 
     def _check_new_view(self, *, has_new_skills: bool) -> None:
+        if not (self._view.filter.include or self._strict):
+            return
+        from skillhost.library import explain
+
         if self._view.filter.include:
             explain.require_included(self._view.unfiltered(), self._view.filter.include)
         if self._strict and has_new_skills:
@@ -131,14 +136,16 @@ class Resolver:
         matches: list[Match] = await AWAITING.run(self.rank, query, limit)
         return matches
 
-    def why(self, name: str) -> explain.Explanation:
+    def why(self, name: str) -> "Explanation":
         """A list of sentences that explain a skill's absence or status. Its `found` is False for an unknown name.
 
         A view knows nothing of what it filters out.
         """
+        from skillhost.library.explain import explain
+
         visible = self._view.visible()
         known = visible if self._is_view else self._view.unfiltered()
-        return explain.explain(visible, known, name, self._setup_problems())
+        return explain(visible, known, name, self._setup_problems())
 
     def is_trusted(self, skill: Skill, *, shared: bool = False) -> bool:
         """Whether the code of one of this resolver's skills may run; with `shared`, that of its shared files too."""
@@ -161,9 +168,9 @@ class Resolver:
 
     def inspect(self, skill: Skill) -> "Inspection":
         """Any skill's `scripts`, `tools`, `tool_loaders` and validators' `findings`. None of its code runs."""
-        from skillhost.library.inspection import inspect_skill
+        from skillhost.library.inspection import Inspection
 
-        return inspect_skill(self._startup.registry, skill)
+        return Inspection(self._startup.registry, skill)
 
     def _reader_for(self, skill: Skill) -> "Reader":
         from skillhost.library.reading import Reader
@@ -173,6 +180,8 @@ class Resolver:
     @property
     def diagnostics(self) -> list[Diagnostic]:
         """All there is to say about the config, the plugins and the skills."""
+        from skillhost.library import explain
+
         visible = self._view.visible()
         found = [*self._setup_problems(), *explain.unmatched_names(visible), *explain.diagnostics(visible)]
         if any(problem.code == "code-withheld" for problem in found):
@@ -182,7 +191,7 @@ class Resolver:
     @property
     def plugins(self) -> list[Plugin]:
         """Each plugin and skills pack, with what it contributed or why it failed."""
-        return list(self._startup.registry.plugins)
+        return self._startup.registry.loaded.listing()
 
     def view(
         self,
@@ -216,11 +225,13 @@ class Resolver:
             view._check_new_view(has_new_skills=bool(added))
         return view
 
-    def refresh(self) -> Changes:
+    def refresh(self) -> "Changes":
         """Pick up changes to skills, to trust, and to the sources and disabled skills in config.
 
         Views and running sessions follow. The result is about this resolver's own list of skills.
         """
+        from skillhost.library.changes import changes_between
+
         before = self._last_refreshed or self._view.visible()
         self._view.refresh(self._startup.read_config())
         after = self._view.visible()
@@ -231,7 +242,7 @@ class Resolver:
         self._startup.registry.emit(Event(kind="refresh", names=(*changes.added, *changes.changed, *changes.removed)))
         return changes
 
-    async def arefresh(self) -> Changes:
+    async def arefresh(self) -> "Changes":
         """As `refresh`, off the event loop."""
         changes: Changes = await AWAITING.run(self.refresh)
         return changes

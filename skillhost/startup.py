@@ -8,6 +8,7 @@ from skillhost._util.text import quoted
 from skillhost.builtin import PLUGINS
 from skillhost.config.loading import Config, ConfigInput
 from skillhost.errors import ConfigError
+from skillhost.hooks.loading import LoadedPlugins
 from skillhost.hooks.registry import PluginRegistry
 
 SCOPES = ("installed", "user", "project")
@@ -32,7 +33,7 @@ class Startup:
             config = os.path.abspath(os.path.expanduser(config))  # the working folder may change before a refresh
         self._given_config = config
         self.config = self.read_config()
-        self.registry = PluginRegistry(
+        loaded = LoadedPlugins(
             PLUGINS,
             plugins,
             self.config,
@@ -41,6 +42,7 @@ class Startup:
             strict=strict,
             project_folders=self._project_folders,
         )
+        self.registry = PluginRegistry(loaded)
         self.diagnostics = [*self.config.diagnostics(), *self.registry.diagnostics]
 
     def read_config(self) -> Config:

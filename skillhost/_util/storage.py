@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 
 def config_folder(app: str = "skillhost") -> Path:
@@ -28,7 +29,17 @@ def project_folders() -> tuple[Path, ...]:
 
 
 def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
-    """Replace a file whole or not at all, keeping its permissions and any link to it."""
+    """Replace a file whole or not at all, keeping its permissions and any link to it.
+
+    With `durable`, the data is on the disk before the file is replaced, so that it survives a power cut.
+    """
+    with replacing(path, durable=durable) as file:
+        file.write(data)
+
+
+@contextlib.contextmanager
+def replacing(path: Path, *, durable: bool) -> Iterator[BinaryIO]:
+    """As `write_atomically`, for data that is written in parts."""
     target = Path(os.path.realpath(path))
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{target.name}.{os.urandom(6).hex()}")
@@ -36,7 +47,7 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
         with open(draft, "xb") as file:
             with contextlib.suppress(FileNotFoundError):
                 os.chmod(draft, target.stat().st_mode)
-            file.write(data)
+            yield file
             if durable:
                 file.flush()
                 os.fsync(file.fileno())

@@ -6,19 +6,20 @@ import unicodedata
 from collections.abc import Iterable
 
 # Controls other than tab and newline, direction overrides, lone surrogates and invisible tag characters.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]")
+# It is slow to compile and seldom needed, so `re` compiles it on first use.
+_UNSAFE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]"
 _LONGEST_QUALIFIED_NAME = 1024
 
 
 def printable(text: str) -> str:
     """Spell out each character that could drive a terminal or hide text."""
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
+    return re.sub(_UNSAFE, lambda found: ascii(found[0])[1:-1], text)
 
 
 def one_line(text: str) -> str:
     """Flatten text to a single printable line."""
     flat = " ".join(text.split())
-    return flat if flat.isprintable() else _UNSAFE.sub("", flat)
+    return flat if flat.isprintable() else re.sub(_UNSAFE, "", flat)
 
 
 def inert(text: str) -> str:

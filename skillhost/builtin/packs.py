@@ -3,23 +3,20 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import attrs
 
 from skillhost._util.text import quoted
 from skillhost.diagnostics.diagnostic import Diagnostic, report
 from skillhost.errors import MissingSourceError
-from skillhost.hooks import entry_points
+from skillhost.hooks import distributions
 from skillhost.hooks.contributions import Source, SourceOpener
-from skillhost.hooks.entry_points import Pack
-from skillhost.hooks.package_folders import CONVENTION, conventional_folders, package_folders
+from skillhost.hooks.distributions import Distribution
+from skillhost.hooks.entry_points import UntilNextInstall
+from skillhost.hooks.package_folders import CONVENTION, Pack, conventional_folders, package_folders
 from skillhost.hooks.specs import HookContext, hookimpl
 from skillhost.skills.discovery import FolderScanner
 from skillhost.skills.entries import SkillEntry
-
-if TYPE_CHECKING:
-    from importlib_metadata import IDistribution
 
 Packs = Callable[[], Sequence[Pack]]
 
@@ -71,23 +68,23 @@ def _empty(pack: Pack) -> Diagnostic:
 
 
 def _open(name: str, packs: Packs) -> Source:
-    find = entry_points.UntilNextInstall(lambda: _every_library() if name == "*" else _named(name, packs))
+    find = UntilNextInstall(lambda: _every_library() if name == "*" else _named(name, packs))
     if name != "*" and not find():
         raise MissingSourceError(f"pkg:{name}: no installed distribution or package of that name has skills.")
     return Source(name=f"pkg:{name}", scan=_Scanner(find))
 
 
 def _every_library() -> list[Pack]:
-    libraries = {pack for distribution in entry_points.distributions() for pack in _library(distribution)}
+    libraries = {pack for distribution in distributions.installed() for pack in _library(distribution)}
     return sorted(libraries, key=lambda pack: pack.distribution)
 
 
 def _named(name: str, packs: Packs) -> list[Pack]:
     """A pack, or else a distribution that follows the convention, or else any package that has skills."""
-    wanted = entry_points.normalize(name)
-    if declared := [pack for pack in packs() if entry_points.normalize(pack.distribution) == wanted]:
+    wanted = distributions.normalize(name)
+    if declared := [pack for pack in packs() if distributions.normalize(pack.distribution) == wanted]:
         return declared
-    for distribution in entry_points.distributions(name) if name else ():
+    for distribution in distributions.installed(name) if name else ():
         if library := _library(distribution):
             return library
     for folder in package_folders(name.replace("-", "_")):
@@ -98,12 +95,10 @@ def _named(name: str, packs: Packs) -> list[Pack]:
     return []
 
 
-def _library(distribution: "IDistribution") -> list[Pack]:
-    # An unrelated package's broken metadata is no concern of ours.
-    with contextlib.suppress(Exception):
-        if conventional_folders(distribution):
-            used = entry_points.in_use(distribution)
-            if folders := tuple(conventional_folders(used)):
-                name, version = entry_points.name_and_version(used)
-                return [Pack(package=name, distribution=name, version=version, folders=folders)]
+def _library(distribution: Distribution) -> list[Pack]:
+    """The distribution as a pack, if it has skills in `<package>/.agents/skills`."""
+    with contextlib.suppress(Exception):  # an unrelated package's broken metadata must not stop the search
+        if folders := tuple(conventional_folders(distribution)):
+            name, version = distributions.name_and_version(distribution)
+            return [Pack(package=name, distribution=name, version=version, folders=folders)]
     return []

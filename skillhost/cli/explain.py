@@ -10,7 +10,7 @@ from skillhost.cli.output import count, echo_json, say, table
 from skillhost.cli.progress_line import progress
 
 if TYPE_CHECKING:
-    from skillhost.hooks.registry import Plugin
+    from skillhost.hooks.plugin import Plugin
     from skillhost.resolver import Resolver
 
 

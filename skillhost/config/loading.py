@@ -4,9 +4,7 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal
-
-import attrs
+from typing import Any, Literal, NamedTuple
 
 from skillhost._util import limits
 from skillhost._util.storage import config_folder
@@ -21,8 +19,7 @@ ConfigInput = Mapping[str, Any] | str | os.PathLike[str]
 _LISTS = {"skills": ("disabled", "sources", "targets"), "plugins": ("blocked", "required"), "check": ("ignore",)}
 
 
-@attrs.frozen
-class Layer:
+class Layer(NamedTuple):
     """One file or mapping of settings, already checked for shape."""
 
     scope: Literal["user", "project", "explicit"]
@@ -40,8 +37,7 @@ class Layer:
         return {name: table for name, table in self.data.get("plugins", {}).items() if isinstance(table, Mapping)}
 
 
-@attrs.frozen
-class Config:
+class Config(NamedTuple):
     """The settings that apply to one resolver: the user's, the project's and the host's own."""
 
     layers: tuple[Layer, ...] = ()

@@ -2,6 +2,7 @@
 
 import attrs
 
+from skillhost._util.field_checks import is_one_of
 from skillhost._util.text import one_line
 from skillhost.diagnostics.codes import CODES, Severity
 
@@ -12,7 +13,7 @@ class Diagnostic:
 
     code: str
     message: str
-    severity: Severity = attrs.field(default="error", validator=attrs.validators.in_(("error", "warning", "info")))
+    severity: Severity = attrs.field(default="error", validator=is_one_of("error", "warning", "info"))
     remedy: str = ""
     path: str | None = None
     line: int | None = None

@@ -1,18 +1,16 @@
-"""What installed distributions register with us. Nothing of theirs is imported here."""
+"""The entry points that installed distributions register with skillhost. Listing them imports none of their code."""
 
+import functools
+import importlib
 import os
-import re
 import sys
 import time
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
-
-import attrs
+from collections.abc import Callable, Iterator
+from typing import Generic, NamedTuple, TypeVar
 
 from skillhost.diagnostics.diagnostic import Diagnostic, describe, report
-
-if TYPE_CHECKING:
-    from importlib_metadata import EntryPoint, IDistribution
+from skillhost.hooks import distributions
+from skillhost.hooks.distributions import Distribution
 
 T = TypeVar("T")
 
@@ -22,18 +20,32 @@ COMMANDS = "skillhost.commands"
 _INSTALL_NS = 10_000_000_000
 
 
-@attrs.frozen
-class Registration:
-    """An entry point in one of our groups, with the distribution that declares it."""
+class EntryPoint(NamedTuple):
+    """One line of an `entry_points.txt`: `name = module:attribute`, under the heading `[group]`."""
 
-    entry_point: "EntryPoint"
-    distribution: str
-    version: str
+    group: str
+    name: str
+    module: str
+    attribute: str
+
+    def load(self) -> object:
+        """Import the module, and return it or its attribute."""
+        module = importlib.import_module(self.module)
+        return functools.reduce(getattr, self.attribute.split("."), module) if self.attribute else module
 
     def points_at(self, target: object) -> bool:
-        module, _, attribute = self.entry_point.value.partition(":")
-        loaded = sys.modules.get(module)
-        return loaded is not None and target is (getattr(loaded, attribute, None) if attribute else loaded)
+        """Whether loading it would give `target`. Nothing is imported."""
+        loaded = sys.modules.get(self.module)
+        return loaded is not None and target is (getattr(loaded, self.attribute, None) if self.attribute else loaded)
+
+
+class Registration(NamedTuple):
+    """An entry point in one of skillhost's groups, with the distribution that declares it."""
+
+    entry_point: EntryPoint
+    distribution: str
+    version: str
+    owner: Distribution
 
 
 class Registrations(NamedTuple):
@@ -43,60 +55,22 @@ class Registrations(NamedTuple):
     problems: list[Diagnostic]
 
 
-@attrs.frozen(kw_only=True)
-class Pack:
-    """A package that an installed distribution offers as a folder of skills."""
-
-    package: str
-    distribution: str
-    version: str
-    folders: tuple[str, ...]
-    """Where the package lies."""
-    own_skills: frozenset[str] | None = None
-    """For a namespace that other distributions may share, the folders of this one's skills."""
-
-
-def normalize(distribution: str) -> str:
-    return re.sub(r"[-_.]+", "-", distribution).lower()
-
-
-def distributions(name: str | None = None) -> Iterable["IDistribution"]:
-    """In the order of `sys.path`, so that the first of a name is the one in use."""
-    # Imported late, because importing it replaces the standard library's distribution finder.
-    import importlib_metadata
-
-    return importlib_metadata.distributions(name=name)
-
-
-def in_use(distribution: "IDistribution") -> "IDistribution":
-    """The copy that Python would import, when several are installed."""
-    return next(iter(distributions(distribution.name)), distribution)
-
-
-def name_and_version(distribution: "IDistribution") -> tuple[str, str]:
-    metadata = distribution.metadata  # parsed anew on each access
-    return metadata["Name"], metadata["Version"]
-
-
 def registrations() -> Registrations:
-    """Our entry points, in an order that owes nothing to the file system."""
-    by_distribution: dict[str, list[Registration]] = {}
-    problems = set()
-    for distribution in filter(_mentions_us, distributions()):
+    """The installed registrations, sorted by name, so that their order is the same on every machine."""
+    found = []
+    problems = []
+    for distribution in filter(_mentions_skillhost, distributions.installed()):
         try:
-            used = in_use(distribution)
-            points = [point for point in used.entry_points if point.group in (PLUGINS, PACKS, COMMANDS)]
-            name, version = name_and_version(used)
-            by_distribution[normalize(name)] = [Registration(point, name, version) for point in points]
+            name, version = distributions.name_and_version(distribution)
+            found += [Registration(point, name, version, distribution) for point in _entry_points(distribution)]
         except Exception as error:
             folder = str(getattr(distribution, "_path", "")) or None
-            problems.add(report("bad-distribution", f"Its metadata is broken: {describe(error)}.", path=folder))
-    found = [registration for group in by_distribution.values() for registration in group]
+            problems.append(report("bad-distribution", f"Its metadata is broken: {describe(error)}.", path=folder))
     found.sort(key=lambda item: (item.entry_point.name, item.distribution))
     return Registrations(found, sorted(problems, key=str))
 
 
-def _mentions_us(distribution: "IDistribution") -> bool:
+def _mentions_skillhost(distribution: Distribution) -> bool:
     try:
         return "[skillhost" in (distribution.read_text("entry_points.txt") or "")
     except UnicodeDecodeError as error:
@@ -105,8 +79,23 @@ def _mentions_us(distribution: "IDistribution") -> bool:
         return False
 
 
+def _entry_points(distribution: Distribution) -> Iterator[EntryPoint]:
+    """Those in skillhost's groups. Raises `ValueError` for a malformed one."""
+    group = ""
+    for line in map(str.strip, (distribution.read_text("entry_points.txt") or "").splitlines()):
+        if line.startswith("[") and line.endswith("]"):
+            group = line[1:-1]
+        elif group in (PLUGINS, PACKS, COMMANDS) and line and not line.startswith(("#", ";")):
+            name, _, value = line.partition("=")
+            target, _, _extras = value.partition("[")
+            module, _, attribute = target.partition(":")
+            if not module.strip():
+                raise ValueError(f"the entry point {line!r} is not of the form name = module:attribute")
+            yield EntryPoint(group, name.strip(), module.strip(), attribute.strip())
+
+
 class UntilNextInstall(Generic[T]):
-    """A function whose result is kept until something is installed, upgraded or uninstalled."""
+    """A function whose result is cached until something is installed, upgraded or uninstalled."""
 
     def __init__(self, compute: Callable[[], T]) -> None:
         self._compute = compute

@@ -1,31 +1,45 @@
 """Where installed packages lie, for wheel, editable and namespace installs. No package or parent is imported."""
 
 import contextlib
-import csv
 import importlib.machinery
 import json
 import os
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from skillhost.hooks.entry_points import Pack, Registration
+from skillhost._util.records import frozen
+from skillhost.hooks.distributions import Distribution, name_and_version
+from skillhost.hooks.entry_points import Registration
 from skillhost.skills.entries import find_manifest
 
-if TYPE_CHECKING:
-    from importlib_metadata import IDistribution
-
 CONVENTION = ".agents/skills"
+"""Where a library that is no pack keeps its skills, inside its package."""
+
+
+@frozen(kw_only=True)
+class Pack:
+    """A package that an installed distribution offers as a folder of skills."""
+
+    package: str
+    """The package's import name."""
+    distribution: str
+    """The name of the distribution that declares the pack."""
+    version: str
+    """That distribution's version."""
+    folders: tuple[str, ...]
+    """The package's folders on disk."""
+    own_skills: frozenset[str] | None = None
+    """For a namespace package that other distributions may share, the folders of this distribution's skills."""
 
 
 def pack_of(registration: Registration) -> Pack:
     """Its `folders` are empty when the entry point names no installed package."""
-    package = registration.entry_point.value.partition(":")[0].strip()
-    owner = registration.entry_point.dist
+    package = registration.entry_point.module
+    owner = registration.owner
     folders = package_folders(package, owner)
     own_skills = None
-    if owner and not any(os.path.exists(os.path.join(folder, "__init__.py")) for folder in folders):
+    if not any(os.path.exists(os.path.join(folder, "__init__.py")) for folder in folders):
         listed = _recorded(owner, package.replace(".", "/") + "/")
         manifests = [path for path in listed if find_manifest([os.path.basename(path)])]
         own_skills = frozenset(os.path.realpath(os.path.dirname(_located(owner, path))) for path in manifests) or None
@@ -38,7 +52,7 @@ def pack_of(registration: Registration) -> Pack:
     )
 
 
-def package_folders(package: str, owner: "IDistribution | None" = None) -> list[str]:
+def package_folders(package: str, owner: Distribution | None = None) -> list[str]:
     parts = package.split(".")
     if not all(part.isidentifier() for part in parts):
         return []
@@ -48,12 +62,13 @@ def package_folders(package: str, owner: "IDistribution | None" = None) -> list[
     return []
 
 
-def conventional_folders(distribution: "IDistribution") -> list[str]:
+def conventional_folders(distribution: Distribution) -> list[str]:
     """Each `<package>/.agents/skills` of a distribution, the shallowest first."""
     mark = f"/{CONVENTION}/"
     folders = {_located(distribution, path.partition(mark)[0] + mark) for path in _recorded(distribution, mark)}
     if _editable_url(distribution):
-        names = distribution.read_text("top_level.txt") or distribution.name.replace("-", "_")
+        own_name, _ = name_and_version(distribution)
+        names = distribution.read_text("top_level.txt") or own_name.replace("-", "_")
         packages = [Path(folder) for name in names.split() for folder in package_folders(name, distribution)]
         packages += [folder for root in _path_entries(distribution) for folder in Path(root).glob("[!.]*")]
         # One level further down serves a namespace.
@@ -64,7 +79,7 @@ def conventional_folders(distribution: "IDistribution") -> list[str]:
     return sorted(found, key=lambda folder: (folder.count(os.sep), folder))
 
 
-def _places(parts: list[str], owner: "IDistribution | None") -> Iterator[Iterable[str]]:
+def _places(parts: list[str], owner: Distribution | None) -> Iterator[Iterable[str]]:
     """From the surest guess down. The owner's come first, so that no folder of the same name can pose as its own."""
     relative = "/".join(parts)
     editable = owner and _editable_url(owner)
@@ -95,7 +110,7 @@ def _from_import_hooks(package: str) -> list[str]:
     return []
 
 
-def _editable_url(distribution: "IDistribution") -> str | None:
+def _editable_url(distribution: Distribution) -> str | None:
     with contextlib.suppress(ValueError, LookupError, TypeError, OSError):
         origin = json.loads(distribution.read_text("direct_url.json") or "{}")
         if origin["dir_info"]["editable"]:
@@ -103,7 +118,7 @@ def _editable_url(distribution: "IDistribution") -> str | None:
     return None
 
 
-def _path_entries(distribution: "IDistribution") -> list[str]:
+def _path_entries(distribution: Distribution) -> list[str]:
     """What its .pth files add to `sys.path`, even if it was installed after this process began."""
     entries = []
     for path in _recorded(distribution, ".pth"):
@@ -113,8 +128,10 @@ def _path_entries(distribution: "IDistribution") -> list[str]:
     return [entry for entry in entries if os.path.isabs(entry)]
 
 
-def _recorded(distribution: "IDistribution", part: str) -> list[str]:
+def _recorded(distribution: Distribution, part: str) -> list[str]:
     """The installed files whose path holds `part`. `Distribution.files` would stat each file of each distribution."""
+    import csv
+
     try:
         record = distribution.read_text("RECORD") or ""
         lines = [line for line in record.splitlines() if part in line] if part in record else []
@@ -123,5 +140,5 @@ def _recorded(distribution: "IDistribution", part: str) -> list[str]:
         return []
 
 
-def _located(distribution: "IDistribution", path: str) -> str:
+def _located(distribution: Distribution, path: str) -> str:
     return str(distribution.locate_file(path))

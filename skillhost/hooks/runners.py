@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
+from skillhost._util.field_checks import is_callable
 from skillhost._util.folders import make_private_folder
+from skillhost._util.records import frozen
 from skillhost.hooks.contributions import Contribution
 from skillhost.skills.skill import Skill
 
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
     from skillhost.skills.requirements import Unmet
 
 
-@attrs.frozen(kw_only=True, repr=False)
+@attrs.frozen(kw_only=True, eq=False, repr=False)
 class ScriptRun:
     """One run of a skill's script, or of a shell command that the model wrote for the skill."""
 
@@ -46,11 +48,11 @@ class ScriptRun:
         return self._data_folder and make_private_folder(self._data_folder)
 
 
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class Runner(Contribution):
     """A way to run scripts, which a host picks with `scripts="NAME"`."""
 
-    run: Callable[[ScriptRun], Any] = attrs.field(validator=attrs.validators.is_callable())
+    run: Callable[[ScriptRun], Any] = attrs.field(validator=is_callable)
     """Sync or async. It returns text or a `Result`."""
     confines: bool = False
     """Whether a run can do no harm outside its folders. If so, it gets untrusted skills' scripts, and commands."""

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import attrs
 import pluggy
 
+from skillhost._util.records import frozen
 from skillhost.hooks.contributions import (
     Contribution,
     Observer,
@@ -19,14 +19,14 @@ from skillhost.hooks.contributions import (
     Validator,
     Verifier,
 )
-from skillhost.hooks.entry_points import Pack
+from skillhost.hooks.package_folders import Pack
 from skillhost.hooks.runners import Runner
 
 hookspec = pluggy.HookspecMarker("skillhost")
 hookimpl = pluggy.HookimplMarker("skillhost")
 
 
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class HookContext:
     """What a plugin may know about the resolver being built. A hook that needs none of it leaves it out."""
 

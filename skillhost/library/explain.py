@@ -53,7 +53,7 @@ def _cut_off(visible: VisibleSkills) -> list[Diagnostic]:
 
     collections = {skill.entry.collection for skill in visible.enabled}
     in_plugin = {each for each in collections if each and not each.is_plugin and plugin_above(each.folder)}
-    in_use = {key.location for level in visible.levels for key in level.library.gate.activated_keys()}
+    in_use = {location for level in visible.levels for location in level.library.gate.activations.locations()}
     skills = [
         skill for skill in visible.enabled if skill.entry.collection in in_plugin or skill.entry.location in in_use
     ]
@@ -65,7 +65,7 @@ def _recorded(visible: VisibleSkills) -> list[Diagnostic]:
     if visible.parent:
         found += _through_filter(visible, _recorded(visible.parent))
     if visible.own:
-        found += [*visible.own.snapshot.diagnostics, *visible.own.library.gate.problems()]
+        found += [*visible.own.snapshot.diagnostics, *visible.own.library.gate.activations.problems()]
     return found
 
 

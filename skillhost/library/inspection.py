@@ -42,7 +42,3 @@ class Inspection:
             found = self._validation.run(self._validation.every, self._skill)
             self._findings = list(dict.fromkeys([*found, *self.refusals]))
         return self._findings
-
-
-def inspect_skill(registry: PluginRegistry, skill: Skill) -> Inspection:
-    return Inspection(registry, skill)

@@ -62,7 +62,7 @@ class Library:
         dropped = self.sources.follow(config) if config else []
         before = self._scans_in_snapshot  # an interrupt or a fork may have ended the last refresh halfway
         self._scans = self._scan_sources(before)
-        edited = {*self.gate.refresh(self._listed), *_edited_manifests(before, self._scans)}
+        edited = {*self.gate.activations.refresh(self._listed), *_edited_manifests(before, self._scans)}
         if edited or not _are_the_same(before, self._scans) or not self.snapshot.recheck():
             edits = self.snapshot.edits + Counter(map(name_key, edited))
             self.snapshot = Snapshot(list(self._scans.values()), self.gate.validation, edits)

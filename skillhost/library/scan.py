@@ -11,11 +11,11 @@ from skillhost.diagnostics.diagnostic import Diagnostic, describe, report
 from skillhost.errors import SourceError
 from skillhost.library import freshness, scan_cache
 from skillhost.library.gate import Gate
+from skillhost.library.scan_cache import ManifestsByLocation, ScannedManifest
 from skillhost.library.sources import OpenSource, redact
 from skillhost.library.validation import errors_among
 from skillhost.skills import manifest
 from skillhost.skills.entries import SkillEntry
-from skillhost.skills.manifest import ParsedManifest
 from skillhost.skills.skill import Origin, Skill
 
 
@@ -35,7 +35,7 @@ class ScannedSkill(NamedTuple):
     """What became of one entry of a listing."""
 
     entry: SkillEntry
-    parsed: ParsedManifest
+    parsed: ScannedManifest
     skill: Skill | None
     """None if it is refused. While the manifest is broken, it is the last good version, if there was one."""
     findings: Sequence[Diagnostic] = ()
@@ -137,19 +137,15 @@ def scan(opened: OpenSource, listing: Listing, previous: SourceScan | None, gate
     if listing.failure:
         return SourceScan(opened, listing, earlier)
 
-    is_cached = scan_cache.applies(listing.entries.values())
-    known = scan_cache.load(opened.source.name) if is_cached and not earlier else _reusable(earlier)
-    manifests = _read_manifests(listing.entries, known)
+    parsed = _unchanged_manifests(listing.entries, earlier)
+    all_reusable = _read_missing_manifests(listing.entries, parsed, opened.source.name, use_cache=not earlier)
+    origin = opened.origin
     skills = {
-        location: _scan_skill(entry, manifests.parsed[location], opened.origin, earlier.get(location), gate)
+        location: _scan_skill(entry, parsed[location], origin, earlier.get(location), gate)
         for location, entry in listing.entries.items()
     }
-    reusable = _reusable(skills) if manifests.any_read else None
-    if is_cached and reusable is not None and reusable != known:
-        scan_cache.save(opened.source.name, reusable)
-
-    # A validator may read any file of a skill, and a listing speaks only for the manifests.
-    settled = not gate.validation.blocking and (reusable is None or len(reusable) == len(skills))
+    # A validator may read any file of a skill, whereas a listing only tells whether the manifests have changed.
+    settled = all_reusable and not gate.validation.blocking
     if previous and listing is previous.listing and settled == previous.settled and _are_alike(earlier, skills):
         return previous
     return SourceScan(opened, listing, skills, settled)
@@ -163,42 +159,44 @@ def _are_alike(earlier: dict[str, ScannedSkill], later: dict[str, ScannedSkill])
     )
 
 
-class _Manifests(NamedTuple):
-    """The parsed manifests of a listing, by location."""
-
-    parsed: dict[str, ParsedManifest]
-    any_read: bool
-
-
-def _read_manifests(entries: dict[str, SkillEntry], known: scan_cache.KnownManifests) -> _Manifests:
-    parsed = {}
-    unknown = {}
-    for location, entry in entries.items():
-        revision, remembered = known.get(location, (None, None))
-        if remembered and revision == entry.revision:
-            parsed[location] = remembered
-        else:
-            unknown[location] = entry
-    parsed.update(zip(unknown, manifest.read_all(list(unknown.values())), strict=True))
-    return _Manifests(parsed, any_read=bool(unknown))
+def _unchanged_manifests(entries: dict[str, SkillEntry], earlier: dict[str, ScannedSkill]) -> ManifestsByLocation:
+    """The manifests of the last scan that need not be read again."""
+    unchanged = {}
+    for location, then in earlier.items():
+        now = entries.get(location)
+        if now and (now.revision, now.id) == (then.entry.revision, then.entry.id) and _is_reusable(now, then.parsed):
+            unchanged[location] = then.parsed
+    return unchanged
 
 
-def _reusable(skills: dict[str, ScannedSkill]) -> scan_cache.KnownManifests:
-    """The parsed manifests that hold for as long as their revision does. A failed read says nothing of the file."""
-    return {
-        location: (scanned.entry.revision, scanned.parsed)
-        for location, scanned in skills.items()
-        if scanned.entry.revision is not None
-        and not (scanned.parsed.fields is None and _failed_to_read(scanned.parsed))
-    }
+def _read_missing_manifests(
+    entries: dict[str, SkillEntry], parsed: ManifestsByLocation, source: str, *, use_cache: bool
+) -> bool:
+    """Add to `parsed` what it lacks, from the cache or the source. Returns whether all of it can be reused later."""
+    is_cached = scan_cache.applies(entries.values())
+    if is_cached and use_cache:
+        parsed |= scan_cache.load(source, entries)
+    if len(parsed) == len(entries):
+        return True
+
+    missing = {location: entry for location, entry in entries.items() if location not in parsed}
+    read = manifest.read_all(list(missing.values()))
+    parsed.update(zip(missing, map(scan_cache.packed, read) if is_cached else read, strict=True))
+    not_reusable = {location for location, entry in missing.items() if not _is_reusable(entry, parsed[location])}
+    if is_cached and len(not_reusable) < len(missing):
+        scan_cache.save(source, ((entries[key], parsed[key]) for key in entries if key not in not_reusable))
+    return not not_reusable
 
 
-def _failed_to_read(parsed: ParsedManifest) -> bool:
-    return any(problem.code == "unreadable" for problem in parsed.problems)
+def _is_reusable(entry: SkillEntry, parsed: ScannedManifest) -> bool:
+    """Whether a manifest stays valid for as long as its revision does. A failed read may succeed the next time."""
+    if entry.revision is None:
+        return False
+    return parsed.fields is not None or all(problem.code != "unreadable" for problem in parsed.problems)
 
 
 def _scan_skill(
-    entry: SkillEntry, parsed: ParsedManifest, origin: Origin, earlier: ScannedSkill | None, gate: Gate
+    entry: SkillEntry, parsed: ScannedManifest, origin: Origin, earlier: ScannedSkill | None, gate: Gate
 ) -> ScannedSkill:
     version = None
     if earlier or entry.revision is None:
@@ -216,7 +214,8 @@ def _scan_skill(
 
 def _last_good(earlier: Skill, origin: Origin, gate: Gate) -> Skill:
     """A broken manifest is often one that is being saved, which must not cost a conversation its skill."""
-    in_use = gate.last_good(earlier.key) or earlier
+    activated = gate.activations.cached(earlier.key)
+    in_use = activated.skill if activated else earlier
     if in_use.manifest_text == earlier.manifest_text and earlier.origin is origin:
         return earlier
     return attrs.evolve(earlier, frontmatter=in_use.frontmatter, manifest_text=in_use.manifest_text, origin=origin)

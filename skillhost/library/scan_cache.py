@@ -2,29 +2,45 @@
 
 import contextlib
 import functools
+import importlib.util
+import itertools
 import marshal
 import os
+import struct
 import sys
 import time
 import zlib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import yaml
 
-from skillhost._util.storage import cache_folder, write_atomically
-from skillhost.skills.entries import FolderEntry, Revision, SkillEntry
+from skillhost._util.storage import cache_folder, replacing
+from skillhost.skills.entries import FolderEntry, SkillEntry
 from skillhost.skills.frontmatter import Problem
 from skillhost.skills.manifest import ParsedManifest
 
 _SMALLEST_SOURCE = 200
 """Below this many skills, parsing costs less than finding the cache folder."""
-_CHECKSUM_BYTES = 4
+_ROWS_PER_BATCH = 100
+"""The file is written and read in batches, so that it never has to be in memory as a whole."""
+_BATCH_HEADER = struct.Struct("<LL")
+"""The batch's size and checksum."""
 _OTHER_VERSIONS_KEPT = 4
 _DAYS_KEPT = 14
 
-KnownManifests = dict[str, tuple[Revision, ParsedManifest]]
-"""By location: the revision that was read, and what it said."""
+
+class PackedManifest(NamedTuple):
+    """A `ParsedManifest` whose fields are marshalled."""
+
+    name: str
+    fields: bytes | None
+    problems: tuple[Problem, ...]
+
+
+ScannedManifest = ParsedManifest | PackedManifest
+ManifestsByLocation = dict[str, ScannedManifest]
 
 
 def applies(entries: Collection[SkillEntry]) -> bool:
@@ -34,14 +50,17 @@ def applies(entries: Collection[SkillEntry]) -> bool:
 
 def cache_file(source: str, suffix: str) -> Path:
     """Each install has its own, or two that share a cache would rebuild each other's. Old ones are removed."""
-    import hashlib
-
-    stem = hashlib.sha256(os.fsencode(source)).hexdigest()[:32]
+    stem = _short_hash(source)
     path = cache_folder() / "library" / f"{stem}.{code_version():08x}.{suffix}"
     with contextlib.suppress(OSError):
         if not path.exists():
             _remove_old(path.parent.glob(f"{stem}.*{suffix}"))
     return path
+
+
+def _short_hash(source: str) -> str:
+    """Python's own 64-bit SipHash, since importing hashlib loads OpenSSL, which takes 3 ms and 4 MB."""
+    return importlib.util.source_hash(os.fsencode(source)).hex()
 
 
 def _remove_old(files: Iterable[Path]) -> None:
@@ -63,32 +82,56 @@ def code_version() -> int:
     return zlib.crc32(repr((sys.version, yaml.__version__, sorted(stamps))).encode())
 
 
-def load(source: str) -> KnownManifests:
+def packed(parsed: ParsedManifest) -> ScannedManifest:
+    """The manifest with its fields as marshalled bytes, which a `Skill` decodes when they are first asked for.
+
+    Most skills of a large library are never looked at, and the bytes take a third of the memory of the objects.
+    """
     try:
-        data = memoryview(cache_file(source, "scan").read_bytes())
-    except OSError:
-        return {}
-    payload = data[_CHECKSUM_BYTES:]
-    if data[:_CHECKSUM_BYTES] != _checksum(payload):
-        return {}
-    return {
-        location: (revision, ParsedManifest(name, fields, problems and tuple(map(Problem._make, problems))))
-        for location, revision, name, fields, problems in marshal.loads(payload)
-    }
+        fields = None if parsed.fields is None else marshal.dumps(parsed.fields)
+    except ValueError:  # a source may supply frontmatter with values of any type
+        return parsed
+    return PackedManifest(parsed.name, fields, parsed.problems)
 
 
-def save(source: str, manifests: KnownManifests) -> None:
-    # marshal takes plain tuples only.
-    rows = [
-        (location, revision, parsed.name, parsed.fields, [(*problem,) for problem in parsed.problems] or ())
-        for location, (revision, parsed) in manifests.items()
-    ]
+def load(source: str, entries: Mapping[str, SkillEntry]) -> ManifestsByLocation:
+    """The cached manifests of those entries that have not changed."""
+    locations = {entry.id: location for location, entry in entries.items()}
+    found: ManifestsByLocation = {}
+    for batch in _read_batches(cache_file(source, "scan")):
+        for entry_id, revision, name, fields, problems in batch:
+            location = locations.get(entry_id)
+            if location and entries[location].revision == revision:
+                found[location] = PackedManifest(name, fields, problems and tuple(map(Problem._make, problems)))
+    return found
+
+
+def save(source: str, manifests: Iterable[tuple[SkillEntry, ScannedManifest]]) -> None:
+    """Replace the source's cache. If it cannot be written, the next start only takes longer."""
+    rows = (
+        (entry.id, entry.revision, name, fields, problems and tuple(map(tuple, problems)))  # marshal takes no subclass
+        for entry, (name, fields, problems) in manifests
+    )
     with contextlib.suppress(OSError, ValueError):
-        payload = marshal.dumps(rows)
         path = cache_file(source, "scan")
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        write_atomically(path, _checksum(payload) + payload, durable=False)
+        with replacing(path, durable=False) as file:
+            while batch := list(itertools.islice(rows, _ROWS_PER_BATCH)):
+                data = marshal.dumps(batch)
+                file.write(_BATCH_HEADER.pack(len(data), _checksum(data)) + data)
 
 
-def _checksum(data: bytes | memoryview) -> bytes:
-    return zlib.crc32(data, code_version()).to_bytes(_CHECKSUM_BYTES)
+def _read_batches(path: Path) -> Iterator[list[Any]]:
+    """The file's batches of rows, up to the first that is damaged."""
+    with contextlib.suppress(OSError, struct.error), path.open("rb") as file:
+        file_size = path.stat().st_size
+        while header := file.read(_BATCH_HEADER.size):
+            size, checksum = _BATCH_HEADER.unpack(header)
+            data = file.read(min(size, file_size))
+            if not data or _checksum(data) != checksum:
+                return
+            yield marshal.loads(data)
+
+
+def _checksum(data: bytes) -> int:
+    return zlib.crc32(data, code_version())

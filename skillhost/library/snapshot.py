@@ -11,7 +11,6 @@ from skillhost.diagnostics.diagnostic import Diagnostic, report
 from skillhost.library import freshness
 from skillhost.library.precedence import are_from_several_plugins, distinct, precedence
 from skillhost.library.scan import ScannedSkill, SourceScan
-from skillhost.library.search.bodies import unsearched_bodies
 from skillhost.library.validation import Validation
 from skillhost.skills import manifest
 from skillhost.skills.discovery import nested_skills
@@ -130,6 +129,8 @@ class Snapshot:
         return found
 
     def _gather_diagnostics(self) -> list[Diagnostic]:
+        from skillhost.library.search.bodies import unsearched_bodies
+
         found: list[Diagnostic] = []
         for scan in self.scans:
             found += filter(None, [scan.listing.failure, *scan.listing.notes])
@@ -142,8 +143,8 @@ class Snapshot:
     def _diagnostics_of(self, scanned: ScannedSkill) -> Iterator[Diagnostic]:
         skill = scanned.skill
         if scanned.parsed.problems:
-            named = scanned.parsed._replace(name=skill.name) if skill else scanned.parsed
-            yield from manifest.diagnostics(scanned.entry, named)
+            name = skill.name if skill else scanned.parsed.name
+            yield from manifest.diagnostics(scanned.entry, manifest.ParsedManifest(name, None, scanned.parsed.problems))
         yield from scanned.findings
         if skill and scanned.is_last_good:
             message = f"{quoted(skill.name)} stays on offer as it was before its {skill.entry.manifest} broke."

@@ -9,7 +9,7 @@ import attrs
 from skillhost._util.log import logger
 from skillhost._util.threads import cached_property
 from skillhost.diagnostics.diagnostic import Diagnostic, describe, report
-from skillhost.errors import ResourceError
+from skillhost.errors import ResourceError, SkillError
 from skillhost.hooks.contributions import Validator
 from skillhost.hooks.registry import PluginRegistry
 from skillhost.library.freshness import files_stamp
@@ -44,7 +44,7 @@ class _SkillWithOutsideFiles(Skill):
 
 
 def _with_outside_files(skill: Skill) -> Skill:
-    return _SkillWithOutsideFiles(**attrs.asdict(skill, recurse=False))
+    return _SkillWithOutsideFiles(*attrs.astuple(skill, recurse=False))
 
 
 class Validation:
@@ -72,6 +72,10 @@ class Validation:
         if not any(finding.code == "validator-crashed" for finding in findings):  # a crash may not happen again
             verdicts[skill.key] = _Verdict(stamp, skill.frontmatter, findings)
         return findings
+
+    def require_valid(self, skill: Skill) -> None:
+        """Raise `SkillError` if a blocking validator refuses the skill or its shared files as they are now."""
+        raise_errors(self.current_findings(skill, with_shared=True))
 
     def forget_unless(self, is_kept: Callable[[SkillKey], bool]) -> None:
         for verdicts in (self._verdicts, self._verdicts_with_shared):
@@ -103,6 +107,11 @@ class Validation:
 
 def errors_among(findings: Iterable[Diagnostic]) -> list[Diagnostic]:
     return [finding for finding in findings if finding.severity == "error"]
+
+
+def raise_errors(findings: Iterable[Diagnostic]) -> None:
+    if errors := errors_among(findings):
+        raise SkillError(*errors)
 
 
 def as_warning(finding: Diagnostic) -> Diagnostic:

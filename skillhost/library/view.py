@@ -1,33 +1,17 @@
-"""One link in the chain from a resolver down to its views, and what a refresh of it reports."""
+"""The tree of a resolver and its views, and refreshing it."""
 
 import collections
 import contextlib
 import weakref
 from collections.abc import Callable, Mapping
 
-import attrs
-
-from skillhost._util.text import name_key
 from skillhost.config.loading import Config
 from skillhost.library.filters import Filter
 from skillhost.library.library import Library
 from skillhost.library.visible import VisibleSkills
-from skillhost.skills.skill import Skill
 
 _VIEWS_KEPT_READY = 256
 """So many views keep their lists and catalogs while no session uses them. Any other works them out again."""
-
-
-@attrs.frozen
-class Changes:
-    """The names of the enabled skills that a refresh found new, different or gone."""
-
-    added: list[str] = attrs.field(factory=list)
-    changed: list[str] = attrs.field(factory=list)
-    removed: list[str] = attrs.field(factory=list)
-
-    def __bool__(self) -> bool:
-        return bool(self.added or self.changed or self.removed)
 
 
 class View:
@@ -107,23 +91,3 @@ class View:
             ancestor._below.discard(weakref.ref(self))
         if self.library:
             self.library.close()
-
-
-def changes_between(before: VisibleSkills, after: VisibleSkills) -> Changes:
-    if after is before:
-        return Changes()
-    old = {name_key(skill.lookup_name): skill for skill in before.enabled}
-    new = {name_key(skill.lookup_name): skill for skill in after.enabled}
-
-    def differs(then: Skill, now: Skill) -> bool:
-        return then.entry.location != now.entry.location or _edits(before, then) != _edits(after, now)
-
-    return Changes(
-        added=sorted(new[key].lookup_name for key in new.keys() - old.keys()),
-        changed=sorted(new[key].lookup_name for key in old.keys() & new.keys() if differs(old[key], new[key])),
-        removed=sorted(old[key].lookup_name for key in old.keys() - new.keys()),
-    )
-
-
-def _edits(visible: VisibleSkills, skill: Skill) -> int:
-    return sum(level.snapshot.edits[name_key(skill.name)] for level in visible.levels)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from skillhost._util.text import name_key, quoted, suggestion
 from skillhost._util.threads import cached_property
-from skillhost.activation.activated import ActivatedSkill
 from skillhost.errors import UnknownSkillError
 from skillhost.library import precedence
 from skillhost.library.filters import Filter
@@ -20,6 +19,7 @@ from skillhost.skills.entries import SkillEntry
 from skillhost.skills.skill import Skill
 
 if TYPE_CHECKING:
+    from skillhost.activation.activated import ActivatedSkill
     from skillhost.skills.match import Match
 
 T = TypeVar("T")
@@ -233,7 +233,7 @@ class VisibleSkills:
 
     # Using a skill: each of these goes through the gate of the library that has it
 
-    def activate(self, skill: Skill) -> ActivatedSkill:
+    def activate(self, skill: Skill) -> "ActivatedSkill":
         """The skill, ready for use: the same object for as long as it is unchanged. Raises `SkillError`."""
         return self.gate_of(skill).activate(skill)
 

@@ -139,6 +139,8 @@ class _Subfolder(NamedTuple):
     real: str
     ancestors: tuple[str, ...]
     """The real folders on the way to it. A link back to one of them is not followed."""
+    is_shared: bool = False
+    """Whether the way to it leads through a folder that is not the skill's own."""
 
 
 class _FoundFile(NamedTuple):
@@ -146,6 +148,8 @@ class _FoundFile(NamedTuple):
 
     path: str
     real: str
+    in_shared_folder: bool = False
+    """Whether the way to it leads through a folder that is not the skill's own, even if it ends in the skill."""
 
 
 class FolderEntry(SkillEntry):
@@ -192,7 +196,8 @@ class FolderEntry(SkillEntry):
 
     def linked_files(self) -> list[str]:
         """Those that lie elsewhere in the collection, behind a link. Another skill's manifest is not among them."""
-        linked = [found for found in self._walk(dependencies=False, shared=True) if not self._is_own(found)]
+        files = self._walk(dependencies=False, shared=True)
+        linked = [found for found in files if found.in_shared_folder or not self._is_own(found)]
         return [found.path for found in linked if not self.is_other_skills_manifest(found.real)]
 
     def stamp(self) -> object:
@@ -211,7 +216,8 @@ class FolderEntry(SkillEntry):
                     if budget < 0:
                         raise OSError("the skill holds too many folders")
                     linked = is_link(child)
-                    found = _FoundFile(folder.prefix + child.name, os.path.realpath(child) if linked else child.path)
+                    real = os.path.realpath(child) if linked else child.path
+                    found = _FoundFile(folder.prefix + child.name, real, folder.is_shared)
                     if child.name in skipped or not self._is_listed(found, linked, dependencies, shared):
                         continue
                     if child.is_file():
@@ -219,7 +225,8 @@ class FolderEntry(SkillEntry):
                         continue
                     is_new_folder = child.is_dir() and found.real not in ancestors
                     if is_new_folder and (dependencies or not is_virtualenv(found.real)):
-                        pending.append(_Subfolder(found.path + "/", found.real, ancestors))
+                        is_shared = folder.is_shared or not self._is_own(found)
+                        pending.append(_Subfolder(found.path + "/", found.real, ancestors, is_shared))
 
     def _is_listed(self, found: _FoundFile, linked: bool, dependencies: bool, shared: bool) -> bool:
         if not self._holds(found.real):
@@ -327,7 +334,7 @@ def file_revision(status: os.stat_result, now: int) -> Revision:
     changed = status.st_ctime_ns
     latest = modified if _CTIME_IS_BIRTH else changed
     tick = _FINE_TICK_NS if latest % 10_000_000 else _COARSE_TICK_NS  # a round time betrays a coarse clock
-    return (modified, changed, status.st_size, status.st_ino) if now - latest > tick else None
+    return hash((modified, changed, status.st_size, status.st_ino)) if now - latest > tick else None
 
 
 def is_link(child: os.DirEntry[str]) -> bool:

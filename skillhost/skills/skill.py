@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import marshal
 import os
 import re
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
@@ -30,7 +31,7 @@ Status = Literal["enabled", "disabled", "shadowed"]
 _FILE_NAME = re.compile(r"\S+\.(md|markdown|txt)", re.IGNORECASE)
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, repr=False)
 class Origin:
     """The source that a skill came from, as listings and trust see it."""
 
@@ -62,7 +63,7 @@ class Skill:
     """A skill's frontmatter. Its body and files are read from the source when asked for."""
 
     name: str
-    frontmatter: Mapping[str, Any]
+    _frontmatter: Mapping[str, Any] | bytes
     entry: SkillEntry
     origin: Origin = Origin()
     status: Status = "enabled"
@@ -135,6 +136,16 @@ class Skill:
         return f"Skill(name={self.name!r}, source={self.source!r}, status={self.status!r})"
 
     @property
+    def frontmatter(self) -> Mapping[str, Any]:
+        """Every key of the frontmatter. Scalars are the text that was typed, except the two invocation switches."""
+        fields = self._frontmatter
+        if not isinstance(fields, bytes):
+            return fields
+        decoded: dict[str, Any] = marshal.loads(fields)  # a large library keeps them packed: see `scan_cache.packed`
+        object.__setattr__(self, "_frontmatter", decoded)
+        return decoded
+
+    @property
     def description(self) -> str:
         return str(self.frontmatter.get("description") or "").strip()
 
@@ -165,7 +176,11 @@ class Skill:
 
     @property
     def model_invocable(self) -> bool:
-        if self.frontmatter.get("disable-model-invocation") is True:
+        """Whether the model may see and load the skill. If not, only a user can invoke it."""
+        # The catalog asks this of every skill, so packed frontmatter is decoded only if it mentions the key.
+        fields = self._frontmatter
+        may_have_key = not isinstance(fields, bytes) or fields.find(b"disable-model-invocation") >= 0
+        if may_have_key and self.frontmatter.get("disable-model-invocation") is True:
             return False
         user_only = self.entry.user_only
         if user_only is None:

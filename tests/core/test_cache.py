@@ -123,3 +123,22 @@ def test_a_full_disk_changes_nothing(library, home):
 def test_several_processes_share_one_cache(library):
     results = [finish(process) for process in [start(library) for _ in range(4)]]
     assert {(result["skills"], *result["found"]) for result in results} == {(219, *results[0]["found"])}
+
+
+def test_a_cached_skill_stays_hidden_from_the_model(library):
+    (library / "skill-001/SKILL.md").write_text("---\nname: a\ndescription: b\nDisableModelInvocation: yes\n---\n")
+    write_skill(library, "skill-002", "Explains disable-model-invocation.")
+    time.sleep(0.1)
+    for _ in ("without the cache", "with it"):
+        assert [skill.name for skill in Resolver(library).skills() if not skill.model_invocable] == ["a"]
+
+
+def test_a_nameless_skill_follows_the_name_of_its_link(library, tmp_path_factory):
+    elsewhere = tmp_path_factory.mktemp("elsewhere")
+    (elsewhere / "SKILL.md").write_text("---\ndescription: It has no name.\n---\n")
+    (library / "before").symlink_to(elsewhere)
+    time.sleep(0.1)
+    running = Resolver(library)
+    (library / "before").rename(library / "after")
+    assert Resolver(library).get("after")
+    assert running.refresh().added == ["after"]

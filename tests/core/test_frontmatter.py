@@ -6,9 +6,12 @@ from types import MappingProxyType
 
 import pytest
 import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from skillhost import MemoryEntry, Resolver, Skill, SkillError, Source
 from skillhost.authoring.fixing import repaired
+from skillhost.skills.frontmatter.yaml_text import Loader
 from support.skills import cli, codes, names, skill_text, write_files, write_skill
 
 
@@ -392,3 +395,59 @@ def test_without_libyaml_the_command_line_names_the_cause(tmp_path, command):
     assert done.returncode == 1
     assert "needs PyYAML with libyaml" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+_LINE_PARTS = st.sampled_from(
+    [
+        *(
+            "a",
+            "b c",
+            "name: ",
+            "k: ",
+            "k:",
+            ": ",
+            " #",
+            "#",
+            " ",
+            "\n",
+            "\n\n",
+            "\n  ",
+            "\n- ",
+            '"',
+            "'",
+            "\\",
+            "\t",
+            ":",
+        ),
+        *(
+            "[",
+            "]",
+            "{",
+            ",",
+            "-",
+            "|",
+            ">",
+            "%",
+            "`",
+            "?",
+            "é",
+            "\xa0",
+            "\x85",
+            "\u2028",
+            "\ufeff",
+            "\U0001f600",
+            "\x7f",
+        ),
+    ]
+)
+
+
+@settings(derandomize=True, max_examples=400, deadline=None)
+@given(st.lists(st.lists(_LINE_PARTS, min_size=1, max_size=4).map("".join), min_size=1, max_size=3))
+def test_simple_lines_are_read_as_libyaml_reads_them(values):
+    text = "".join(f"key{number % 2}: {value}\n" for number, value in enumerate(values))
+    try:
+        expected = yaml.load(text, yaml.CBaseLoader)
+    except (yaml.YAMLError, TypeError):
+        expected = None
+    assert Loader().load(text, 1, []) == expected

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import json
+import shutil
 import sys
 
 import pytest
@@ -301,3 +302,27 @@ def test_an_edit_to_a_file_that_a_loader_depends_on_loads_its_tools_again(tmp_pa
     write_files(folder, {path: "newer"})
     resolver.refresh()
     assert resolver.session(preload=["demo"]).call("reply").text == "newer"
+
+
+def test_a_plugin_in_a_zip_file_is_found_beside_one_in_a_folder(site, tmp_path, monkeypatch):
+    site.plugin("zipped", source_plugin("one"))
+    monkeypatch.syspath_prepend(shutil.make_archive(tmp_path / "app", "zip", site.folder))
+    site.uninstall("zipped-dist")
+    site.plugin("plain", source_plugin("two"))
+    resolver = Resolver(strict=True)
+    del sys.modules["zipped_plugin"]
+    assert names(resolver.skills()) == ["one", "two"]
+    assert (record(resolver, "zipped").distribution, record(resolver, "zipped").version) == ("zipped-dist", "1.0")
+
+
+def test_an_entry_point_may_have_spaces_an_attribute_and_extras(site):
+    code = f"import types\n{source_plugin('one')}\nouter = types.SimpleNamespace(inner=sys.modules[__name__])"
+    listed = "# A comment\r\n[skillhost]\r\n\r\nodd  =  odd_plugin : outer.inner [fast]\r\n[other]\r\nx = y\r\n"
+    site.install("odd", {"odd_plugin.py": f"import sys\n{code}"}, listed)
+    assert names(Resolver(strict=True).skills()) == ["one"]
+
+
+def test_what_an_uninstall_left_behind_does_not_hide_a_plugin(site, tmp_path, monkeypatch):
+    site.plugin("good", source_plugin("one"))
+    (Site(tmp_path / "ahead", monkeypatch).folder / "good_dist-0.9.dist-info").mkdir()
+    assert names(Resolver(strict=True).skills()) == ["one"]

@@ -31,7 +31,8 @@ KNOWN_KEYS = frozenset(
 PACKAGE_KEYS = KNOWN_KEYS | {"main", "instructions"}
 """Those of a skill.json."""
 
-_SEPARATOR = "[-_. \u2010-\u2015]"
+# Two character classes, since one that mixes ASCII with other characters takes far longer to compile.
+_OPTIONAL_SEPARATOR = "(?:[-_. ]|[\u2010-\u2015]|)"
 _LONGEST_KEY = 64
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
@@ -101,7 +102,7 @@ def variant_problem(typed: str, standard: str) -> KeyProblem:
 
 def pattern_for(keys: Iterable[str]) -> str:
     """A regular expression for these keys and their variants."""
-    alternatives = (re.sub("[-_]", f"{_SEPARATOR}?", key) for key in sorted(keys))
+    alternatives = (re.sub("[-_]", _OPTIONAL_SEPARATOR, key) for key in sorted(keys))
     return f"(?ai:{'|'.join(alternatives)})"
 
 
@@ -117,7 +118,7 @@ def _by_letters(known: frozenset[str]) -> dict[str, str]:
 
 def _letters(key: str) -> str:
     """A leading separator stays, since `_description` is how people switch a key off."""
-    return (key[:1] + re.sub(_SEPARATOR, "", key[1:])).lower()
+    return (key[:1] + re.sub(_OPTIONAL_SEPARATOR, "", key[1:])).lower()
 
 
 def _forms_by_key(fields: Mapping[str, Any], found: Mapping[str, str]) -> dict[str, list[str]]:

@@ -17,6 +17,7 @@ from yaml import (
 
 from skillhost._util import limits
 from skillhost.errors import SkillhostError
+from skillhost.skills.frontmatter.simple_lines import read_simple_lines
 
 try:
     # libyaml's event parser, without PyYAML's constructor and resolver. The type stubs lack this export.
@@ -73,7 +74,7 @@ class Loader:
     The texts that one loader reads share their anchors, and one allowance for expanding them.
     """
 
-    __slots__ = ("anchors", "expanded", "first_line", "next_event", "problems", "text")
+    __slots__ = ("anchors", "expanded", "first_line", "next_event", "offset", "problems", "text")
 
     def __init__(self) -> None:
         self.anchors: dict[str, Any] = {}
@@ -81,10 +82,14 @@ class Loader:
 
     def load(self, text: str, first_line: int, problems: list[Problem]) -> Any:
         """The text's one document, or None if it is not valid YAML."""
-        self.text = text
         self.first_line = first_line
+        leading, offset = read_simple_lines(text)
+        if offset == len(text):
+            return leading
+        self.text = text
+        self.offset = offset
         self.problems = problems
-        parser = _Parser(text)
+        parser = _Parser(text[offset:])
         next_event = parser.get_event
         self.next_event = next_event
         known = len(problems)
@@ -92,7 +97,12 @@ class Loader:
             next_event()
             if type(next_event()) is StreamEndEvent:
                 return {}
-            document = self.build(next_event(), 0)
+            if not leading:
+                document = self.build(next_event(), 0)
+            elif type(next_event()) is MappingStartEvent:
+                document = self.mapping(leading, 1)
+            else:
+                raise YAMLError("only keys can follow keys")
             if parser.raw_parse() == 2:  # only the ends of the document and the stream remain
                 return document
         except YAMLError as error:
@@ -111,7 +121,7 @@ class Loader:
                 raise YAMLError("text that begins with ! is not a tag")
             value = event.value
         elif kind is MappingStartEvent:
-            value = self.mapping(depth + 1)
+            value = self.mapping({}, depth + 1)
         elif kind is SequenceStartEvent:
             value = []
             while type(item := self.next_event()) is not SequenceEndEvent:
@@ -124,8 +134,8 @@ class Loader:
             self.anchors[event.anchor] = value
         return value
 
-    def mapping(self, depth: int) -> dict[str, Any]:
-        mapping: dict[str, Any] = {}
+    def mapping(self, mapping: dict[str, Any], depth: int) -> dict[str, Any]:
+        """Add the keys and values up to the end of the current mapping to `mapping`, and return it."""
         next_event = self.next_event
         while type(event := next_event()) is not MappingEndEvent:
             # Most of a cold start is spent here, so plain scalars skip the call to `build`.
@@ -134,7 +144,7 @@ class Loader:
             elif type(key := self.build(event, depth)) is not str:
                 raise YAMLError("a key must be text")
             if key in mapping and len(self.problems) < _MOST_PROBLEMS:
-                self.problems.append(duplicate(key, self.first_line + _line_of(event, self.text)))
+                self.problems.append(duplicate(key, self.line_of(event)))
             event = next_event()
             is_plain = type(event) is ScalarEvent and not (event.tag or event.anchor)
             mapping[key] = event.value if is_plain else self.build(event, depth)
@@ -151,7 +161,11 @@ class Loader:
         return [self.expand(item, alias, depth + 1) for item in value] if isinstance(value, list) else value
 
     def past_limit(self, event: Any, what: str) -> Refusal:
-        return Refusal("too-large", self.first_line + _line_of(event, self.text), f"The frontmatter {what}.")
+        return Refusal("too-large", self.line_of(event), f"The frontmatter {what}.")
+
+    def line_of(self, event: Any) -> int:
+        """The number of the event's line in the file."""
+        return self.first_line + self.text.count("\n", 0, self.offset) + _line_of(event, self.text[self.offset :])
 
 
 def first_rich_syntax(text: str) -> RichSyntax | None:
