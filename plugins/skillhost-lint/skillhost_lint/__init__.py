@@ -20,9 +20,10 @@ def _check(ignored: list[str], skill: Skill) -> list[Diagnostic]:
     from skillhost_lint import characters, files, prose, risks, secrets
 
     texts = files.texts(skill, skill.entry.files())
-    with_shared = texts | files.texts(skill, skill.outside_files())
+    shared = skill.outside_files()
+    with_shared = texts | files.texts(skill, shared)
     found = [
-        *files.faulty_links(skill),
+        *files.faulty_links(skill, has_shared_files=bool(shared)),
         *files.unmentioned(skill, texts),
         *prose.long_body(skill),
         *prose.no_trigger(skill),

@@ -34,31 +34,43 @@ def texts(skill: Skill, paths: Iterable[str]) -> dict[str, str]:
     return found
 
 
-def faulty_links(skill: Skill) -> Iterator[Diagnostic]:
+def faulty_links(skill: Skill, *, has_shared_files: bool) -> Iterator[Diagnostic]:
     """A finding for each link in the body that leads to none of the skill's own or shared files."""
     links = skill.links()
     if not links:
         return
-    present = _with_their_folders([skill.entry.manifest, *skill.files()])
-    if all(_composed(link.path) in present for link in links):
-        return  # the search for shared files is the slow part
-    if shared := skill.shared_files():
-        # A shared file may also be named from the plugin's root, or by a variable.
-        named = (mention.written for mention in skill.mentions() if mention.source == skill.entry.manifest)
-        present |= {posixpath.normpath(_composed(unquote(written.partition("#")[0]))) for written in named}
-        present |= _with_their_folders(shared)
-    by_folded = {path.casefold(): path for path in sorted(present)}
-    for target, line in links:
-        place = None if skill.packaged else line
-        if (path := _composed(target)) in present:
-            continue
-        if path.partition("/")[0] == "..":
-            if not path.endswith("/SKILL.md"):  # a model can load that skill by its name
-                yield finding("link-outside", skill, f"The link to {path!r} leaves the skill.", line=place)
-        elif actual := by_folded.get(path.casefold()):
-            yield finding("link-case", skill, f"The link says {path!r}, but the name is {actual!r}.", line=place)
-        elif "." in path or "/" in path:  # a bare word, as in [title](url), is a placeholder
-            yield finding("broken-link", skill, f"The skill has no readable file {path!r}.", line=place)
+    own = _with_their_folders([skill.entry.manifest, *skill.files()])
+    own_by_folded = {path.casefold(): path for path in sorted(own)}
+    unresolved = {path for link in links if _needs_a_file(path := _composed(link.path)) and path not in own}
+    # Following the skill's mentions is slow, and only shared files and variables such as ${SKILL_DIR} need it.
+    if any(has_shared_files or path.startswith(("$", "{")) for path in unresolved):
+        unresolved = _less_mentioned(skill, unresolved)
+    for link in links:
+        path = _composed(link.path)
+        line = None if skill.packaged else link.line
+        if path not in own and (actual := own_by_folded.get(path.casefold())):
+            yield finding("link-case", skill, f"The link says {path!r}, but the name is {actual!r}.", line=line)
+        elif path in unresolved and path.partition("/")[0] == "..":
+            yield finding("link-outside", skill, f"The link to {path!r} leaves the skill.", line=line)
+        elif path in unresolved:
+            yield finding("broken-link", skill, f"The skill has no readable file {path!r}.", line=line)
+
+
+def _needs_a_file(path: str) -> bool:
+    """A model loads another skill by its name, and a bare word, as in [title](url), is a placeholder."""
+    is_other_skill = path.startswith("../") and path.endswith("/SKILL.md")
+    return not is_other_skill and ("." in path or "/" in path)
+
+
+def _less_mentioned(skill: Skill, paths: set[str]) -> set[str]:
+    """The paths without those that lead to a file or folder that the skill names and may read."""
+    for mention in skill.mentions():
+        paths = paths - _with_their_folders([mention.target])
+        if mention.source == skill.entry.manifest:  # it may be written from the plugin's root, or with a variable
+            paths = paths - {posixpath.normpath(_composed(unquote(mention.written.partition("#")[0])))}
+        if not paths:
+            break
+    return paths
 
 
 def _with_their_folders(paths: Iterable[str]) -> set[str]:

@@ -79,5 +79,5 @@ def risky_lines(skill: Skill, texts: Mapping[str, str]) -> Iterator[Diagnostic]:
 def every_command_approved(skill: Skill) -> Iterator[Diagnostic]:
     """A finding if `allowed-tools` names a whole shell or interpreter."""
     if rules := [rule for rule in skill.allowed_tools if _EVERY_COMMAND.fullmatch(rule)]:
-        message = f"With {rules[0]!r} in allowed-tools, any command runs without approval."
+        message = f"With {rules[0]!r} in allowed-tools, any command runs unasked."
         yield finding("approves-every-command", skill, message, line=skill.line_of("allowed-tools"))

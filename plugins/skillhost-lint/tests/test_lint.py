@@ -36,6 +36,8 @@ def scramble(length, alphabet=string.ascii_letters + string.digits):
         ("[a](docs/guide.md#top) [b](./docs/) [c](SKILL.md) [d](https://example.com/x.md) [e](#top)", []),
         ("`[a](nope.md)` [title](url)", []),
         ("[b](../other/SKILL.md)", ["missing-skill"]),  # the core's finding, with none of ours beside it
+        ("[a](${CLAUDE_SKILL_DIR}/docs/guide.md) [b]({baseDir}/docs/guide.md)", []),
+        ("[a](${CLAUDE_SKILL_DIR}/docs/nope.md)", ["broken-link"]),
         ("[a](docs/nope.md)", ["broken-link"]),
         ("![a](.hidden.png)", ["broken-link"]),
         ("[a](docs/Guide.md)", ["link-case"]),
