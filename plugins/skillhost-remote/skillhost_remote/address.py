@@ -1,7 +1,8 @@
-"""Where a source is, which of its skills are wanted, and the forms of it that are safe to show."""
+"""The address of a remote source, and ways to show a URL without its secrets."""
 
 import ipaddress
 import re
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from typing import Literal
 from urllib.parse import quote, unquote, urlsplit
@@ -15,64 +16,76 @@ Kind = Literal["git", "site", "download", "file", "bucket"]
 
 @attrs.frozen(kw_only=True)
 class Address:
-    """A remote source, parsed: its kind, its URL and which of its skills are wanted."""
+    """A parsed source string: where the source is, and which of its skills are selected."""
 
     kind: Kind
     url: str = attrs.field(repr=False)
-    """It may hold credentials. For a local archive, it is the absolute path."""
-    written: str
-    """The spelling as it was typed, without credentials or the fragment."""
+    """The URL to fetch, which may hold credentials. For a local archive, it is the absolute path."""
+    base: str
+    """The source string as it was typed, without its credentials and its fragment."""
     fragment: tuple[str, ...] = ()
-    """The parts of the fragment that do not choose skills."""
+    """The parts of the fragment other than `skill=` and `exclude=`."""
     ref: str = ""
     ref_has_path: bool = False
-    """A browser's URL runs ref and folder together, and only the repository can tell where the ref ends."""
+    """Whether `ref` may end in a folder, as in a browser's URL. Only the repository can tell where the ref ends."""
     subdirectory: str = ""
-    only: tuple[str, ...] = ()
-    excluded: tuple[str, ...] = ()
+    included: frozenset[str] = frozenset()
+    """The names given with `skill=`. If there are none, every skill is selected."""
+    excluded: frozenset[str] = frozenset()
 
     @cached_property
     def label(self) -> str:
-        return self.url if self.kind == "file" else public(self.url)
+        """The URL without its secrets, for messages."""
+        return self.url if self.kind == "file" else without_secrets(self.url)
 
     @property
-    def spelling(self) -> str:
-        """What goes into the config and the lock."""
+    def has_secrets(self) -> bool:
+        """Whether the URL has credentials or a query."""
+        return self.label != self.url
+
+    @property
+    def source_string(self) -> str:
+        """The normalised source string, which goes into the config and the lock file."""
         parts = [
             *self.fragment,
-            *(f"skill={quote(name, safe='')}" for name in sorted(set(self.only))),
-            *(f"exclude={quote(name, safe='')}" for name in sorted(set(self.excluded))),
+            *(f"skill={quote(name, safe='')}" for name in sorted(self.included)),
+            *(f"exclude={quote(name, safe='')}" for name in sorted(self.excluded)),
         ]
-        return f"{self.written}#{'&'.join(parts)}" if parts else self.written
+        return f"{self.base}#{'&'.join(parts)}" if parts else self.base
 
-    @property
-    def place(self) -> tuple[str, ...]:
-        """Equal for two spellings of one folder, whatever its ref and whichever skills they choose."""
-        folder = self.ref.partition("/")[2] if self.ref_has_path else self.subdirectory
+    def is_same_folder(self, other: "Address") -> bool:
+        """Whether both name one folder, whatever their refs and whichever skills they select."""
+        return self._folder_key() == other._folder_key()
+
+    def _folder_key(self) -> tuple[str, str, str]:
+        _, _, folder_in_ref = self.ref.partition("/")
+        folder = folder_in_ref if self.ref_has_path else self.subdirectory
         return self.kind, self.label.removesuffix("/").removesuffix(".git"), folder
 
-    @property
-    def target(self) -> tuple[str, ...]:
-        """Equal for two spellings that differ only in which skills they choose."""
-        return self.kind, self.label, self.ref, self.subdirectory
+    def is_same_source(self, other: "Address") -> bool:
+        """Whether both are equal, apart from which skills they select."""
+        return all(getattr(self, field) == getattr(other, field) for field in ("kind", "label", "ref", "subdirectory"))
 
-    @property
-    def selection(self) -> tuple[set[str], set[str]]:
-        return set(self.only), set(self.excluded)
+    def has_same_selection(self, other: "Address") -> bool:
+        return self.included == other.included and self.excluded == other.excluded
 
-    def locate(self, path: str) -> str:
-        """A place within the source, for messages."""
+    def selects(self, names: Collection[str]) -> bool:
+        """Whether the skill that has these names is selected."""
+        return (not self.included or not self.included.isdisjoint(names)) and self.excluded.isdisjoint(names)
+
+    def including(self, names: Iterable[str]) -> "Address":
+        """Return the address with these names added as `skill=`."""
+        return attrs.evolve(self, included=self.included.union(names))
+
+    def location_of(self, path: str) -> str:
+        """Return the location of a path in the source, for messages."""
         return f"{self.label}/{path}" if path else self.label
 
-    def wants(self, *names: str) -> bool:
-        """Whether the skill that goes by these names is chosen."""
-        chosen = not self.only or any(name in self.only for name in names)
-        return chosen and not any(name in self.excluded for name in names)
-
-    def scrub(self, text: str) -> str:
-        """Another program's message, without this address's secrets or those of any URL in it."""
-        text = re.sub(r"(://[^\s?'\"]*)\?[^\s'\"]*", r"\1", re.sub(r"://[^/\s]*@", "://", text))
-        if self.label != self.url:
+    def redact(self, text: str) -> str:
+        """Remove this address's secrets, and those of any other URL, from another program's message."""
+        text = re.sub(r"://[^/\s]*@", "://", text)
+        text = re.sub(r"(://[^\s?'\"]*)\?[^\s'\"]*", r"\1", text)
+        if self.has_secrets:
             parts = urlsplit(self.url)
             for secret in filter(None, (parts.query, parts.password, parts.username)):
                 whole_word = rf"(?<!\w)({re.escape(secret)}|{re.escape(unquote(secret))})(?!\w)"
@@ -80,8 +93,8 @@ class Address:
         return text
 
 
-def public(url: str) -> str:
-    """A URL without its credentials and query. A lone user name is a token in HTTP, and an account elsewhere."""
+def without_secrets(url: str) -> str:
+    """Remove the credentials and the query. A lone user name stays, except in HTTP, where it may be a token."""
     found = re.match(r"([^:/]+)://(?:([^/?]*)@)?([^?]*)", url)
     if not found:
         return url
@@ -99,5 +112,6 @@ def is_loopback(url: str) -> bool:
 
 
 def require_encryption(url: str) -> None:
+    """Raise `SourceError` for an unencrypted URL, unless it leads to this machine."""
     if urlsplit(url).scheme in ("http", "git") and not is_loopback(url):
-        raise SourceError(f"{public(url)} is not encrypted, so anyone on the way could change it. Use HTTPS.")
+        raise SourceError(f"{without_secrets(url)} is not encrypted, so anyone on the way could change it. Use HTTPS.")

@@ -1,4 +1,4 @@
-"""The commands. `skillhost --help` imports this module, so their work is in `actions`."""
+"""The commands. `skillhost --help` imports this module, so their work is in `project.actions`."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from skillhost.cli import json_option, skill_argument
-from skillhost_remote.targets import AGENTS
+from skillhost_remote.targets.agents import AGENTS
 
 if TYPE_CHECKING:
-    from skillhost_remote.project import Options
+    from skillhost_remote.project.config import ConfigOptions
 
 Command = Callable[..., Any]
 
 global_option = click.option(
-    "-g", "--global", "is_global", is_flag=True, help="Work on your own config and lock, not the project's."
+    "-g", "--global", "is_global", is_flag=True, help="Use your user config and its lock file, not the project's."
 )
 
 
@@ -39,10 +39,12 @@ def target_options(command: Command) -> Command:
 
 def review_options(command: Command) -> Command:
     options = [
-        click.option("--dry-run", is_flag=True, help="Show the changes and their version, but change nothing."),
-        click.option("--diff", is_flag=True, help="Show each finding and each changed line too."),
-        click.option("--expect", metavar="VERSION", help="Apply only if the result is this version, from --dry-run."),
-        click.option("-y", "--yes", is_flag=True, help="Do not ask on a terminal."),
+        click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing."),
+        click.option("--diff", is_flag=True, help="Also show each warning and each changed line."),
+        click.option(
+            "--expect", metavar="VERSION", help="Fail unless the result is the version that --dry-run showed."
+        ),
+        click.option("-y", "--yes", is_flag=True, help="Apply the changes without asking."),
         json_option,
     ]
     for option in reversed(options):
@@ -50,12 +52,12 @@ def review_options(command: Command) -> Command:
     return command
 
 
-def _options(is_global: bool) -> "Options":
-    """`--app` and `--config` stand before the command's name."""
-    from skillhost_remote.project import Options
+def _options(is_global: bool) -> "ConfigOptions":
+    """Gather the options that choose a config. `--app` and `--config` come before the command's name."""
+    from skillhost_remote.project.config import ConfigOptions
 
     given = click.get_current_context().find_root().params
-    return Options(is_global, app=given.get("app") or "skillhost", config=given.get("config"))
+    return ConfigOptions(is_global, app=given.get("app") or "skillhost", config=given.get("config"))
 
 
 @click.command()
@@ -65,7 +67,7 @@ def _options(is_global: bool) -> "Options":
     "skills",
     multiple=True,
     metavar="NAME",
-    help="Take only this skill and those it requires. May be repeated.",
+    help="Add only this skill, and the skills that it requires. May be repeated.",
 )
 @target_options
 @global_option
@@ -82,8 +84,8 @@ def add(
 
     SOURCE is owner/repo, a git or HTTPS URL, a bucket such as s3://name/prefix, an archive or a folder.
     """
-    from skillhost_remote import actions
-    from skillhost_remote.review import Review
+    from skillhost_remote.project import actions
+    from skillhost_remote.project.review import Review
 
     actions.add(_options(is_global), source, skills, Review(**review), agents, into)
 
@@ -92,8 +94,8 @@ def add(
 @skill_argument("names", nargs=-1, required=True, metavar="SKILL_OR_SOURCE...")
 @global_option
 def remove(names: tuple[str, ...], is_global: bool) -> None:
-    """Take skills or whole sources out of this project."""
-    from skillhost_remote import actions
+    """Remove skills or whole sources from this project."""
+    from skillhost_remote.project import actions
 
     actions.remove(_options(is_global), names)
 
@@ -103,9 +105,13 @@ def remove(names: tuple[str, ...], is_global: bool) -> None:
 @global_option
 @review_options
 def update(names: tuple[str, ...], is_global: bool, **review: Any) -> None:
-    """Show what the latest versions change, and lock them."""
-    from skillhost_remote import actions
-    from skillhost_remote.review import Review
+    """Update this project's skills to their latest versions.
+
+    Shows what changes, asks at a terminal, and then writes skillhost.lock. If a skill now requires another skill of
+    its source, that one is added too.
+    """
+    from skillhost_remote.project import actions
+    from skillhost_remote.project.review import Review
 
     actions.update(_options(is_global), names, Review(**review))
 
@@ -117,7 +123,7 @@ def update(names: tuple[str, ...], is_global: bool, **review: Any) -> None:
 @target_options
 @global_option
 def sync(locked: bool, agents: tuple[str, ...], into: tuple[Path, ...], is_global: bool) -> None:
-    """Fetch exactly the skills that are locked, and fill each agent's folder."""
-    from skillhost_remote import actions
+    """Fetch the locked skills, and update other agents' copies of them."""
+    from skillhost_remote.project import actions
 
     actions.sync(_options(is_global), locked=locked, agents=agents, into=into)

@@ -1,4 +1,4 @@
-"""The stated limits. They come from the environment, never from config, which a project could write."""
+"""The documented limits. Those that can be changed come from the environment, since a project could write a config."""
 
 import math
 import os
@@ -20,12 +20,13 @@ PARALLEL_REQUESTS = 8
 SILENCE_SECONDS = 15.0
 SILENCE_SECONDS_AT_START = 3.0
 TRANSFER_FACTOR = 20
-"""A whole transfer may take this many times the limit on silence."""
+"""A whole transfer may take this many times the limit on silence from the server."""
 RETRY_AFTER_SECONDS = 30
 LOCK_WAIT_SECONDS = 600
 
 
 def silence_seconds() -> float:
+    """Return how long a server may send nothing before a request fails."""
     given = os.environ.get("SKILLHOST_TIMEOUT") or SILENCE_SECONDS
     try:
         seconds = float(given)
@@ -37,4 +38,5 @@ def silence_seconds() -> float:
 
 
 def offline() -> bool:
+    """Whether SKILLHOST_OFFLINE forbids using the network."""
     return os.environ.get("SKILLHOST_OFFLINE", "").lower() not in ("", "0", "false", "no")

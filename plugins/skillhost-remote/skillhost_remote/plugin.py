@@ -1,4 +1,4 @@
-"""The hook. Every resolver imports this module, so all else waits until a spelling may be ours."""
+"""The plugin's hook. Every resolver imports this module, so it imports the rest of the plugin only when needed."""
 
 import functools
 import os
@@ -6,45 +6,64 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
-from skillhost import HookContext, Source, SourceOpener, config_folder, hookimpl
+from skillhost import Diagnostic, HookContext, Source, SourceOpener, config_folder, hookimpl
+
+CONFIG = "skillhost.toml"
 
 
 @hookimpl
 def skillhost_sources(context: HookContext) -> Iterator[Source | SourceOpener]:
-    # Below the default priority, so that a plugin made for one site or scheme is asked first.
-    offline = functools.partial(_open, project_folders=context.project_folders)
-    for_user = functools.partial(_open_for_user, folder=config_folder(context.app))
-    yield SourceOpener(name="remote", priority=-10, open=_open, open_offline=offline, open_for_user=for_user)
+    """Open remote source strings, and tell the resolver about the copies that were made for other agents."""
+    user_folder = config_folder(context.app)
+    yield SourceOpener(
+        name="remote",
+        priority=-10,  # below the default, so that a plugin made for one site or scheme is asked first
+        open=functools.partial(_open, "host", ()),
+        open_offline=functools.partial(_open, "project", context.project_folders),
+        open_for_user=functools.partial(_open, "user", [user_folder]),
+    )
     if "user" in context.scopes:
-        yield _copies("user", [config_folder(context.app)])
+        yield _copies_source("user", [user_folder])
     if "project" in context.scopes:
-        yield _copies("project", context.project_folders)
+        yield _copies_source("project", context.project_folders)
 
 
-def _open(spelling: str, project_folders: Sequence[Path] | None = None) -> Source | None:
-    if os.path.isdir(spelling):
+def _open(named_by: Literal["host", "user", "project"], lock_folders: Sequence[Path], text: str) -> Source | None:
+    """Open a source string, or return None if it is not a remote one.
+
+    A project's sources are always served from its lock file, the host's never, and the user's if `add --global` has
+    locked them.
+    """
+    if os.path.isdir(text):
         return None
-    from skillhost_remote import sources, spellings
+    from skillhost_remote import source_strings, sources
 
-    if (address := spellings.parse(spelling)) is None:
+    address = source_strings.parse(text)
+    if address is None:
         return None
-    return sources.live(address) if project_folders is None else sources.locked(address, project_folders)
+    if named_by == "project" or sources.find_in_locks(address, lock_folders):
+        return sources.locked(address, lock_folders)
+    return sources.live(address)
 
 
-def _open_for_user(spelling: str, folder: Path) -> Source | None:
-    """What `add --global` locked is served from the lock, and any other source live."""
-    if os.path.isdir(spelling):
-        return None
-    from skillhost_remote import lockfile, spellings
+def _copies_source(scope: Literal["user", "project"], config_folders: Sequence[Path]) -> Source:
+    """Make a source without skills, which stops copies from shadowing their originals and reports edited copies."""
 
-    address = spellings.parse(spelling)
-    is_locked = address is not None and lockfile.find(lockfile.read(folder), address) is not None
-    return _open(spelling, [folder] if is_locked else None)
+    def configs() -> list[Path]:
+        return [folder / CONFIG for folder in config_folders if os.path.exists(folder / CONFIG)]
 
+    def copy_locations() -> set[str]:
+        if not (found := configs()):
+            return set()
+        from skillhost_remote.targets import lookup
 
-def _copies(scope: Literal["user", "project"], config_folders: Sequence[Path]) -> Source:
-    """It has no skills. It keeps the copies for other agents from shadowing their originals, and reports edits."""
-    from skillhost_remote.copies import Copies
+        return lookup.copy_locations(found, is_global=scope == "user")
 
-    copies = Copies(config_folders, is_global=scope == "user")
-    return Source(name=f"copies:{scope}", label=scope, scope=scope, scan=copies.edits, copies=copies.locations)
+    def edited_copies() -> list[Diagnostic]:
+        if not (found := configs()):
+            return []
+        from skillhost_remote.targets import lookup
+
+        return lookup.edited_copies(found, is_global=scope == "user")
+
+    return Source(name=f"copies:{scope}", label=scope, scope=scope, scan=edited_copies, copies=copy_locations)

@@ -75,8 +75,8 @@ def test_escaping_paths_are_refused(load, pack, path, tmp_path, home):
         (tarred, tar_member("link", tarfile.LNKTYPE, "/elsewhere"), b"", "points outside"),
         (zipped, zip_member("a/link", stat.S_IFLNK), b"../../elsewhere", "points outside"),
         (tarred, tar_member("pipe", tarfile.FIFOTYPE), b"", "a device or a pipe"),
-        (tarred, "./SKILL.md", b"Another.", "Two of its files"),
-        (zipped, "SKILL.md/inner", b"", "Two of its files"),
+        (tarred, "./SKILL.md", b"Another.", "Two of the source's files"),
+        (zipped, "SKILL.md/inner", b"", "Two of the source's files"),
         (zipped, "deep/" * 50 + "file", b"", "folders deep"),
     ],
 )

@@ -106,7 +106,7 @@ def test_a_locked_bucket_that_has_moved_on(bucket, tmp_path, monkeypatch):
     bucket.publish(library("alpha", beta="Changed."))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     assert "for beta does not match the digest" in cli("sync").stderr
-    assert "can no longer be had" in cli("update").stderr
+    assert "can no longer be fetched" in cli("update").stderr
     assert Resolver(scopes="project").get("beta").body.strip() == "Changed."
 
 

@@ -7,7 +7,8 @@ import shutil
 import tarfile
 
 import pytest
-from skillhost_remote import limits, tree
+from skillhost_remote import limits
+from skillhost_remote.fetch import tree
 
 from skillhost import Resolver, SourceError
 from support.skills import cli, codes, names, skill_text, write_files
@@ -194,16 +195,77 @@ def test_two_plugins_skills_of_one_name_are_both_locked(repository, project, cac
     assert [found.qualified_name for found in Resolver(scopes="project").skills()] == ["sms:setup"]
 
 
-def test_a_named_skill_brings_those_that_it_requires(repository):
-    def requiring(name, *others):
-        metadata = json.dumps({"openclaw": {"requires": {"skills": others}}})
-        return {"SKILL.md": f"---\nname: {name}\ndescription: Use it.\nmetadata: {metadata}\n---\nText."}
+def test_remove_takes_out_every_skill_of_that_name(repository):
+    for plugin in ("mail", "sms"):
+        files = {".claude-plugin/plugin.json": json.dumps({"name": plugin})} | flat(library("setup", plugin), "skills/")
+        repository.commit(flat({plugin: files}))
+    run("add", repository.url)
+    run("remove", "setup")
+    assert project_skills() == ["mail", "sms"]
 
+
+def requiring(name, *others, body="Text."):
+    metadata = json.dumps({"openclaw": {"requires": {"skills": others}}})
+    return {"SKILL.md": f"---\nname: {name}\ndescription: Use it.\nmetadata: {metadata}\n---\n{body}".encode()}
+
+
+def project_skills():
+    resolver = Resolver(scopes="project")
+    assert "not-synced" not in codes(resolver)
+    return names(resolver.skills())
+
+
+def test_a_named_skill_brings_those_that_it_requires(repository):
     skills = {"a": requiring("a", "b", "absent"), "b": requiring("b", "c"), "c": requiring("c", "a")}
     repository.publish(skills | library("unrelated"))
     assert "a requires absent" in run("add", repository.url, "--skill", "a").stderr
     run("update")
     assert names(Resolver(scopes="project").skills()) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("named", [[], ["a"]])
+@pytest.mark.parametrize("selection", [[], ["--skill", "a"]])
+def test_update_brings_what_a_skill_newly_requires(repository, project, cache, selection, named):
+    repository.publish({"a": requiring("a")})
+    run("add", repository.url, *selection)
+    repository.publish({"a": requiring("a", "b"), "b": requiring("b", "c")} | library("c", "unrelated"))
+    before = snapshot(project)
+    reviewed = json.loads(run("update", *named, "--dry-run", "--json").stdout)
+    assert snapshot(project) == before
+    run("update", *named, "--expect", reviewed[0]["version"])
+    shutil.rmtree(cache)
+    run("sync", "--locked")
+    expected = ["a", "b", "c"] if selection or named else ["a", "b", "c", "unrelated"]
+    assert project_skills() == [change["name"] for change in reviewed] == expected
+
+
+def test_update_does_not_bring_back_a_required_skill_that_was_removed(repository):
+    repository.publish({"a": requiring("a", "b")} | library("b"))
+    run("add", repository.url, "--skill", "a")
+    run("remove", "b")
+    repository.publish({"a": requiring("a", "b", body="New.")} | library("b"))
+    assert "a: changed" in run("update").stdout
+    assert project_skills() == ["a"]
+
+
+def test_update_warns_of_a_new_requirement_that_it_cannot_bring(repository):
+    repository.publish({"a": requiring("a")})
+    run("add", repository.url, "--skill", "a")
+    repository.publish({"a": requiring("a", "absent")})
+    assert "a requires absent" in run("update").stderr
+    assert project_skills() == ["a"]
+
+
+def test_a_changed_selection_keeps_the_query_in_the_config(site, project):
+    url = site.publish({"a": requiring("a")})
+    write_files(project, {"skillhost.toml": f'[skills]\nsources = ["{url}?key=s3cret#skill=a"]'})
+    run("sync")
+    site.publish({"a": requiring("a", "b")} | library("b"))
+    run("update")
+    assert f'"{url}?key=s3cret#skill=a&skill=b"' in (project / "skillhost.toml").read_text()
+    run("remove", "a")
+    assert f'"{url}?key=s3cret#skill=b"' in (project / "skillhost.toml").read_text()
+    assert "s3cret" not in (project / "skillhost.lock").read_text()
 
 
 def test_an_lfs_pointer_is_never_served(publish, repository):

@@ -3,6 +3,7 @@ import os
 import pty
 import shutil
 import subprocess
+import threading
 import tomllib
 
 import pytest
@@ -10,7 +11,7 @@ import pytest
 from skillhost import Resolver, Skill
 from support.skills import cli, codes, names, tool_file, write_files, write_skill
 
-from .servers import SKILLHOST, flat, library, skill, snapshot, zipped
+from .servers import INDEX, SKILLHOST, flat, library, skill, snapshot, zipped
 
 
 def run(*arguments):
@@ -257,16 +258,27 @@ def test_a_lock_that_links_out_of_the_project_is_not_written(site, project, tmp_
 
 
 def test_progress_is_for_terminals(site):
-    assert "Downloading" not in run("add", site.publish(library("alpha"))).output
-    site.publish(library("beta"))
-    ours, theirs = pty.openpty()
-    with subprocess.Popen([*SKILLHOST, "update"], stderr=theirs, env=os.environ | {"TERM": "xterm"}):
-        os.close(theirs)
+    def read_until(text):
         shown = b""
-        while b"Updated" not in shown:
+        while text not in shown:
             shown += os.read(ours, 4096)
+
+    def answer_once_progress_shows(request):
+        progress_shows.wait()
+        request.reply(200, site.pages[INDEX])
+
+    assert "Fetching" not in run("add", site.publish(library("alpha"))).output
+    site.publish(library("beta"))
+    progress_shows = threading.Event()
+    site.once[INDEX] = [answer_once_progress_shows]
+    ours, theirs = pty.openpty()
+    with subprocess.Popen([*SKILLHOST, "update"], stderr=theirs) as process:
+        os.close(theirs)
+        read_until(b"Fetching")
+        progress_shows.set()
+        read_until(b"Updated")
     os.close(ours)
-    assert b"Downloading" in shown
+    assert process.returncode == 0
 
 
 def test_without_the_plugin_the_error_names_it(repository, tmp_path):

@@ -46,7 +46,7 @@ def test_a_locked_start_loads_no_network_code(repository):
     shutil.rmtree(repository.folder)
     script = "import sys, skillhost; skillhost.Resolver(scopes='project').get('alpha').body; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout.split()
-    assert not {"http.client", "ssl", "fsspec", "filelock", "skillhost_remote.fetcher"} & set(modules)
+    assert not {"http.client", "ssl", "fsspec", "filelock", "skillhost_remote.fetch"} & set(modules)
     assert cli("sync", "--locked").exit_code == 0
 
 

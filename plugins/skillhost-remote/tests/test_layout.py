@@ -3,7 +3,7 @@ import os
 import shutil
 
 import pytest
-from skillhost_remote import layout
+from skillhost_remote.targets import writer
 
 from skillhost import Resolver
 from support.skills import cli, codes, write_files, write_skill
@@ -99,9 +99,9 @@ def test_an_interrupted_layout_is_finished_by_the_next(folder, site, monkeypatch
 
     cli("sync", "--into", folder)
     site.publish(library(alpha="New.", beta="New."))
-    put_in_place = layout.put_in_place
+    put_in_place = writer.put_in_place
     with monkeypatch.context() as patch:
-        patch.setattr(layout, "put_in_place", once)
+        patch.setattr(writer, "put_in_place", once)
         assert cli("update").exit_code == 1
     assert cli("sync", "--into", folder).exit_code == 0
     assert [found.body.strip() for found in Resolver(folder, scopes=()).skills()] == ["New.", "New."]

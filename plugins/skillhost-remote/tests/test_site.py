@@ -84,7 +84,7 @@ def test_a_bad_index(site, index, message):
         ({"url": "/gone.md"}, "fetch-failed", "404"),
         ({"url": "http://["}, "fetch-failed", "URL"),
         ({"url": "file:///nowhere/SKILL.md"}, "fetch-failed", "not an HTTPS URL"),
-        ({"name": "../beta"}, "fetch-failed", "cannot be a folder's"),
+        ({"name": "../beta"}, "fetch-failed", "cannot be used as a folder name"),
     ],
 )
 def test_a_bad_entry_spares_the_rest(site, fields, code, message):

@@ -12,9 +12,9 @@ from pathlib import Path
 import click
 
 from skillhost import Skill, write_atomically
-from skillhost_remote.backends.site import SCHEMA
 from skillhost_remote.export import frontmatter, signatures
 from skillhost_remote.export.package import MANIFEST, CannotExportError, Package
+from skillhost_remote.fetch.backends.site import SCHEMA
 
 _UNIX = 3
 _HASH_IN_NAME = 16

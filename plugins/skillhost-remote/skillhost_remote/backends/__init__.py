@@ -1,1 +1,0 @@
-"""One module for each kind of source, imported when a source of that kind is first fetched."""

@@ -1,0 +1,1 @@
+"""Downloading a source's skills into the cache. `fetcher.Fetcher` is the way in."""
