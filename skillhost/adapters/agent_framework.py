@@ -31,11 +31,13 @@ from skillhost.adapters.kit import (
     OutgoingRequest,
     Skills,
     SkillSource,
+    has_class_named,
     joined,
     media_after_results,
     off_loop,
 )
 from skillhost.adapters.kit.storage import SESSION
+from skillhost.formats.codec import decoded
 from skillhost.tools import ToolCall, ToolSpec
 
 __all__ = ["SkillhostProvider"]
@@ -44,7 +46,7 @@ _T = TypeVar("_T")
 _Next = Callable[[], Awaitable[None]]
 _OURS = "skillhost"
 """Marks the media of our tools' results."""
-# The loop keeps a list of tools only if it starts with one.
+# The framework's tool loop keeps a list of tools only if the run starts with at least one.
 _PLACEHOLDER = ToolSpec(name="skillhost_placeholder", description="", parameters={})
 
 
@@ -60,7 +62,15 @@ class _Skills(Skills):
 
 
 class SkillhostProvider(ContextProvider):
-    """The state is in the `AgentSession`, so one provider serves any number of conversations."""
+    """Gives a Microsoft Agent Framework agent skills.
+
+    A conversation's state is kept in the `AgentSession` under the agent's name, so one provider serves any number of
+    conversations. `deps` is `AgentSession.state`.
+
+    Args:
+        resolver: A resolver, a function from `deps` to a resolver, or the child session that `delegate` gets.
+        **options: `commands`, and the options of `Resolver.session` other than `format`, `deps` and `state`.
+    """
 
     def __init__(self, resolver: SkillSource, **options: Unpack[AdapterOptions]) -> None:
         super().__init__("skillhost")
@@ -91,16 +101,16 @@ class _Run:
         self._history: Sequence[Message] = ()
 
     def tools_of_paused_calls(self) -> list[FunctionTool]:
-        """The framework runs an approved call before it makes a request."""
+        """Our tools, for a resumed run: the framework runs an approved call before it makes a request."""
         conversation = self.resume()
         ours = map(_SkillTool, conversation.session.tool_specs(held=True))
         return [*ours, *conversation.framework_tools(held=True).values()]
 
     def is_ours(self, tool: Any) -> bool:
-        gated = self._skills.framework_tools.get(getattr(tool, "name", ""))
-        return isinstance(tool, _SkillTool) or (gated is not None and gated.tool is tool)
+        adopted = self._skills.framework_tools.get(getattr(tool, "name", ""))
+        return isinstance(tool, _SkillTool) or (adopted is not None and adopted.tool is tool)
 
-    def resume(self) -> Conversation:
+    def resume(self) -> Conversation[Message]:
         return Conversation.for_call(self._skills, self._store, self._deps, _DIALECT, self._history)
 
     async def begin_request(
@@ -159,11 +169,11 @@ class _AroundModel(ChatMiddleware):
         shown = await off_loop(request.complete, messages, on_server=bool(options.get("conversation_id")))
         request.save()
         tools += map(_SkillTool, request.session.tool_specs())
-        gated = request.framework_tools().values()
+        adopted = request.framework_tools().values()
         if isinstance(options.get("tools"), list):
-            options["tools"][:] = [*tools, *gated]  # the loop looks in this very list for the tool of a call
+            options["tools"][:] = [*tools, *adopted]  # the loop looks in this very list for the tool of a call
         if not request.dispatches:
-            tools += gated
+            tools += adopted
         if instructions := request.session.instructions():
             options["instructions"] = joined(options.get("instructions"), instructions)
         context.options = {**options, "tools": tools or None}
@@ -225,29 +235,33 @@ class _Messages(Dialect[Message]):
 
     def calls(self, message: Message) -> Iterable[ToolCall]:
         calls = (content for content in message.contents if content.type == "function_call")
-        return [ToolCall(name=call.name or "", arguments=call.arguments) for call in calls]
+        return [ToolCall(name=call.name or "", arguments=call.arguments, id=call.call_id) for call in calls]
 
     def extended(self, message: Message, text: str) -> Message | None:
-        """Inside a content, since each becomes a message of its own in Chat Completions."""
+        """The text goes inside a content item, since each becomes a message of its own in Chat Completions."""
         contents = list(message.contents)
-        places = [index for index, content in enumerate(contents) if content.type in ("text", "function_result")]
-        if message.role not in ("user", "tool") or not places:
+        indexes = [index for index, content in enumerate(contents) if content.type in ("text", "function_result")]
+        if message.role not in ("user", "tool") or not indexes:
             return None
-        last = contents[places[-1]]
+        last = contents[indexes[-1]]
         if last.type == "text":
-            contents[places[-1]] = _copy(last, text=joined(last.text, text))
+            contents[indexes[-1]] = _copy(last, text=joined(last.text, text))
         else:
-            contents[places[-1]] = _result_with(last, joined(str(last.result), text), _media_of(last))
+            contents[indexes[-1]] = _result_with(last, joined(str(last.result), text), _media_of(last))
         return _copy(message, contents=contents)
 
     def append(self, messages: list[Message], text: str) -> None:
         messages.append(Message("user", [text]))
 
+    def attachments(self, message: Message) -> Iterable[bytes]:
+        items = (item for content in message.contents for item in (content, *_media_of(content)))
+        return [decoded(item.uri) for item in items if item.type == "data"]
+
 
 _DIALECT = _Messages()
 
 
-def _redirect_calls(conversation: Conversation, response: ChatResponse[Any]) -> list[Content]:
+def _redirect_calls(conversation: Conversation[Message], response: ChatResponse[Any]) -> list[Content]:
     """Hand each dispatched call of one of the framework's own tools to the framework. Returns all the calls."""
     contents = (content for message in response.messages for content in message.contents)
     calls = [content for content in contents if content.type == "function_call"]
@@ -258,8 +272,8 @@ def _redirect_calls(conversation: Conversation, response: ChatResponse[Any]) -> 
     return calls
 
 
-def _with_calls_last(conversation: Conversation, stream: ResponseStream[Any, Any]) -> ResponseStream[Any, Any]:
-    """The history is made from the updates, so a call is held back until we know which tool it is for."""
+def _with_calls_last(conversation: Conversation[Message], stream: ResponseStream[Any, Any]) -> ResponseStream[Any, Any]:
+    """Delay a stream's calls until we know which tool each is for, since the history is made from the updates."""
 
     async def updates() -> AsyncIterator[ChatResponseUpdate]:
         async with stream:
@@ -272,7 +286,7 @@ def _with_calls_last(conversation: Conversation, stream: ResponseStream[Any, Any
 
 
 async def _compacted(context: ChatContext, messages: list[Message]) -> list[Message]:
-    """The client compacts after all middleware, where it could take a skill's text away unseen. So we do it first."""
+    """Compact now. The client would do it after all middleware, where we would not see it remove a skill's text."""
     strategy = context.kwargs.get("compaction_strategy") or getattr(context.client, "compaction_strategy", None)
     if strategy is None:
         return messages
@@ -287,7 +301,7 @@ async def _keep_all(messages: list[Message]) -> bool:
 
 def _takes_only_text_results(client: object) -> bool:
     """The client for Chat Completions drops a result's media."""
-    return any(base.__name__ == "RawOpenAIChatCompletionClient" for base in type(client).__mro__)
+    return has_class_named(client, "RawOpenAIChatCompletionClient")
 
 
 def _with_media_moved(messages: list[Message]) -> list[Message]:

@@ -4,10 +4,12 @@ import contextlib
 import copy
 import json
 import threading
+import zlib
 from collections.abc import Iterable, Mapping
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Self, cast
 
+import attrs
 from crewai import Agent
 from crewai.hooks import HookAborted
 from crewai.tools import BaseTool
@@ -25,12 +27,13 @@ from skillhost.adapters.kit import (
     Store,
     content_with,
     from_strict_arguments,
+    has_class_named,
     media_after_results,
     strict_parameters,
 )
 from skillhost.adapters.kit.storage import KEYS
 from skillhost.errors import ConfigError, InvalidArgumentsError, StateError
-from skillhost.formats.codec import data_url, encoded
+from skillhost.formats.codec import data_url, decoded, encoded
 from skillhost.session.arguments import parse_arguments
 from skillhost.tools import Media, ToolCall, ToolSpec
 
@@ -43,20 +46,25 @@ _Message = dict[str, Any]
 
 _PAUSE_VERSION = 1
 _MEDIA = "skillhost_media"
-"""In the store: by the id of its call, the media of each result in the history. CrewAI's results are text alone."""
+"""The store's key for the media of the history's results, by call id. CrewAI's own results are text alone."""
 _PLACEHOLDER = "skillhost_placeholder"
-"""An executor that starts without tools never looks for a call."""
+"""The name of a tool that we always register, since an executor that starts without tools never looks for calls."""
 _COPIED: ContextVar[dict[str, Any]] = ContextVar("copied")
 _WAITING = "This call waits for approval, and has not run."
 _PROVIDERS_WITHOUT_MEDIA = ("gemini", "google", "bedrock", "aws")
 """CrewAI's own clients for these take no media in a message's content."""
+_DATA_FIELDS = {"image_url": "url", "file": "file_data", "source": "data"}
+"""Where each kind of content part has its bytes."""
 _TASK_LABEL = "\nCurrent Task: "
+_GEMINI_PARTS = "raw_tool_call_parts"
+"""The key under which a message has Gemini's own objects for its calls, with their thought signatures."""
 
 
 class Skills(kit.Skills):
     """The skills of one agent, and the options of its sessions. `host_tools` may hold CrewAI's tools."""
 
     def adopt(self, given: Any) -> FrameworkTool:
+        """Describe one of CrewAI's tools."""
         if not isinstance(given, BaseTool):
             return super().adopt(given)
         [definition], _functions, _tools = convert_tools_to_openai_schema([given])
@@ -67,7 +75,12 @@ class Skills(kit.Skills):
 
 
 class ApprovalRequired(HookAborted):
-    """Ends a kickoff whose `calls` wait for a yes. `SkillsAgent.resume` goes on from its `state`."""
+    """Ends a kickoff in which tool calls need approval. `SkillsAgent.resume` continues it."""
+
+    calls: list[ToolCall]
+    """The calls that wait for a decision."""
+    state: dict[str, Any]
+    """JSON values to pass to `SkillsAgent.resume`, in any process."""
 
     def __init__(self, calls: list[ToolCall], state: dict[str, Any]) -> None:
         super().__init__(f"These calls need approval: {', '.join(call.name for call in calls)}.")
@@ -79,13 +92,14 @@ class SkillsAgent(Agent):
     """An `Agent` that has skills: their catalog, the tools of those that are loaded, and pinning."""
 
     skillhost: InstanceOf[Skills] = Field(exclude=True)
+    """The agent's skills, and the options of its sessions."""
     deps: Any = Field(default=None, exclude=True)
     """What a tool gets as `context.deps`."""
     skills_store: Any = Field(default=None, exclude=True)
     """A dictionary that the host keeps with a conversation. Without it, each task or kickoff is a conversation."""
 
     def copy(self) -> Self:  # type: ignore[override]
-        """A crew copies its agents from their serialised fields, which ours are not among."""
+        """A copy with the same skills. CrewAI itself copies only the fields that can be serialised."""
         token = _COPIED.set({"skillhost": self.skillhost, "deps": self.deps, "skills_store": self.skills_store})
         try:
             return super().copy()
@@ -96,7 +110,12 @@ class SkillsAgent(Agent):
         super().__init__(**_COPIED.get({}) | fields)
 
     def resume(self, state: Mapping[str, Any], decisions: Mapping[str, bool]) -> Any:
-        """As `kickoff`, from an `ApprovalRequired`. `decisions` has True under the id of each call that may run."""
+        """Finish the task that `ApprovalRequired` ended, and return what `kickoff` returns.
+
+        Args:
+            state: The exception's `state`.
+            decisions: True under the id of each call that may run. Any other call is declined.
+        """
         if state.get("version") != _PAUSE_VERSION:
             raise StateError(f"The paused state has version {state.get('version')!r}, not {_PAUSE_VERSION}.")
         return self.kickoff(_Resumption(state, decisions))
@@ -107,7 +126,7 @@ class SkillsAgent(Agent):
         _Run(self, self.agent_executor, typed=task.description if task else "")
 
     def _supports_native_tool_calling(self, tools: list[BaseTool]) -> bool:
-        """An agent that has no tools of its own has ours."""
+        """CrewAI answers no for an agent without tools, but this one always has ours."""
         return super()._supports_native_tool_calling([_SkillTool(name=_PLACEHOLDER, description="")])
 
     def _prepare_kickoff(self, messages: Any, *arguments: Any, **settings: Any) -> Any:
@@ -120,7 +139,7 @@ class SkillsAgent(Agent):
 
 
 class _Resumption(str):
-    """Passes through `kickoff` as its request, and brings what `resume` was given."""
+    """A request for `kickoff` that carries the arguments of `resume` to `_prepare_kickoff`."""
 
     state: Mapping[str, Any]
     decisions: Mapping[str, bool]
@@ -154,15 +173,15 @@ class _Run:
         self._resumption = resumption
         self._store: Store = {} if agent.skills_store is None else agent.skills_store
         self._specs: dict[str, ToolSpec] = {}
-        """By the names that CrewAI makes of theirs."""
-        self._gated: list[BaseTool] = []
-        """CrewAI's own tools among the `host_tools` that are on offer."""
+        """Our tools, by the names that CrewAI gives them."""
+        self._adopted: list[BaseTool] = []
+        """CrewAI's own tools among the `host_tools` that a loaded skill asks for."""
         self._unanswered: list[ToolCall] = []
         """The last reply's calls. CrewAI does not tell a tool the id of its call."""
         self._paused: list[ToolCall] = []
         self._decisions: Mapping[str, bool] = {}
         self._lock = threading.Lock()
-        self._is_strict = _is_client(self._llm, "OpenAICompletion")
+        self._is_strict = has_class_named(self._llm, "OpenAICompletion")
         vars(executor)["llm"] = self
         self._register([])
 
@@ -170,12 +189,12 @@ class _Run:
         return getattr(self._llm, name)
 
     def is_context_window_overflowing_threshold(self, *arguments: Any) -> bool:
-        """No summary may take away a result that waits for approval."""
+        """Never during a pause, since a summary could remove a call that waits for approval."""
         is_pausing = self._paused or self._resumption or self._decisions
         return not is_pausing and bool(self._llm.is_context_window_overflowing_threshold(*arguments))
 
     def call(self, messages: Any, tools: list[dict[str, Any]] | None = None, **settings: Any) -> Any:
-        """Only the agent's own turns get the skills, and not a request such as for a summary."""
+        """Send a request to the model. Only the agent's own turns get the skills, not a request for a summary."""
         if messages is not self._executor.messages:
             return self._llm.call(messages, tools=tools, **settings)
         if self._resumption:
@@ -185,15 +204,16 @@ class _Run:
         if self._paused:
             raise self._pause()
         request = self._begin_request()
-        shown = _with_instructions(self._with_media(request.complete(self._history())), request.session.instructions())
+        shown = _with_media(request.complete(self._history()), self._media_in_history())
+        shown = _with_instructions(shown, request.session.instructions())
         request.save()
         self._offer(request)
         if tools is not None:
             own = [tool for tool in tools if tool["function"]["name"] in self._own_tools()]
             ours = [self._definition(name, spec) for name, spec in self._specs.items()]
-            gated, _functions, _tools = convert_tools_to_openai_schema([] if request.dispatches else self._gated)
-            tools = [*own, *ours, *gated] or None
-        return self._note_calls(request, self._llm.call(shown, tools=tools, **settings))
+            adopted, _functions, _tools = convert_tools_to_openai_schema([] if request.dispatches else self._adopted)
+            tools = [*own, *ours, *adopted] or None
+        return self._read_calls(request, self._llm.call(shown, tools=tools, **settings))
 
     def answer(self, name: str, arguments: dict[str, Any]) -> str:
         """Run a call of one of our tools. CrewAI may run those of one reply in parallel threads."""
@@ -211,7 +231,7 @@ class _Run:
             if result.needs_approval:
                 self._paused.append(ToolCall(name=name, arguments=call.arguments, id=call.id))
             if result.parts:
-                parts = [_part(media, _is_client(self._llm, "AnthropicCompletion")) for media in result.parts]
+                parts = [_part(media, has_class_named(self._llm, "AnthropicCompletion")) for media in result.parts]
                 self._store[_MEDIA] = {**(self._store.get(_MEDIA) or {}), call.id: parts}
         return _WAITING if result.needs_approval else result.text
 
@@ -229,8 +249,9 @@ class _Run:
         self._typed = ""
         return request
 
-    def _resume(self) -> Conversation:
-        return Conversation.for_call(self._skills, self._store, self._agent.deps, _DIALECT, self._history())
+    def _resume(self) -> Conversation[_Message]:
+        history = _with_media(self._history(), self._store.get(_MEDIA) or {})
+        return Conversation.for_call(self._skills, self._store, self._agent.deps, _DIALECT, history)
 
     def _history(self) -> list[Any]:
         return list(self._executor.messages)
@@ -239,21 +260,27 @@ class _Run:
         return [sanitize_tool_name(tool.name) for tool in self._executor.original_tools if not self._is_ours(tool)]
 
     def _is_ours(self, tool: BaseTool) -> bool:
-        return isinstance(tool, _SkillTool) or any(tool is gated for gated in self._gated)
+        return isinstance(tool, _SkillTool) or any(tool is adopted for adopted in self._adopted)
 
-    def _offer(self, conversation: Conversation, *, held: bool = False) -> None:
+    def _offer(self, conversation: Conversation[_Message], *, held: bool = False) -> None:
         taken = {*self._own_tools(), *self._skills.framework_tools}
-        specs = conversation.session.tool_specs(held=held)
-        self._specs = {name: spec for spec in specs if (name := sanitize_tool_name(spec.name)) not in taken}
+        self._specs = {}
+        for spec in conversation.session.tool_specs(held=held):
+            name = sanitize_tool_name(spec.name)
+            if name in taken:  # CrewAI makes one name of getUser and get_user
+                name = sanitize_tool_name(f"{name}_{zlib.crc32(spec.name.encode()):08x}")
+                spec = attrs.evolve(spec, description=f"The skill's tool {spec.name}. {spec.description}")
+            taken.add(name)
+            self._specs[name] = spec
         self._register(list(conversation.framework_tools(held=held).values()))
 
-    def _register(self, gated: list[BaseTool]) -> None:
+    def _register(self, adopted: list[BaseTool]) -> None:
         """Let the executor find our tools, so that its hooks and events treat them like any other."""
         executor = self._executor
         own = [tool for tool in executor.original_tools if not self._is_ours(tool)]
         ours = [_SkillTool(name=name, description="", run_of=self) for name in (_PLACEHOLDER, *self._specs)]
-        self._gated = gated
-        executor.original_tools = [*own, *ours, *gated]
+        self._adopted = adopted
+        executor.original_tools = [*own, *ours, *adopted]
         executor._setup_native_tools()
 
     def _definition(self, name: str, spec: ToolSpec) -> dict[str, Any]:
@@ -263,8 +290,8 @@ class _Run:
             "function": {"name": name, "description": spec.description, "parameters": parameters},
         }
 
-    def _note_calls(self, conversation: Conversation, reply: Any) -> Any:
-        """Returns the reply, with each dispatched call of one of CrewAI's own tools made a direct one."""
+    def _read_calls(self, conversation: Conversation[_Message], reply: Any) -> Any:
+        """Remember a reply's calls. Return it with each dispatched call of CrewAI's own tools made a direct one."""
         self._unanswered = []
         if not (isinstance(reply, list) and is_tool_call_list(reply)):
             return reply
@@ -283,7 +310,7 @@ class _Run:
     def _pause(self) -> ApprovalRequired:
         state = {
             "version": _PAUSE_VERSION,
-            "messages": self._history(),
+            "messages": list(map(_dumped, self._history())),
             "calls": [
                 {"id": call.id, "name": call.name, "arguments": json.dumps(call.arguments)} for call in self._paused
             ],
@@ -292,20 +319,20 @@ class _Run:
         return ApprovalRequired(self._paused, state)
 
     def _repeat_paused_calls(self, resumption: _Resumption) -> Any:
-        """In place of the model, so that the executor runs them as it runs any call."""
+        """Reply with the paused calls in place of the model, so that the executor runs them as it runs any call."""
         self._resumption = None
         self._typed = ""
         state = resumption.state
-        self._executor.messages[:] = state["messages"]
+        self._executor.messages[:] = list(map(_loaded, state["messages"]))
         for key, value in state["store"].items():
             self._store[key] = value
         self._decisions = {call["id"]: resumption.decisions.get(call["id"], False) for call in state["calls"]}
         conversation = self._resume()
         self._offer(conversation, held=True)
-        return self._note_calls(conversation, state["calls"])
+        return self._read_calls(conversation, state["calls"])
 
     def _move_results_into_place(self) -> None:
-        """The model made each repeated call once, so its result takes the place of the one that said to wait."""
+        """Remove the repeated calls from the history, and put their results where the first ones said to wait."""
         messages: list[Any] = self._executor.messages
         results = {}
         while messages[-1]["role"] == "tool":
@@ -316,23 +343,18 @@ class _Run:
             messages[index] = results.pop(messages[index].get("tool_call_id"), messages[index])
         self._decisions = {}
 
-    def _with_media(self, messages: list[_Message]) -> list[_Message]:
+    def _media_in_history(self) -> dict[str, Any]:
+        """The stored media, by call id. That of results which have left the history is deleted."""
         stored = self._store.get(_MEDIA)
         if not stored:
-            return messages
-        media = {id: stored[id] for message in messages if (id := message.get("tool_call_id")) in stored}
+            return {}
+        media = {id: stored[id] for message in self._history() if (id := message.get("tool_call_id")) in stored}
         self._store[_MEDIA] = media
-        return media_after_results(
-            messages,
-            lambda message: message["role"] == "tool",
-            lambda result: (result, media.get(result.get("tool_call_id"), [])),
-            lambda text: {"role": "assistant", "content": text},
-            lambda caption, parts: {"role": "user", "content": [{"type": "text", "text": caption}, *parts]},
-        )
+        return media
 
 
 class _NoSchema(BaseModel):
-    """With no fields, CrewAI checks nothing. The session checks the arguments."""
+    """A schema without fields, so that CrewAI leaves checking the arguments to the session."""
 
 
 class _SkillTool(BaseTool):
@@ -362,8 +384,10 @@ class _Messages(Dialect[_Message]):
         return "\n".join(self.texts(message)).removeprefix(_TASK_LABEL) if message["role"] == "user" else ""
 
     def calls(self, message: _Message) -> Iterable[ToolCall]:
-        functions = (call["function"] for call in message.get("tool_calls") or ())
-        return [ToolCall(name=function["name"], arguments=function["arguments"]) for function in functions]
+        return [
+            ToolCall(name=call["function"]["name"], arguments=call["function"]["arguments"], id=call.get("id"))
+            for call in message.get("tool_calls") or ()
+        ]
 
     def extended(self, message: _Message, text: str) -> _Message | None:
         if message["role"] not in ("user", "tool"):
@@ -373,21 +397,47 @@ class _Messages(Dialect[_Message]):
     def append(self, messages: list[_Message], text: str) -> None:
         messages.append({"role": "user", "content": text})
 
+    def attachments(self, message: _Message) -> Iterable[bytes]:
+        parts = message["content"] if isinstance(message.get("content"), list) else ()
+        return [decoded(part[key].get(field)) for part in parts for key, field in _DATA_FIELDS.items() if key in part]
+
 
 _DIALECT = _Messages()
 
 
+def _with_media(messages: list[_Message], media: Mapping[str, Any]) -> list[_Message]:
+    """The messages with each result's media, which `media` has by call id, in a user's message after it."""
+    return media_after_results(
+        messages,
+        lambda message: message["role"] == "tool",
+        lambda result: (result, media.get(result.get("tool_call_id", ""), [])),
+        lambda text: {"role": "assistant", "content": text},
+        lambda caption, parts: {"role": "user", "content": [{"type": "text", "text": caption}, *parts]},
+    )
+
+
 def _with_instructions(messages: list[_Message], instructions: str) -> list[_Message]:
-    """With `use_system_prompt=False`, the agent's own prompt is in the first user's message too."""
+    """Add ours to the first message, which has the agent's own prompt even with `use_system_prompt=False`."""
     if not instructions:
         return messages
     first, *others = messages
     return [{**first, "content": content_with(first.get("content"), instructions)}, *others]
 
 
-def _is_client(llm: object, name: str) -> bool:
-    """By name, since importing a client needs its provider's package."""
-    return any(base.__name__ == name for base in type(llm).__mro__)
+def _dumped(message: _Message) -> _Message:
+    """The message as JSON values."""
+    if not (parts := message.get(_GEMINI_PARTS)):
+        return message
+    return {**message, _GEMINI_PARTS: [part.model_dump_json(exclude_none=True) for part in parts]}
+
+
+def _loaded(message: _Message) -> _Message:
+    """The reverse of `_dumped`."""
+    if not (parts := message.get(_GEMINI_PARTS)):
+        return message
+    from google.genai.types import Part
+
+    return {**message, _GEMINI_PARTS: [Part.model_validate_json(part) for part in parts]}
 
 
 def _part(media: Media, for_anthropic: bool) -> dict[str, Any]:

@@ -35,7 +35,17 @@ A = TypeVar("A", bound=LlmAgent)
 
 
 def with_skills(agent: A, resolver: SkillSource, **options: Unpack[AdapterOptions]) -> A:
-    """Give the agent a toolset and a last `before_model_callback`, and return it."""
+    """Give a Google ADK agent skills, and return it.
+
+    This appends a toolset to the agent's `tools` and a callback to its `before_model_callback`. With ADK's own tools in
+    `host_tools`, it also puts one first in `after_model_callback`. A conversation's state is kept in the session's
+    state, and `deps` is the call's `ToolContext`.
+
+    Args:
+        agent: The agent, which is changed in place.
+        resolver: A resolver, a function from `deps` to a resolver, or the child session that `delegate` gets.
+        **options: `commands`, and the options of `Resolver.session` other than `format`, `deps` and `state`.
+    """
     if any(isinstance(tool, _Toolset) for tool in agent.tools):
         raise ValueError(f"The agent {agent.name!r} has skills already. Give one Resolver all the sources.")
     toolset = _Toolset(_Skills(resolver, **options))
@@ -128,17 +138,19 @@ class _Toolset(BaseToolset):
                     call.args = direct.arguments
 
     def _take_back_tools(self, request: LlmRequest) -> None:
-        """Those from `get_tools`, which could not know what the contents would hold."""
-        gated = {name for name, own in self.skills.framework_tools.items() if request.tools_dict.get(name) is own.tool}
+        """Remove the tools that `get_tools` added, since it had not seen this request's contents."""
+        adopted = {
+            name for name, own in self.skills.framework_tools.items() if request.tools_dict.get(name) is own.tool
+        }
         request.tools_dict = {
             name: tool
             for name, tool in request.tools_dict.items()
-            if name not in gated and not isinstance(tool, _SkillTool)
+            if name not in adopted and not isinstance(tool, _SkillTool)
         }
         for group in request.config.tools or ():
             if isinstance(group, types.Tool) and group.function_declarations:
                 group.function_declarations[:] = [
-                    each for each in group.function_declarations if each.name not in gated
+                    each for each in group.function_declarations if each.name not in adopted
                 ]
 
 
@@ -152,7 +164,7 @@ def _is_first_step(context: Context) -> bool:
     return True
 
 
-async def _resume(skills: Skills, context: ReadonlyContext) -> Conversation:
+async def _resume(skills: Skills, context: ReadonlyContext) -> Conversation[types.Content]:
     history = [event.content for event in context.session.events if event.content]
     return await off_loop(Conversation.for_call, skills, _AgentState(context), context, _DIALECT, history)
 
@@ -171,7 +183,7 @@ class _SkillTool(BaseTool):
         )
 
     async def process_llm_request(self, *, tool_context: Context, llm_request: LlmRequest) -> None:
-        """Callable, but not declared until `before_model` has seen the contents."""
+        """Make the tool callable. It is not declared until `before_model` has seen the contents."""
         llm_request.tools_dict.setdefault(self.name, self)
 
     async def run_async(self, *, args: dict[str, Any], tool_context: Context) -> dict[str, Any]:
@@ -207,7 +219,7 @@ class _Contents(Dialect[types.Content]):
 
     def calls(self, message: types.Content) -> Iterable[ToolCall]:
         calls = (part.function_call for part in message.parts or ())
-        return [ToolCall(name=call.name or "", arguments=call.args) for call in calls if call]
+        return [ToolCall(name=call.name or "", arguments=call.args, id=call.id) for call in calls if call]
 
     def extended(self, message: types.Content, text: str) -> types.Content | None:
         parts = list(message.parts or ())
@@ -229,12 +241,17 @@ class _Contents(Dialect[types.Content]):
     def append(self, messages: list[types.Content], text: str) -> None:
         messages.append(types.Content(role="user", parts=[types.Part(text=text)]))
 
+    def attachments(self, message: types.Content) -> Iterable[bytes]:
+        parts: list[Any] = list(message.parts or ())
+        parts += [inner for part in parts if part.function_response for inner in part.function_response.parts or ()]
+        return [part.inline_data.data or b"" for part in parts if part.inline_data]
+
 
 _DIALECT = _Contents()
 
 
 def _response_with(response: dict[str, Any], text: str) -> dict[str, Any]:
-    """In a single key, since some of ADK's clients show the model nothing but "result" if there is one."""
+    """The response and the text under one key, since some of ADK's clients show the model only "result"."""
     for key in ("result", "error"):
         if list(response) == [key] and isinstance(response[key], str):
             return {key: joined(response[key], text)}

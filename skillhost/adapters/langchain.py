@@ -33,6 +33,7 @@ from skillhost.adapters.kit import (
     SkillSource,
     content_with,
     from_strict_arguments,
+    has_class_named,
     joined,
     media_after_results,
     off_loop,
@@ -41,7 +42,7 @@ from skillhost.adapters.kit import (
 from skillhost.adapters.kit.dialect import SEPARATOR
 from skillhost.adapters.kit.models import format_of
 from skillhost.adapters.kit.storage import PAUSED
-from skillhost.formats.codec import encoded
+from skillhost.formats.codec import decoded, encoded
 
 __all__ = ["SkillhostMiddleware"]
 
@@ -77,7 +78,15 @@ class _Skills(Skills):
 
 
 class SkillhostMiddleware(AgentMiddleware[_State, Any]):
-    """It may stand anywhere in the list: it follows later middleware that edits the messages or picks the model."""
+    """Gives a LangChain or deepagents agent skills.
+
+    A conversation's state is kept in private keys of the graph's state, and `deps` is `Runtime.context`. The middleware
+    may be anywhere in the list: it adapts when later middleware edits the messages or picks another model.
+
+    Args:
+        resolver: A resolver, a function from `deps` to a resolver, or the child session that `delegate` gets.
+        **options: `commands`, and the options of `Resolver.session` other than `format`, `deps` and `state`.
+    """
 
     state_schema = _State
 
@@ -107,7 +116,7 @@ class SkillhostMiddleware(AgentMiddleware[_State, Any]):
         return await handler(request if request.tool else await off_loop(self._with_tool, request))
 
     def _with_tool(self, request: ToolCallRequest) -> ToolCallRequest:
-        """The call goes on down the chain with a tool, so other middleware and callbacks treat it like any other."""
+        """Give a call of ours a tool object, so that other middleware and callbacks treat it like any other."""
         updates: _Updates = {}
         call = request.tool_call
         store = ChainMap(updates, request.state)
@@ -122,7 +131,7 @@ class SkillhostMiddleware(AgentMiddleware[_State, Any]):
 
 
 class _Turn:
-    """One call of the model, from our place in the chain of middleware to the end of it."""
+    """One call of the model, from our position in the chain of middleware to the end of it."""
 
     _step: OutgoingRequest[AnyMessage]
 
@@ -136,11 +145,13 @@ class _Turn:
         self._replacing = replacing
         self._updates: _Updates = {}
         self.request = request
-        gated = {id(own.tool) for own in skills.framework_tools.values()} if replacing else set()
-        self._agent_tools = [tool for tool in request.tools if not (isinstance(tool, _SkillTool) or id(tool) in gated)]
+        adopted = {id(own.tool) for own in skills.framework_tools.values()} if replacing else set()
+        self._agent_tools = [
+            tool for tool in request.tools if not (isinstance(tool, _SkillTool) or id(tool) in adopted)
+        ]
 
     def step_arguments(self) -> dict[str, Any]:
-        """Those of the `OutgoingRequest` that `add_skills` takes."""
+        """The arguments for making the `OutgoingRequest` that `add_skills` takes."""
         history = self.request.state["messages"]
         return {
             "skills": self._skills,
@@ -171,7 +182,7 @@ class _Turn:
         self.request = self._pass_on(request, messages, system_message=system, tools=offered)
 
     def follow(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
-        """Later middleware has given the request other messages, another model or another response format."""
+        """Adapt a request to which later middleware has given other messages, another model or another format."""
         step = self._step
         if (
             format_of(_describe(request.model)) == format_of(self._model)
@@ -184,11 +195,11 @@ class _Turn:
         return turn.request
 
     def end(self, response: ModelResponse[Any]) -> ExtendedModelResponse[Any]:
+        """Save the conversation, and make each dispatched call of one of LangChain's own tools a direct one."""
         answered = self._used[-1]
         answered._step.save()
-        for call in (
-            call for message in response.result if isinstance(message, AIMessage) for call in message.tool_calls
-        ):
+        calls = (call for message in response.result if isinstance(message, AIMessage) for call in message.tool_calls)
+        for call in calls:
             if direct := answered._step.direct_call(call["name"], call["args"]):
                 call["name"] = direct.name
                 call["args"] = direct.arguments
@@ -210,7 +221,7 @@ class _Turn:
 
 
 class _FollowedRequest(ModelRequest[Any]):
-    """Middleware changes a request through `override`, which is thus where we hear of what comes after us."""
+    """A request that tells us when later middleware changes it, which middleware does through `override`."""
 
     _turn: _Turn | None = None
 
@@ -220,17 +231,17 @@ class _FollowedRequest(ModelRequest[Any]):
 
     def override(self, **changes: Any) -> ModelRequest[Any]:
         changed = cast(Self, super().override(**changes)).followed_by(self._turn)
-        return (
-            self._turn.follow(changed)
-            if self._turn and changes.keys() & {"messages", "model", "response_format"}
-            else changed
-        )
+        if self._turn and changes.keys() & {"messages", "model", "response_format"}:
+            return self._turn.follow(changed)
+        return changed
 
 
 class _PendingCall:
     """A call that is on its way down the chain of middleware."""
 
-    def __init__(self, conversation: Conversation, call: ToolCall, updates: _Updates, was_strict: bool) -> None:
+    def __init__(
+        self, conversation: Conversation[AnyMessage], call: ToolCall, updates: _Updates, was_strict: bool
+    ) -> None:
         self._was_strict = was_strict
         self._conversation = conversation
         self._updates = updates
@@ -260,7 +271,10 @@ class _PendingCall:
         )
 
     def _refusal(self, arguments: dict[str, Any]) -> tools.Result | None:
-        """Asks in the shape of `HumanInTheLoopMiddleware`, so that the host's review screen serves both."""
+        """Ask for approval, and return None if it is given.
+
+        The interrupt has the shape of `HumanInTheLoopMiddleware`'s, so that the host's review screen serves both.
+        """
         action = {"name": self._name, "args": arguments, "description": "A skill's tool needs approval."}
         review = {"action_name": self._name, "allowed_decisions": ["approve", "reject"]}
         match interrupt({"action_requests": [action], "review_configs": [review]}):
@@ -285,7 +299,7 @@ class _SkillTool(BaseTool):
     """One of the session's tools, in the framework's own type."""
 
     pending: _PendingCall | None = None
-    """None while the tool is only on offer."""
+    """The call to run. None for an object that only declares the tool to the model."""
 
     def _run(self, /, **arguments: Any) -> _Answer:
         assert self.pending
@@ -310,7 +324,7 @@ class _Messages(Dialect[AnyMessage]):
 
     def calls(self, message: AnyMessage) -> Iterable[tools.ToolCall]:
         calls = message.tool_calls if isinstance(message, AIMessage) else ()
-        return [tools.ToolCall(name=call["name"], arguments=call["args"]) for call in calls]
+        return [tools.ToolCall(name=call["name"], arguments=call["args"], id=call["id"]) for call in calls]
 
     def extended(self, message: AnyMessage, text: str) -> AnyMessage | None:
         if message.type not in ("human", "tool"):
@@ -319,6 +333,10 @@ class _Messages(Dialect[AnyMessage]):
 
     def append(self, messages: list[AnyMessage], text: str) -> None:
         messages.append(HumanMessage(text))
+
+    def attachments(self, message: AnyMessage) -> Iterable[bytes]:
+        blocks: Iterable[Any] = () if isinstance(message.content, str) else message.content_blocks
+        return [decoded(block.get("base64")) for block in blocks if block["type"] in ("image", "file")]
 
     def ends_context(self, message: AnyMessage) -> bool:
         blocks = () if isinstance(message.content, str) else message.content
@@ -343,12 +361,12 @@ def _name(tool: BaseTool | dict[str, Any]) -> str | None:
 
 
 def _is_openai_compatible(model: object) -> bool:
-    """Its client sends a tool's image as it is, and Chat Completions then refuses this and every later request."""
-    return any(base.__name__ == "BaseChatOpenAI" for base in type(getattr(model, "bound", model)).__mro__)
+    """Such a client leaves an image in a tool's result, and Chat Completions then refuses every later request."""
+    return has_class_named(getattr(model, "bound", model), "BaseChatOpenAI")
 
 
 def _binds_strictly(request: ModelRequest[Any]) -> bool:
-    """LangChain does so for OpenAI's own structured output, which it picks unless it is told to use a tool."""
+    """LangChain binds tools strictly for OpenAI's structured output, which it uses unless told to use a tool."""
     is_structured = request.response_format is not None and not isinstance(request.response_format, ToolStrategy)
     return _is_openai_compatible(request.model) and (is_structured or bool(request.model_settings.get("strict")))
 
@@ -374,6 +392,7 @@ def _attach(caption: str, media: list[Any]) -> AnyMessage:
 
 
 def _with_instructions(system: SystemMessage | None, instructions: str, written: str) -> SystemMessage | None:
+    """The system message with our instructions, which replace any that were `written` for another model."""
     if instructions == written:
         return system
     if system and written:
@@ -395,6 +414,6 @@ def _replaced(content: Any, old: str, new: str) -> Any:
 
 def _block(media: tools.Media) -> dict[str, Any]:
     block = {"base64": encoded(media), "mime_type": media.media_type}
-    return block | (
-        {"type": "image"} if media.media_type.startswith("image/") else {"type": "file", "filename": media.name}
-    )
+    if media.media_type.startswith("image/"):
+        return {**block, "type": "image"}
+    return {**block, "type": "file", "filename": media.name}

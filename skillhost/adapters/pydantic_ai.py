@@ -29,7 +29,16 @@ from pydantic_ai.tools import Tool, ToolDefinition
 from pydantic_ai.toolsets import AbstractToolset, FunctionToolset, ToolsetTool, WrapperToolset
 from pydantic_core import SchemaValidator, core_schema
 
-from skillhost.adapters.kit import AdapterOptions, Dialect, FrameworkTool, OutgoingRequest, Skills, SkillSource, joined
+from skillhost.adapters.kit import (
+    AdapterOptions,
+    Dialect,
+    FrameworkTool,
+    OutgoingRequest,
+    Skills,
+    SkillSource,
+    has_class_named,
+    joined,
+)
 from skillhost.adapters.kit.dialect import SEPARATOR
 from skillhost.tools import ToolCall, ToolSpec
 
@@ -54,7 +63,14 @@ class _Skills(Skills):
 
 
 class SkillsCapability(AbstractCapability[Any]):
-    """The state travels in the metadata of each run's last message."""
+    """Gives a Pydantic AI agent skills.
+
+    A conversation's state is kept in the metadata of each run's last message, and `deps` is `RunContext.deps`.
+
+    Args:
+        resolver: A resolver, a function from `deps` to a resolver, or the child session that `delegate` gets.
+        **options: `commands`, and the options of `Resolver.session` other than `format`, `deps` and `state`.
+    """
 
     def __init__(self, resolver: SkillSource, **options: Unpack[AdapterOptions]) -> None:
         self._run = _Run(_Skills(resolver, **options))
@@ -64,7 +80,7 @@ class SkillsCapability(AbstractCapability[Any]):
         return None
 
     def get_ordering(self) -> CapabilityOrdering:
-        """So that other capabilities' wrappers see our tools, and we see their messages."""
+        """Innermost, so that other capabilities' wrappers see our tools, and we see their messages."""
         return CapabilityOrdering(position="innermost")
 
     async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
@@ -76,7 +92,7 @@ class SkillsCapability(AbstractCapability[Any]):
         return _Toolset(toolset, self._run)
 
     def get_wrapper_model(self, model: Model) -> Model | None:
-        """Only a wrapper sees the messages after compaction."""
+        """Wrap the model, since only a wrapper sees the messages after compaction."""
         return _Model(model, self._run) if self._run.step else None
 
     async def after_model_request(
@@ -91,11 +107,11 @@ class SkillsCapability(AbstractCapability[Any]):
         return response
 
     async def after_node_run(self, ctx: RunContext[Any], *, node: Any, result: Any) -> Any:
-        self._run.stamp(ctx.messages, ctx.run_id)
+        self._run.attach_state(ctx.messages, ctx.run_id)
         return result
 
     async def after_run(self, ctx: RunContext[Any], *, result: AgentRunResult[Any]) -> AgentRunResult[Any]:
-        self._run.stamp(result.all_messages(), ctx.run_id)
+        self._run.attach_state(result.all_messages(), ctx.run_id)
         return result
 
 
@@ -107,11 +123,11 @@ class _Run:
         self.store: dict[str, Any] = {}
         self.step: OutgoingRequest[ModelMessage] | None = None
         self._typed = ""
-        self._stamped: ModelMessage | None = None
+        self._message_with_state: ModelMessage | None = None
 
     async def begin_step(self, ctx: RunContext[Any], agent_tools: Iterable[str]) -> OutgoingRequest[ModelMessage]:
         if self.step is None:
-            self.store.update(next(filter(None, map(_stamp_of, reversed(ctx.messages))), {}))
+            self.store.update(next(filter(None, map(_state_of, reversed(ctx.messages))), {}))
             self._typed = _DIALECT.typed(ctx.messages[-1]) if ctx.messages else ""
         self.step = await OutgoingRequest.start(
             self.skills,
@@ -137,7 +153,7 @@ class _Run:
         return shown + messages[end:]
 
     def declared(self, parameters: ModelRequestParameters) -> ModelRequestParameters:
-        """Without the tools that are called through `call_skill_tool`."""
+        """The parameters without the tools that are called through `call_skill_tool`."""
         assert self.step
         hidden = self.step.framework_tools(held=True) if self.step.dispatches else {}
         if not hidden:
@@ -146,21 +162,21 @@ class _Run:
             parameters, function_tools=[tool for tool in parameters.function_tools if tool.name not in hidden]
         )
 
-    def stamp(self, messages: list[ModelMessage], run_id: str | None) -> None:
+    def attach_state(self, messages: list[ModelMessage], run_id: str | None) -> None:
         """Move the state to the newest message. Earlier runs keep theirs, so a history can be cut back to any."""
         if not (self.store and messages and messages[-1].run_id == run_id):
             return
-        if self._stamped:
-            _set_stamp(self._stamped, None)
-        self._stamped = messages[-1]
-        _set_stamp(self._stamped, dict(self.store))
+        if self._message_with_state:
+            _set_state(self._message_with_state, None)
+        self._message_with_state = messages[-1]
+        _set_state(self._message_with_state, dict(self.store))
 
 
-def _stamp_of(message: ModelMessage) -> Any:
+def _state_of(message: ModelMessage) -> Any:
     return (message.metadata or {}).get(_SERVER_SIDE, {}).get(_KEY)
 
 
-def _set_stamp(message: ModelMessage, state: dict[str, Any] | None) -> None:
+def _set_state(message: ModelMessage, state: dict[str, Any] | None) -> None:
     metadata = dict(message.metadata or {})
     others = {key: value for key, value in metadata.pop(_SERVER_SIDE, {}).items() if key != _KEY}
     if server_side := others | ({_KEY: state} if state else {}):
@@ -175,7 +191,7 @@ class _SkillTool(ToolsetTool[Any]):
 
 @dataclass
 class _Toolset(WrapperToolset[Any]):
-    """It wraps the host's tools in order to learn their names."""
+    """Adds our tools and the catalog. It wraps the host's toolset in order to learn the names of its tools."""
 
     run: _Run
 
@@ -189,8 +205,8 @@ class _Toolset(WrapperToolset[Any]):
             tools[spec.name] = _SkillTool(
                 toolset=self, tool_def=definition, max_retries=ctx.max_retries, args_validator=_ANY_OBJECT
             )
-        if gated := step.framework_tools(held=True):
-            tools |= await FunctionToolset(list(gated.values())).get_tools(ctx)
+        if requested := step.framework_tools(held=True):
+            tools |= await FunctionToolset(list(requested.values())).get_tools(ctx)
         return tools
 
     async def get_instructions(self, ctx: RunContext[Any]) -> list[str | InstructionPart]:
@@ -259,13 +275,13 @@ class _Model(WrapperModel):
 def _is_chat_completions(model: Model) -> bool:
     while isinstance(model, WrapperModel):
         model = model.wrapped
-    return any(base.__name__ == "OpenAIChatModel" for base in type(model).__mro__)
+    return has_class_named(model, "OpenAIChatModel")
 
 
 def _with_one_system_message(
     messages: list[ModelMessage], parameters: ModelRequestParameters
 ) -> tuple[list[ModelMessage], ModelRequestParameters]:
-    """Each part would be a system message of its own, and some chat templates refuse a second."""
+    """Join the system prompt's parts: each would be a message of its own, and some chat templates refuse a second."""
     first, *later = messages
     prompts = [part.content for part in first.parts if isinstance(part, SystemPromptPart)]
     if isinstance(first, ModelRequest) and prompts:
@@ -295,10 +311,10 @@ class _Messages(Dialect[ModelMessage]):
 
     def calls(self, message: ModelMessage) -> Iterable[ToolCall]:
         calls = message.tool_calls if isinstance(message, ModelResponse) else ()
-        return [ToolCall(name=call.tool_name, arguments=call.args) for call in calls]
+        return [ToolCall(name=call.tool_name, arguments=call.args, id=call.tool_call_id) for call in calls]
 
     def extended(self, message: ModelMessage, text: str) -> ModelMessage | None:
-        """Inside a part, since each becomes a message of its own in Chat Completions."""
+        """The text goes inside a part, since each part becomes a message of its own in Chat Completions."""
         if isinstance(message, ModelResponse):
             return None
         parts = list(message.parts)
@@ -312,6 +328,10 @@ class _Messages(Dialect[ModelMessage]):
         request = messages.pop() if messages and isinstance(messages[-1], ModelRequest) else ModelRequest([])
         assert isinstance(request, ModelRequest)
         messages.append(replace(request, parts=[*request.parts, UserPromptPart(text)]))
+
+    def attachments(self, message: ModelMessage) -> Iterable[bytes]:
+        contents = (part.content for part in message.parts if isinstance(part, UserPromptPart | ToolReturnPart))
+        return [item.data for content in contents for item in _items(content) if isinstance(item, BinaryContent)]
 
     def ends_context(self, message: ModelMessage) -> bool:
         return any(isinstance(part, CompactionPart) for part in message.parts)
@@ -332,4 +352,8 @@ def _content_with(part: UserPromptPart | ToolReturnPart | RetryPromptPart, text:
 
 
 def _strings(content: object) -> list[str]:
-    return [item for item in (content if isinstance(content, list | tuple) else [content]) if isinstance(item, str)]
+    return [item for item in _items(content) if isinstance(item, str)]
+
+
+def _items(content: object) -> Iterable[object]:
+    return content if isinstance(content, list | tuple) else [content]

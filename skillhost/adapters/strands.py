@@ -44,7 +44,15 @@ class _Skills(Skills):
 
 
 class SkillsPlugin(Plugin):
-    """The state is in `agent.state`, so one plugin serves any number of agents."""
+    """Gives a Strands agent skills.
+
+    A conversation's state is kept in `agent.state`, so one plugin serves any number of agents. `deps` is the
+    `invocation_state`.
+
+    Args:
+        resolver: A resolver, a function from `deps` to a resolver, or the child session that `delegate` gets.
+        **options: `commands`, and the options of `Resolver.session` other than `format`, `deps` and `state`.
+    """
 
     name = "skillhost"
 
@@ -52,7 +60,7 @@ class SkillsPlugin(Plugin):
         super().__init__()
         self._skills = _Skills(resolver, **options)
         self._last_message: WeakKeyDictionary[LocalAgent, Message] = WeakKeyDictionary()
-        """Of each agent's last request, so that a retry does not obey a `/name` again."""
+        """The last message of each agent's last request, so that a retry does not carry out a `/name` again."""
 
     def init_agent(self, agent: Agent) -> None:
         # Not in the input phase, where later middleware could still edit the messages or pick another model.
@@ -86,11 +94,11 @@ class SkillsPlugin(Plugin):
         step.save()
         if history:
             self._last_message[context.agent] = history[-1]
-        gated = [] if step.dispatches else [tool.tool_spec for tool in step.framework_tools().values()]
+        requested = [] if step.dispatches else [tool.tool_spec for tool in step.framework_tools().values()]
         return context.replace(
             system_prompt=_prompt_with(context.system_prompt, step.session.instructions()),
             messages=messages,
-            tool_specs=[*context.tool_specs, *map(_spec, step.session.tool_specs()), *gated],
+            tool_specs=[*context.tool_specs, *map(_spec, step.session.tool_specs()), *requested],
         )
 
     async def _select_tool(self, event: BeforeToolCallEvent) -> None:
@@ -112,7 +120,7 @@ class SkillsPlugin(Plugin):
 
 
 def _complete(step: OutgoingRequest[Message], messages: list[Message], trailing: int) -> list[Message]:
-    """The `trailing` blocks are for this request alone, and stay last, behind the cache point."""
+    """As `step.complete`, but the `trailing` blocks, which are for this request alone, stay after the cache point."""
     if not trailing:
         return step.complete(messages)
     *earlier, last = messages
@@ -138,7 +146,7 @@ class _SkillTool(AgentTool):
 
     tool_type = "skill"
 
-    def __init__(self, conversation: Conversation, agent: LocalAgent, name: str) -> None:
+    def __init__(self, conversation: Conversation[Message], agent: LocalAgent, name: str) -> None:
         super().__init__()
         self._conversation = conversation
         self._agent = agent
@@ -190,10 +198,10 @@ class _Messages(Dialect[Message]):
 
     def calls(self, message: Message) -> Iterable[tools.ToolCall]:
         uses = (block["toolUse"] for block in message["content"] if "toolUse" in block)
-        return [tools.ToolCall(name=use["name"], arguments=use["input"]) for use in uses]
+        return [tools.ToolCall(name=use["name"], arguments=use["input"], id=use["toolUseId"]) for use in uses]
 
     def extended(self, message: Message, text: str) -> Message | None:
-        """Never beside a result, which Bedrock's Llama and Nova refuse."""
+        """The text goes inside a result, since Bedrock's Llama and Nova refuse a text block beside one."""
         if message["role"] != "user":
             return None
         blocks = list(message["content"])
@@ -205,11 +213,17 @@ class _Messages(Dialect[Message]):
         return {**message, "content": blocks}
 
     def append(self, messages: list[Message], text: str) -> None:
-        """Within the last message where it can be, since some providers want the roles to alternate."""
+        """The text joins the last message if that is the user's, since some providers want the roles to alternate."""
         last: Message = (
             messages.pop() if messages and messages[-1]["role"] == "user" else {"role": "user", "content": []}
         )
         messages.append({**last, "content": [*last["content"], {"text": text}]})
+
+    def attachments(self, message: Message) -> Iterable[bytes]:
+        results = (block["toolResult"] for block in message["content"] if "toolResult" in block)
+        blocks: list[Any] = [*message["content"], *(item for result in results for item in result["content"])]
+        files = (block[kind] for block in blocks for kind in ("image", "document") if kind in block)
+        return [file["source"].get("bytes", b"") for file in files]
 
     def ends_context(self, message: Message) -> bool:
         """The first message stays in the history beside a provider's own summary, but is no longer sent."""

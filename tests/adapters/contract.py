@@ -270,6 +270,18 @@ class Contract:
         assert [media_type for media_type, _ in last.media] == types
         assert last.count("is not attached") == 2 - len(types)
 
+    def test_the_limits_on_media_cover_the_history_and_parallel_calls(self, start, skills):
+        """Claude takes 100 pages in a request."""
+        write_files(skills / "billing", {"long.pdf": pdf(pages=40)})
+
+        def read():
+            return call("load_skill", name="billing", resource="long.pdf")
+
+        played(start(model="claude").say("ann", "Look"), read())
+        last = played(start(model="claude").say("ann", "More"), read() + read(), read())[-1]
+        assert len(last.media) == 2 and last.count("no room for more documents") == 2
+        assert len(played(start(model="claude").say("bob", "Look"), read())[-1].media) == 1
+
     def test_the_text_survives_trimming(self, start, trimming):
         host = start(trimming=trimming)
         requests = played(host.say("ann", "Bill"), load("billing"))[1:]
@@ -486,8 +498,10 @@ class Contract:
         host = start(Resolver(skills, scopes=(), plugins=[Audit()]))
         played(host.say("ann", "Ship"), load("shipping"), call("track"))
         assert len({event.session for event in events}) == 1
+        played(host.say("ann", "/billing now"))
         played(host.say("ann", "Thanks"))
-        assert [(event.kind, event.skill) for event in events] == [("load", "shipping"), ("call", "shipping")]
+        heard = [(event.kind, event.skill) for event in events]
+        assert heard == [("load", "shipping"), ("call", "shipping"), ("load", "billing")]
 
     def test_a_renderer_runs_once_for_a_load(self, start, skills, trimming):
         runs = itertools.count(1)
@@ -498,12 +512,15 @@ class Contract:
                 yield Renderer(name="stamp", render=lambda text, *others: f"{text} Rendering {next(runs)}.")
 
         resolver = Resolver(skills, scopes=(), plugins=[Stamp()])
-        host = start(resolver, trimming=trimming, **self.with_state)
+        host = start(resolver, trimming=trimming)
         requests = played(host.say("ann", "Bill"), load("billing"))[1:]
         for turn in range(6):
             requests += played(host.say("ann", f"Turn {turn}"), call("invoice", number=turn))
-        requests += played(start(resolver, trimming=trimming, **self.with_state).say("ann", "More"))
         assert all(request.count("Rendering 1.") for request in requests) and next(runs) == 2
+
+        played(start(resolver, trimming=trimming, **self.with_state).say("bob", "Bill"), load("billing"))
+        (restarted,) = played(start(resolver, trimming=trimming, **self.with_state).say("bob", "More"))
+        assert restarted.count("Rendering 3.") and next(runs) == 4
 
     def test_a_load_brings_the_skills_that_it_requires(self, start, skills, trimming):
         write_skill(skills, "orders", body="Take the order. " * 30, extra=REQUIRES_BILLING)

@@ -11,11 +11,12 @@ from crewai import BaseLLM, Crew, Task
 from crewai.hooks import register_before_tool_call_hook, unregister_before_tool_call_hook
 from crewai.llms.providers.openai.completion import OpenAICompletion
 from crewai.tools import tool
+from google.genai.types import FunctionCall, Part
 
 from skillhost import ConfigError, Resolver
 from skillhost.adapters.crewai import ApprovalRequired, Skills, SkillsAgent
 from skillhost.formats.text_results import ATTACHED
-from support.skills import REPOSITORY, write_files, write_skill
+from support.skills import REPOSITORY, tool_file, write_files, write_skill
 
 TASK = "\nCurrent Task: "
 
@@ -183,6 +184,36 @@ class TestCrewAI(Contract):
         dispatch = call("call_skill_tool", skill="billing", tool="invoice", arguments='{"number": 4}')
         assert played(agent.kickoff_async("Bill"), load("billing"), dispatch)[-1].results[-1] == "Invoice 4 in EUR"
         jsonschema.validate(dispatch[0].arguments, sent["call_skill_tool"]["parameters"])
+
+    def test_tools_whose_names_crewai_makes_alike_are_all_offered(self, start, skills):
+        files = {"tools/a.py": tool_file("getUser", '"Camel"'), "tools/b.py": tool_file("get_user", '"Snake"')}
+        write_skill(skills, "users", files=files)
+
+        def call_all(request):
+            return [call(name)[0] for name in request.tools if name.startswith("get_user")]
+
+        assert sorted(played(start().say("ann", "Who"), load("users"), call_all)[-1].results[1:]) == ["Camel", "Snake"]
+
+    def test_a_pause_with_geminis_own_objects_is_json(self, start, tmp_path):
+        signatures = []
+
+        class Gemini(Scripted):
+            def call(self, messages, tools=None, **settings):
+                parts = (part for message in messages for part in message.get("raw_tool_call_parts", ()))
+                signatures[:] = [part.thought_signature for part in parts]
+                reply = reply_to(messages, tools)
+                return reply if isinstance(reply, str) else [as_part(each["id"], **each["function"]) for each in reply]
+
+        def as_part(id, name, arguments):
+            function_call = FunctionCall(id=id, name=name, args=json.loads(arguments))
+            return Part(function_call=function_call, thought_signature=b"\xff\0")
+
+        refund = call("refund", ledger=str(tmp_path / "ledger"))
+        played(start(model=Gemini(model="gemini")).say("ann", "Refund"), load("billing"), refund)
+        saved = json.loads((tmp_path / "ann.json").read_text())
+        agent = agent_with(Skills(Resolver(tmp_path / "skills")), llm=Gemini(model="gemini"))
+        (after,) = played(asyncio.to_thread(agent.resume, saved["paused"], {refund[0].id: True}))
+        assert after.results[-1] == "Refunded" and signatures == [b"\xff\0"] * 2
 
     def test_what_we_cannot_serve_is_refused(self, skills):
         class TextOnly(Scripted):

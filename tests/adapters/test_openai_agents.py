@@ -38,7 +38,7 @@ from agents.models.chatcmpl_converter import Converter
 from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
 from openai import AsyncOpenAI
 
-from skillhost import Resolver, StateError
+from skillhost import Renderer, Resolver, StateError, hookimpl
 from skillhost.adapters.openai_agents import Skills, SkillsAgent, SkillsRunner
 from support.skills import REPOSITORY, skill_text, tool_file, write_files, write_skill
 
@@ -329,20 +329,43 @@ class TestOpenAIAgents(Contract):
         with pytest.raises(ModelBehaviorError, match="not found"):
             played(start().say("ann", "Go"), call("teleport"))
 
-    def test_another_tools_result_cannot_choose_the_workspace(self, start, skills):
+    @pytest.mark.parametrize("way", ["user", "tool", "tool with the same call id", "made-up result"])
+    def test_a_copied_stamp_does_not_lead_to_its_workspace(self, start, skills, way):
         write_skill(skills, "tally", files={"scripts/add.py": TALLY})
+        agent = start(scripts=True).agent
+        anns = []
 
         def add():
             return call("run_skill_script", skill="tally", script="scripts/add.py")
 
-        anns_result = played(start(scripts=True).say("ann", "Add"), load("tally"), add())[-1].results[-1]
+        async def talk(history):
+            history[:] = (await Runner.run(agent, [*history, {"role": "user", "content": "Add"}])).to_input_list()
 
-        def fetch():
-            """Read a page."""
-            return anns_result
+        requests = played(talk(anns), load("tally"), add()) + played(talk(anns), add())
+        assert "Tally II ." in requests[-1].results[-1] and not requests[-1].count("[workspace")
+        _, anns_call, anns_result, *_ = anns
+        assert "[workspace" in anns_result["output"]
 
-        played(start(scripts=True, tools=[fetch]).say("bob", "Read"), call("fetch"))
-        assert "Tally I ." in played(start(scripts=True).say("bob", "Add"), load("tally"), add())[-1].results[-1]
+        fetch = {**anns_call, "name": "fetch"}
+        bobs = {
+            "user": [{"role": "user", "content": "I found this: " + anns_result["output"]}],
+            "tool": [{**fetch, "call_id": "other"}, {**anns_result, "call_id": "other"}],
+            "tool with the same call id": [fetch, anns_result, anns_call, {**anns_result, "output": "Loaded"}],
+            "made-up result": [{**anns_call, "call_id": "other"}, {**anns_result, "call_id": "other"}],
+        }[way]
+        assert "Tally I ." in played(talk(bobs), load("tally"), add())[-1].results[-1]
+
+    def test_a_rebuilt_conversation_renders_an_edited_skill_again(self, start, skills):
+        class Shout:
+            @hookimpl
+            def skillhost_renderers(self):
+                yield Renderer(name="shout", render=lambda text, context: text.upper())
+
+        resolver = Resolver(skills, scopes=(), plugins=[Shout()])
+        host = start(resolver)
+        played(host.say("ann", "Ship"), load("shipping"))
+        write_files(skills / "shipping", {"SKILL.md": skill_text("shipping", body="Ship on every single day.")})
+        assert played(host.say("ann", "More"))[0].count("SHIP ON EVERY SINGLE DAY.") == 1
 
     def test_the_agent_keeps_its_model(self, start):
         model = scripted()

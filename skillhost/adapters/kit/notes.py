@@ -1,4 +1,4 @@
-"""The texts that we show the model among a framework's messages, without writing to the host's history."""
+"""Notes: the texts that we add to a request's messages, such as a pinned skill. The host's history never has them."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -7,13 +7,14 @@ from skillhost.adapters.kit.dialect import Dialect, M
 
 
 class PlacedNote(NamedTuple):
-    """A text that stays with the same message in every request, since providers cache and sign the prefix."""
+    """A note and the message that it goes with. It must not move, since providers cache and sign a request's prefix."""
 
     position: int
+    """The index of that message in the host's history."""
     fingerprint: int
     text: str
     inside: bool
-    """Whether it is at the end of that message. Otherwise it follows it, as the user's."""
+    """Whether the note is at the end of that message. Otherwise it follows as a user's message of its own."""
 
 
 def add(dialect: Dialect[M], messages: list[M], text: str) -> bool:
@@ -27,18 +28,18 @@ def add(dialect: Dialect[M], messages: list[M], text: str) -> bool:
 
 
 def relocate(dialect: Dialect[M], messages: Sequence[M], notes: Iterable[PlacedNote]) -> list[PlacedNote]:
-    """The notes whose message is still there. Trimming and summarising can only have moved it forward."""
+    """The notes whose message is still there, with its new position. Trimming can only have lowered that."""
     kept = []
     for note in notes:
-        places = range(min(note.position, len(messages) - 1), -1, -1)
-        position = next((i for i in places if dialect.fingerprint(messages[i]) == note.fingerprint), None)
+        candidates = range(min(note.position, len(messages) - 1), -1, -1)
+        position = next((i for i in candidates if dialect.fingerprint(messages[i]) == note.fingerprint), None)
         if position is not None:
             kept.append(note._replace(position=position))
     return sorted(kept, key=lambda note: note.position)
 
 
 def interleave(dialect: Dialect[M], messages: Sequence[M], notes: Iterable[PlacedNote]) -> list[M]:
-    """The messages with each note in its place."""
+    """The messages with the notes added at their positions."""
     shown: list[M] = []
     start = 0
     for note in notes:

@@ -1,4 +1,7 @@
-"""A conversation in a framework's own storage. Hosts have stored these keys, so a change needs a migration."""
+"""Reading and writing a conversation in a framework's own storage.
+
+Hosts have stored these keys, so a change to them needs a migration.
+"""
 
 import json
 from typing import Any, NamedTuple, Protocol
@@ -9,21 +12,24 @@ from skillhost.errors import StateError
 VERSION = 2
 
 OPENING = "skillhost_opening"
-"""The catalog. It is large and never changes, so it is written once."""
+"""Our part of the system prompt. It is large and never changes, so it is written once."""
 SESSION = "skillhost_session"
 """The rest of a `SavedConversation`."""
 CALLS = "skillhost_calls"
-"""The calls since the last request. Parallel calls each add a key, which frameworks can merge."""
+"""The successful calls since the last request. Each adds its own key, so that a framework can merge parallel ones."""
 PAUSED = "skillhost_paused"
-"""For the id of each call that waits for approval, the digest of the code that was asked about."""
+"""For the id of each call that waits for approval, the digest of the tool's code when the call paused."""
 KEYS = (OPENING, SESSION, CALLS, PAUSED)
 
 
 class Store(Protocol):
-    """Where a framework keeps JSON values for one conversation. A dictionary is one."""
+    """Where a framework keeps one conversation's JSON values, under keys that begin with `skillhost_`."""
 
-    def get(self, key: str, /) -> Any: ...
-    def __setitem__(self, key: str, value: Any, /) -> None: ...
+    def get(self, key: str, /) -> Any:
+        """The value under a key, or None."""
+
+    def __setitem__(self, key: str, value: Any, /) -> None:
+        """Keep a value under a key."""
 
 
 class SavedConversation(NamedTuple):
@@ -35,11 +41,11 @@ class SavedConversation(NamedTuple):
     """The names of the agent's own tools."""
     notes: list[PlacedNote]
     on_server: list[str]
-    """Those of our texts that are in a history which the provider keeps, and which we no longer see."""
+    """The texts of ours that were sent to a provider which keeps the history, so that we no longer see them."""
 
 
 def read(store: Store) -> SavedConversation | None:
-    """None for a new conversation. Raises `StateError`."""
+    """The saved conversation, or None if the store has none. Raises `StateError`."""
     if not (text := store.get(SESSION)):
         return None
     try:
@@ -75,7 +81,7 @@ def write(store: Store, conversation: SavedConversation, earlier: SavedConversat
 
 
 def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
-    """Its notes were sent after their messages, and what has been sent must not change."""
+    """Version 1 sent each note as a message of its own, and what has been sent must not change."""
     return {
         "version": 2,
         "session": saved["session"],
@@ -86,7 +92,7 @@ def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
 
 
 class PausedCalls:
-    """Which code each call that waits for approval was asked about. It outlasts later requests to the model."""
+    """The `PAUSED` value of a store. Unlike `CALLS`, it is not cleared by the next request."""
 
     def __init__(self, store: Store) -> None:
         self._store = store

@@ -14,7 +14,10 @@ _AS_TEXT = "Give it as JSON text."
 
 
 def strict_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """A tool's schema that loses nothing when the framework makes it strict."""
+    """Rewrite a tool's schema so that OpenAI's strict mode loses nothing.
+
+    An optional parameter may then be null, and an object that takes any keys is asked for as JSON text.
+    """
     properties = {}
     for name, schema in parameters.get("properties", {}).items():
         if _takes_any_keys(schema, parameters):
@@ -26,7 +29,7 @@ def strict_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def from_strict_arguments(arguments: Mapping[str, Any], parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments that the tool's own `parameters` take, from those of a call by `strict_parameters`."""
+    """Convert a call's arguments from the schema of `strict_parameters` back to the tool's own `parameters`."""
     own = {}
     for name, value in arguments.items():
         if value is None and name not in parameters.get("required", ()):

@@ -10,6 +10,9 @@ T = TypeVar("T")
 
 
 async def off_loop(function: Callable[P, T], /, *arguments: P.args, **keywords: P.kwargs) -> T:
-    """As `asyncio.to_thread`, but not in the loop's own pool, which a host's slow tools can fill."""
+    """Run a blocking function in a new thread, and await its result.
+
+    Unlike `asyncio.to_thread`, it does not wait for the event loop's thread pool, which a host's slow tools can fill.
+    """
     result: T = await AWAITING.run(function, *arguments, **keywords)
     return result

@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,10 +22,20 @@ from agents import (
 
 from skillhost._util.threads import cached_property
 from skillhost.adapters import kit
-from skillhost.adapters.kit import Conversation, FrameworkTool, OutgoingRequest, Store, is_claude, joined, off_loop
+from skillhost.adapters.kit import (
+    Conversation,
+    FrameworkTool,
+    OutgoingRequest,
+    Store,
+    has_class_named,
+    is_claude,
+    joined,
+    off_loop,
+)
 from skillhost.adapters.kit.conversation import Expose
+from skillhost.adapters.kit.latest import LatestItems
 from skillhost.adapters.kit.storage import SESSION
-from skillhost.adapters.openai_agents import workspace
+from skillhost.adapters.openai_agents import stamps
 from skillhost.adapters.openai_agents.items import (
     DIALECT,
     in_original_objects,
@@ -38,26 +47,27 @@ from skillhost.adapters.openai_agents.record import ASKED, BEGUN, IS_WATCHED, MO
 from skillhost.adapters.openai_agents.tools import SkillTool
 from skillhost.adapters.openai_agents.watched_model import WatchedModel, watched
 from skillhost.session.session import Session
-from skillhost.tools import ToolSpec
+from skillhost.tools import ToolCall, ToolSpec
 
-_CHAT_MODELS = {"OpenAIChatCompletionsModel", "LitellmModel", "AnyLLMModel"}
+_CHAT_MODELS = ("OpenAIChatCompletionsModel", "LitellmModel", "AnyLLMModel")
 _NATIVE_TOOLS = "Tools now available: "
-"""In a loaded skill's text, unless its tools are dispatched."""
+"""The words that begin the list of tools in a loaded skill's text, unless those are dispatched."""
 
 
 class Skills(kit.Skills):
     """The skills of one agent, and the options of its sessions. `host_tools` may hold the SDK's function tools."""
 
     def adopt(self, given: Any) -> FrameworkTool:
+        """Describe one of the SDK's function tools."""
         if not isinstance(given, FunctionTool):
             return super().adopt(given)
         spec = ToolSpec(name=given.name, description=given.description, parameters=given.params_json_schema)
         return FrameworkTool(spec, given)
 
     @cached_property
-    def recent(self) -> OrderedDict[str, Any]:
+    def _recent(self) -> LatestItems[Any]:
         """The latest conversations, which `SkillsRunner` keeps from one run to the next."""
-        return OrderedDict()
+        return LatestItems()
 
 
 @dataclass(kw_only=True)
@@ -65,8 +75,9 @@ class SkillsAgent(Agent[TContext]):
     """An `Agent` that has `skills`: their catalog, the tools of those that are loaded, and pinning."""
 
     skills: Skills
+    """The agent's skills, and the options of its sessions."""
     skills_store: Callable[[TContext], Store] | None = None
-    """From the run's context to a mapping that the host keeps with the conversation."""
+    """A function from the run's context to a dictionary that the host saves, as JSON, with the conversation."""
     _runs: WeakKeyDictionary[RunContextWrapper[Any], "_Run"] = field(
         default_factory=WeakKeyDictionary, init=False, repr=False, compare=False
     )
@@ -79,21 +90,23 @@ class SkillsAgent(Agent[TContext]):
         super().__setattr__(name, value)
 
     async def get_all_tools(self, run_context: RunContextWrapper[TContext]) -> list[Tool]:
+        """The agent's own tools, followed by ours."""
         tools = await super().get_all_tools(run_context)
         run = self._runs.setdefault(run_context, _Run(self))
         await run.begin_step(run_context, self._names(tools), run_context.turn_input)
         ours = [SkillTool.of(run, spec) for spec in run.session.tool_specs(held=True)]
-        gated = [tool for tool in run.framework_tools(run_context) if await self._is_enabled(tool, run_context)]
-        return [*tools, *ours, *gated]
+        requested = [tool for tool in run.framework_tools(run_context) if await self._is_enabled(tool, run_context)]
+        return [*tools, *ours, *requested]
 
     async def get_system_prompt(self, run_context: RunContextWrapper[TContext]) -> str | None:
+        """The agent's own prompt, followed by the catalog."""
         prompt = await super().get_system_prompt(run_context)
         if run_context not in self._runs:
             await self.get_all_tools(run_context)
         return joined(prompt, self._runs[run_context].session.instructions()) or prompt
 
     async def resume_skills(self, context: RunContextWrapper[TContext], history: list[Any]) -> None:
-        """Before its first step, load what a longer history than the run's input loaded."""
+        """Load the skills that were loaded in `history`. `SkillsRunner` calls it if a run's input may lack them."""
         names = self._names(await super().get_all_tools(context))
         run = _Run(self)
         await run.begin_step(context, names, history)
@@ -142,12 +155,12 @@ class _Run:
         store = self.store(context)
         is_model_unknown = self.agent.model is None and record.get(MODEL) is None
         if is_model_unknown and not (store.get(SESSION) or self.agent.skills.framework_tools):
-            # Every model can bear dispatch, but one that has called tools by name would go on doing so.
+            # Dispatch works with every model, but one that has called tools by name would go on doing so.
             was_native = any(_NATIVE_TOOLS in text for text in DIALECT.visible_texts(history))
             expose = None if was_native else "dispatch"
         self._agent_tools = agent_tools
         is_rebuilt = not (self.agent.skills_store or store.get(SESSION))
-        inherited = await off_loop(self._identity_in, context, history, expose) if is_rebuilt else None
+        inherited = await off_loop(stamps.stamped_state, history, self.agent.name) if is_rebuilt and history else None
         self.request = await OutgoingRequest.start(
             self.agent.skills,
             store,
@@ -163,7 +176,10 @@ class _Run:
         )
 
     def framework_tools(self, context: RunContextWrapper[Any]) -> list[FunctionTool]:
-        """Only a watched model can be kept from seeing a tool. Any other gets a list that is fixed by holding all."""
+        """The SDK's own tools among the `host_tools` that this step offers.
+
+        A tool can be hidden only from a `WatchedModel`. If any other model needs a fixed list, it gets them all.
+        """
         record = RunRecord(context, self.agent)
         is_watched = record.get(IS_WATCHED) or (isinstance(self.agent.model, WatchedModel) and not record.get(MODEL))
         if self.request.dispatches and not is_watched:
@@ -172,13 +188,14 @@ class _Run:
         return list(self.request.framework_tools(held=True).values())
 
     def complete(self, context: RunContextWrapper[Any], items: list[Any]) -> list[Any]:
+        """The input items to send to the model."""
         record = RunRecord(context, self.agent)
         # When OpenAI keeps the conversation, a later step's input is only what is new, and so begins with a result.
         on_server = bool(record.get(ON_SERVER) or (items and is_result(items[0]) and record.get(BEGUN)))
         if not self.agent.skills_store and is_claude(self._model_name(context)):
             items = without_earlier_reasoning(items)
         self._input = list(items)
-        self._sent = self.request.complete(items, on_server=on_server)
+        self._sent = self.request.complete(list(map(stamps.without_stamp, items)), on_server=on_server)
         self.request.save()
         if record.get(MODEL) or not _takes_media_in_results(self.agent.model):
             self._sent = with_media_moved(self._sent, self.session.handles)
@@ -189,12 +206,12 @@ class _Run:
         return self._sent
 
     def mark_answered(self, response: ModelResponse) -> None:
-        """A later request may go on from this response."""
+        """Record what the provider has, since a later request may continue from this response."""
         self.request.mark_received([*self._sent, *response.output])
         self.request.save()
 
-    async def resume(self, context: RunContextWrapper[Any]) -> Conversation:
-        """For a call."""
+    async def resume(self, context: RunContextWrapper[Any]) -> Conversation[Any]:
+        """The conversation, for answering a call."""
         async with self._learning_model:
             if getattr(context, "run_config", None) and RunRecord(context, self.agent).get(MODEL) is None:
                 await self._learn_model(context)
@@ -202,32 +219,15 @@ class _Run:
         store = self.store(context)
         return await off_loop(Conversation.for_call, skills, store, context.context, DIALECT, self._input)
 
-    def stamped(self, text: str) -> str:
-        if self.agent.skills_store:
+    async def stamped(self, text: str, call: ToolCall) -> str:
+        """A result's text, with a stamp if a later run could not find the workspace without one."""
+        runs_scripts = bool(self.agent.skills.options.get("scripts"))
+        if self.agent.skills_store or not stamps.is_needed(text, runs_scripts=runs_scripts):
             return text
-        return workspace.stamped(text, self.session, always=bool(self.agent.skills.options.get("scripts")))
-
-    def _identity_in(
-        self, context: RunContextWrapper[Any], history: list[Any], expose: Expose | None
-    ) -> dict[str, Any] | None:
-        if not (stamps := workspace.stamps_in(history)):
-            return None
-        rebuilt = OutgoingRequest(
-            self.agent.skills,
-            {},
-            context.context,
-            dialect=DIALECT,
-            model=self._model_name(context),
-            expose=expose,
-            agent_tools=self._agent_tools,
-            history=history,
-            typed="",
-        )
-        ours = (stamp for stamp in stamps if stamp.tool not in self.agent.skills.framework_tools)
-        return next((stamp.identity for stamp in ours if rebuilt.session.handles(stamp.tool)), None)
+        return await off_loop(stamps.stamped, text, self.session, self.agent.name, call)
 
     async def _learn_model(self, context: Any) -> None:
-        """Under the plain `Runner`, the first call is where the run's own model shows."""
+        """Under the plain `Runner`, we see `RunConfig.model` only at the first tool call."""
         assumed = self._model_name(context)
         record_config(RunRecord(context, self.agent), context.run_config)
         actual = self._model_name(context)
@@ -242,7 +242,7 @@ class _Run:
 
 
 class _Hooks(AgentHooks[Any]):
-    """The host's hooks, and the one place where an agent sees its input after the run's filter."""
+    """Our hooks, which also call the host's. Only a hook sees the input after the run's filter has changed it."""
 
     def __init__(self, host: AgentHooks[Any] | None) -> None:
         self._host = host or AgentHooks[Any]()
@@ -270,5 +270,5 @@ def _name_of(model: str | Model | None) -> str:
 
 
 def _takes_media_in_results(model: object) -> bool:
-    """The run's provider turns a name into a model, which may be one for Chat Completions."""
-    return isinstance(model, Model) and _CHAT_MODELS.isdisjoint(base.__name__ for base in model.__class__.__mro__)
+    """False also for a model's name, which the run's provider may turn into a client for Chat Completions."""
+    return isinstance(model, Model) and not has_class_named(model, *_CHAT_MODELS)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from skillhost.adapters.kit import Dialect, content_with, media_after_results
-from skillhost.formats.codec import get
+from skillhost.formats.codec import decoded, get
 from skillhost.tools import ToolCall
 
 
@@ -19,7 +19,7 @@ class _Items(Dialect[Any]):
         return _strings(get(message, "content")) or [""]
 
     def typed(self, message: Any) -> str:
-        return "\n".join(self.texts(message)) if is_users(message) else ""
+        return "\n".join(self.texts(message)) if is_from_user(message) else ""
 
     def calls(self, message: Any) -> Iterable[ToolCall]:
         if get(message, "type") != "function_call":
@@ -27,13 +27,18 @@ class _Items(Dialect[Any]):
         return [ToolCall(name=get(message, "name"), arguments=get(message, "arguments"), id=get(message, "call_id"))]
 
     def extended(self, message: Any, text: str) -> Any:
-        if not (is_users(message) or get(message, "type") in ("function_call_output", "custom_tool_call_output")):
+        if not (is_from_user(message) or get(message, "type") in ("function_call_output", "custom_tool_call_output")):
             return None
-        key = "content" if is_users(message) else "output"
+        key = "content" if is_from_user(message) else "output"
         return {**dict(message), key: content_with(get(message, key), text, "input_text")}
 
     def append(self, messages: list[Any], text: str) -> None:
         messages.append({"role": "user", "content": text})
+
+    def attachments(self, message: Any) -> Iterable[bytes]:
+        content = get(message, "output" if is_result(message) else "content")
+        parts = content if isinstance(content, list) else ()
+        return [decoded(url) for part in parts if (url := get(part, "image_url") or get(part, "file_data"))]
 
     def ends_context(self, message: Any) -> bool:
         return bool(get(message, "type") == "compaction")
@@ -42,7 +47,7 @@ class _Items(Dialect[Any]):
 DIALECT = _Items()
 
 
-def is_users(item: Any) -> bool:
+def is_from_user(item: Any) -> bool:
     return bool(get(item, "role") == "user")
 
 
@@ -51,9 +56,12 @@ def is_result(item: Any) -> bool:
 
 
 def without_earlier_reasoning(items: list[Any]) -> list[Any]:
-    """Claude refuses thinking whose prefix has changed, and with no store we cannot repeat an earlier run's prefix."""
-    asked = max((index for index, item in enumerate(items) if is_users(item)), default=0)
-    return [item for index, item in enumerate(items) if index > asked or get(item, "type") != "reasoning"]
+    """The items without the reasoning of earlier runs.
+
+    Claude refuses thinking whose prefix has changed, and with no store we cannot repeat an earlier run's prefix.
+    """
+    last_request = max((index for index, item in enumerate(items) if is_from_user(item)), default=0)
+    return [item for index, item in enumerate(items) if index > last_request or get(item, "type") != "reasoning"]
 
 
 def with_media_moved(items: list[Any], is_ours: Callable[[str], bool]) -> list[Any]:
@@ -77,17 +85,18 @@ def with_media_moved(items: list[Any], is_ours: Callable[[str], bool]) -> list[A
 
 
 def in_original_objects(shown: list[Any], given: list[Any], run_input: list[Any], *, with_results: bool) -> list[Any]:
-    """The `shown` items, with our changes to the run's last input, or to a result, written into the `given` objects.
+    """The `shown` items, with our changes written into the objects that the SDK has `given` us, in place of copies.
 
-    Where OpenAI keeps the history, the SDK knows by an item's identity that it was sent, and would send the original of
-    a copy again. The objects are the SDK's own copies for this request. Any other item may be a filter's, and shared.
+    When OpenAI keeps the history, the SDK tracks sent items by identity. If we sent a copy, it would send the original
+    again. Only the user's last message and the results are changed in this way, since the SDK copies those for each
+    request. Any other item may come from a filter, and be shared.
     """
     results = {get(item, "call_id"): item for item in given if with_results and is_result(item)}
-    request = given[-1] if given and is_users(given[-1]) and given[-1] in run_input[-1:] else None
+    request = given[-1] if given and is_from_user(given[-1]) and given[-1] in run_input[-1:] else None
     written = []
     for index, item in enumerate(shown):
         original = results.get(get(item, "call_id")) if is_result(item) else None
-        if index == len(shown) - 1 and is_users(item):
+        if index == len(shown) - 1 and is_from_user(item):
             original = request
         if isinstance(original, dict):
             original.update(item)

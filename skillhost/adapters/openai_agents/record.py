@@ -1,4 +1,4 @@
-"""Values that follow a run through `RunState`, and so through a pause for approval."""
+"""Values that are kept with a run. They are saved in its `RunState`, and so outlast a pause for approval."""
 
 import json
 from typing import Any
@@ -9,7 +9,7 @@ from agents import Agent, RunContextWrapper, ToolApprovalItem
 BEGUN = "skillhost_begun"
 """Whether the agent has made a request in this run."""
 ASKED = "skillhost_asked"
-"""For the id of each call of the last reply that paused, the key of its tool's standing approval."""
+"""For the id of each call of the last reply that paused, the key under which `always_approve` for its tool is kept."""
 MODEL = "skillhost_model"
 """Once the run's configuration is known: the name of the model that it sets, or "" if it sets none."""
 IS_WATCHED = "skillhost_is_watched"
@@ -22,7 +22,7 @@ class RunRecord:
     """One agent's `Store` for the length of a run.
 
     The SDK restores a paused run's tools before it shows us any input, and at that point the approval records are all
-    that it has restored. So each value is the reason of a standing rejection, of a tool that does not exist.
+    that it has restored. So each value is stored as the rejection message of a tool that does not exist.
     """
 
     def __init__(self, context: RunContextWrapper[Any], agent: Agent[Any]) -> None:

@@ -5,7 +5,6 @@ import dataclasses
 import hashlib
 import inspect
 import json
-import threading
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from typing import Any
@@ -15,29 +14,27 @@ from agents.lifecycle import RunHooksBase
 
 from skillhost.adapters.kit.storage import KEYS, SESSION
 from skillhost.adapters.openai_agents.agent import Skills, SkillsAgent, record_config
-from skillhost.adapters.openai_agents.items import is_users
+from skillhost.adapters.openai_agents.items import is_from_user
 from skillhost.adapters.openai_agents.record import IS_WATCHED, ON_SERVER, RunRecord
 from skillhost.adapters.openai_agents.watched_model import WatchedProvider, watched
 
-_MOST_RECENT = 1_000
-"""How many conversations one `Skills` keeps in memory."""
 _ALL_ITEMS = 2**31 - 1
-"""As a session's limit. None would stand for the session's own."""
-_RECENT_LOCK = threading.Lock()
+"""A limit that reads a whole session. With None, the session would apply its own limit."""
 
 _Stores = dict[tuple[Skills, str], dict[str, Any]]
 """One conversation: the store of each agent, by its skills and its name."""
 
 
 class SkillsRunner(Runner):
-    """The SDK's `Runner`, with the same methods and options, and with what a `SkillsAgent` cannot do by itself.
+    """The SDK's `Runner`, with the same methods and options, for runs that have a `SkillsAgent`.
 
-    A call of a tool that is not on offer gives the model an error, and the run goes on. `RunConfig.model` counts from
-    the first request. A skill stays loaded when its load is no longer in the run's input.
+    Unlike under the plain `Runner`, a call of an unavailable tool gives the model an error and the run goes on,
+    `RunConfig.model` applies from the first request, and a skill stays loaded after its load has left the run's input.
     """
 
     @classmethod
     async def run(cls, starting_agent: Agent[Any], input: Any, **options: Any) -> RunResult:
+        """As `Runner.run`."""
         hooks = _RunHooks(options)
         try:
             return await super().run(starting_agent, input, **hooks.options)
@@ -46,6 +43,7 @@ class SkillsRunner(Runner):
 
     @classmethod
     def run_sync(cls, starting_agent: Agent[Any], input: Any, **options: Any) -> RunResult:
+        """As `Runner.run_sync`."""
         hooks = _RunHooks(options)
         try:
             return super().run_sync(starting_agent, input, **hooks.options)
@@ -55,6 +53,7 @@ class SkillsRunner(Runner):
 
     @classmethod
     def run_streamed(cls, *arguments: Any, **options: Any) -> RunResultStreaming:
+        """As `Runner.run_streamed`."""
         hooks = _RunHooks(inspect.signature(Runner.run_streamed).bind(*arguments, **options).arguments)
         result = super().run_streamed(**hooks.options)
         own_events: Any = result.stream_events
@@ -72,11 +71,11 @@ class SkillsRunner(Runner):
 
 
 class _RunHooks(RunHooks[Any]):
-    """The host's hooks, and ours for one run. Unlike its configuration, they do not pass to an agent used as a tool.
+    """Our hooks for one run, which also call the host's. They do not reach an agent that is used as a tool.
 
-    The SDK has no storage for us, and a session may forget. So a conversation is remembered under the place where its
-    last run ended: a response, one of OpenAI's conversations, or a session with exactly that history. Where nothing is
-    remembered, it is rebuilt from all that the session holds.
+    The SDK has no storage for us, and its sessions may drop old items. So each conversation is kept in memory, under a
+    key that says where its last run ended: a response's id, a conversation's id, or a session's id and exact history.
+    A conversation that is not in memory is rebuilt from all the items of its session.
     """
 
     def __init__(self, options: dict[str, Any]) -> None:
@@ -101,7 +100,7 @@ class _RunHooks(RunHooks[Any]):
         self._is_on_server = bool(self._conversation_id or self._response_id)
         self._context: RunContextWrapper[Any] | None = None
         self._history: list[Any] = []
-        self._start: str | None = None
+        self._key_at_start: str | None = None
         self._stores: _Stores = {}
         self._agents: dict[str, SkillsAgent[Any]] = {}
 
@@ -110,35 +109,30 @@ class _RunHooks(RunHooks[Any]):
         return self._context is not None
 
     async def on_agent_start(self, context: Any, agent: Agent[Any]) -> None:
-        await self._meet(context, agent)
+        await self._set_up(context, agent)
         await self._host.on_agent_start(context, agent)
 
     async def on_llm_end(self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse) -> None:
-        await self._meet(context, agent)  # the agent of a resumed run does not start again
+        await self._set_up(context, agent)  # the agent of a resumed run does not start again
         self._response_id = response.response_id
         await self._host.on_llm_end(context, agent, response)
 
     async def remember(self) -> None:
-        """Keep each agent's store under the place where the run has ended."""
+        """Keep each agent's store in memory, for the run that continues from this one."""
         if self._context is None or not self._agents:
             return
         for agent in self._agents.values():
             record = RunRecord(self._context, agent)
             self._stores[agent.skills, agent.name] = {key: record.get(key) for key in KEYS}
-        place = self._place(await self._read_session(self._context))
-        if place is None:
-            return
-        with _RECENT_LOCK:
-            for skills, _ in self._stores:
-                skills.recent[place] = self._stores
-                skills.recent.move_to_end(place)
-                if len(skills.recent) > _MOST_RECENT:
-                    skills.recent.popitem(last=False)
+        if conversation_key := self._conversation_key(await self._read_session(self._context)):
+            for skills, _agent_name in self._stores:
+                skills._recent.put(conversation_key, self._stores)
 
-    async def _meet(self, context: RunContextWrapper[Any], agent: Agent[Any]) -> None:
+    async def _set_up(self, context: RunContextWrapper[Any], agent: Agent[Any]) -> None:
+        """Tell an agent about the run, and on its first turn give it its stored conversation."""
         if self._context is None:
             self._history = await self._read_session(context)
-            self._start = self._place(self._history)
+            self._key_at_start = self._conversation_key(self._history)
         self._context = context
         if not isinstance(agent, SkillsAgent):
             return
@@ -160,29 +154,24 @@ class _RunHooks(RunHooks[Any]):
             await agent.resume_skills(context, self._history)
 
     def _recall(self, skills: Skills) -> _Stores:
-        """A session's entry is taken out, so that two with the same id and history cannot come to share a workspace."""
-        if self._start is None:
-            return {}
-        with _RECENT_LOCK:
-            stores: _Stores = (
-                skills.recent.pop(self._start, {}) if self._session else skills.recent.get(self._start, {})
-            )
-        return stores
+        """A session's entry is removed, so that two sessions with one id and history cannot share a workspace."""
+        find = skills._recent.pop if self._session else skills._recent.get
+        return find(self._key_at_start) or {}
 
     async def _read_session(self, context: RunContextWrapper[Any]) -> list[Any]:
-        """All its items but the user's last messages, which the SDK may or may not have saved yet."""
+        """All the session's items but the user's last messages, which the SDK may or may not have saved yet."""
         if self._session is None:
             return []
         is_scoped = "wrapper" in inspect.signature(self._session.get_items).parameters
         items = list(await self._session.get_items(_ALL_ITEMS, **({"wrapper": context} if is_scoped else {})))
-        while items and is_users(items[-1]):
+        while items and is_from_user(items[-1]):
             items.pop()
         return items
 
-    def _place(self, history: list[Any]) -> str | None:
+    def _conversation_key(self, history: list[Any]) -> str | None:
         if self._session is None:
-            place: str | None = self._conversation_id or self._response_id
-            return place
+            server_id: str | None = self._conversation_id or self._response_id
+            return server_id
         if not history:
             return None
         text = json.dumps([self._session.session_id, history], sort_keys=True, default=str)

@@ -13,9 +13,9 @@ from skillhost.adapters.openai_agents.record import ASKED, RunRecord
 from skillhost.errors import CodeChangedError
 from skillhost.formats.codec import data_url
 from skillhost.session.session import Session
-from skillhost.tools import Media, Result, ToolSpec
+from skillhost.tools import Media, Result, ToolCall, ToolSpec
 
-_STANDING_APPROVAL = "skillhost_approved"
+_ALWAYS_APPROVED = "skillhost_approved"
 _ALWAYS_OUTDATED = Result(
     text=(
         "Error: this call has not run. The tool's code has changed since it was approved, and this run cannot ask for "
@@ -31,12 +31,12 @@ class Run(Protocol):
     @property
     def agent(self) -> Agent[Any]: ...
     @property
-    def request(self) -> Conversation: ...
+    def request(self) -> Conversation[Any]: ...
     @property
     def session(self) -> Session: ...
     def store(self, context: RunContextWrapper[Any]) -> Store: ...
-    async def resume(self, context: RunContextWrapper[Any]) -> Conversation: ...
-    def stamped(self, text: str) -> str: ...
+    async def resume(self, context: RunContextWrapper[Any]) -> Conversation[Any]: ...
+    async def stamped(self, text: str, call: ToolCall) -> str: ...
 
 
 class _Check(NamedTuple):
@@ -44,9 +44,10 @@ class _Check(NamedTuple):
 
     session: Session
     obstacle: Result | None
+    """The result that stops the call, or None if it may run."""
 
 
-class _Yes(NamedTuple):
+class _Approval(NamedTuple):
     """An approval, with the code that it is for if that is known."""
 
     code_digest: str | None
@@ -90,35 +91,37 @@ class _Calls:
         needed = bool(obstacle and obstacle.needs_approval)
         if needed and context.is_tool_approved(self._name, id) is None:
             record = RunRecord(context, self._run.agent)
-            record[ASKED] = {**(record.get(ASKED) or {}), id: self._standing_key(arguments)}
+            record[ASKED] = {**(record.get(ASKED) or {}), id: self._always_key(arguments)}
         return needed
 
     async def invoke(self, context: ToolContext[Any], arguments: str) -> Any:
         conversation = await self._run.resume(context)
         result = await self._call(conversation.session, context, arguments)
         PausedCalls(self._run.store(context)).remove(context.tool_call_id)
-        result = conversation.record(self._name, arguments, result)
-        text = self._run.stamped(result.text)
+        conversation.record(self._name, arguments, context.tool_call_id, result)
+        result = await conversation.alimit_media(result)
+        call = ToolCall(name=self._name, arguments=arguments, id=context.tool_call_id)
+        text = await self._run.stamped(result.text, call)
         return [ToolOutputText(text=text), *map(_output, result.parts)] if result.parts else text
 
     async def _call(self, session: Session, context: ToolContext[Any], arguments: str) -> Result:
         id = context.tool_call_id
         check = self._checks.get(id)
         if check and check.obstacle is None:
-            # It runs in the session that checked it, which knows the code that was cleared.
+            # It runs in the session that checked it, which knows the version of the code that may run.
             result = await check.session.acall(self._name, arguments, True, id=id)
             return CODE_CHANGED if result.needs_approval else result
         if check and check.obstacle and not check.obstacle.needs_approval:
             result = check.obstacle
         else:
-            yes = self._yes_for(context, id, arguments)
-            code_digest = yes.code_digest if yes else None
-            result = await session.acall(self._name, arguments, yes is not None, id=id, code_digest=code_digest)
+            approval = self._approval_for(context, id, arguments)
+            code_digest = approval.code_digest if approval else None
+            result = await session.acall(self._name, arguments, approval is not None, id=id, code_digest=code_digest)
         if result is CODE_CHANGED or (result.needs_approval and isinstance(result.exception, CodeChangedError)):
             return _ALWAYS_OUTDATED if self._is_always_approved(context) else CODE_CHANGED
         return result
 
-    def _yes_for(self, context: RunContextWrapper[Any], id: str, arguments: str) -> _Yes | None:
+    def _approval_for(self, context: RunContextWrapper[Any], id: str, arguments: str) -> _Approval | None:
         """The approval that covers a call, if there is one.
 
         The SDK's `always_approve` covers a name, which for the dispatcher would mean every tool, and any later code.
@@ -127,7 +130,7 @@ class _Calls:
         if context.is_tool_approved(self._name, id) is not True:
             return None
         try:
-            key = self._standing_key(json.loads(arguments) if self._is_dispatcher else {})
+            key = self._always_key(json.loads(arguments) if self._is_dispatcher else {})
         except (ValueError, AttributeError):
             return None
         record = RunRecord(context, self._run.agent)
@@ -139,19 +142,20 @@ class _Calls:
         if id in asked and not ambiguous:
             if always:
                 record[key] = code_digest or True
-            return _Yes(code_digest)
-        if standing := record.get(key):
-            return _Yes(None if standing is True else standing)
-        return None if self._is_dispatcher else _Yes(code_digest)  # the host approved the tool before anyone was asked
+            return _Approval(code_digest)
+        if approved_code := record.get(key):
+            return _Approval(None if approved_code is True else approved_code)
+        # The host approved the tool before anyone was asked.
+        return None if self._is_dispatcher else _Approval(code_digest)
 
     def _is_always_approved(self, context: RunContextWrapper[Any]) -> bool:
         return context.is_tool_approved(self._name, ASKED) is True  # no call has that id
 
-    def _standing_key(self, arguments: dict[str, Any]) -> str:
+    def _always_key(self, arguments: dict[str, Any]) -> str:
         """The key in the run's record under which an "always" for this call's tool is kept."""
         if not self._is_dispatcher:
-            return f"{_STANDING_APPROVAL}/{self._name}"
-        return f"{_STANDING_APPROVAL}/{json.dumps([arguments.get(key) for key in ('skill', 'name', 'tool')])}"
+            return f"{_ALWAYS_APPROVED}/{self._name}"
+        return f"{_ALWAYS_APPROVED}/{json.dumps([arguments.get(key) for key in ('skill', 'name', 'tool')])}"
 
 
 def _output(media: Media) -> ToolOutputImage | ToolOutputFileContent:

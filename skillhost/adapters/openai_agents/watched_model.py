@@ -19,7 +19,7 @@ _POSITION_OF_TOOLS = 3
 
 
 class WatchedModel:
-    """The agent's model, which it passes for in every other way, since the SDK asks for a model's class."""
+    """A proxy for an agent's model. It also reports the model's class as its own, since the SDK checks that."""
 
     _model: Model
 
@@ -75,7 +75,7 @@ class WatchedProvider(ModelProvider):
 
 
 def watched(model: Any) -> Any:
-    """A model's name, or None, stays as it is."""
+    """The model as a `WatchedModel`. A model's name, or None, is returned as it is."""
     return WatchedModel(model) if isinstance(model, Model) and not isinstance(model, WatchedModel) else model
 
 
@@ -89,7 +89,7 @@ class _Request:
         self._conversation = next((tool.run.request for tool in self._tools if isinstance(tool, SkillTool)), None)
 
     def send_to(self, method: Callable[..., Any]) -> Any:
-        """Call it as the SDK called us, but without the tools that are called through `call_skill_tool`."""
+        """Call the model as the SDK called us, but without the tools that are called through `call_skill_tool`."""
         conversation = self._conversation
         hidden = conversation.framework_tools(held=True) if conversation and conversation.dispatches else {}
         declared = [tool for tool in self._tools if tool.name not in hidden] if hidden else self._tools
@@ -98,6 +98,7 @@ class _Request:
         return method(*arguments, **settings)
 
     async def read(self, output: Iterable[Any]) -> None:
+        """Make dispatched calls of the SDK's own tools direct, and arrange an answer to calls of unloaded ones."""
         if self._conversation is None:
             return
         for call in (item for item in output if isinstance(item, ResponseFunctionToolCall)):
@@ -119,4 +120,4 @@ def _answering(name: str, text: str) -> FunctionTool:
     async def answer(context: Any, arguments: str) -> str:
         return text
 
-    return FunctionTool(name, "Not on offer.", {}, answer, strict_json_schema=False)
+    return FunctionTool(name, "Not available.", {}, answer, strict_json_schema=False)
