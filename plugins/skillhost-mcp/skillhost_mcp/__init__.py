@@ -9,9 +9,9 @@ if TYPE_CHECKING:
     from skillhost_mcp.server.assembly import create_server
     from skillhost_mcp.server.http import create_app
 else:
-    # Every Resolver imports this package for its hooks, and must not pay for the SDK.
+    # Every Resolver imports this package for its hooks, and should not have to import the SDK.
     def __getattr__(name: str) -> object:
-        homes = {"create_app": "http", "create_server": "assembly"}
-        if name not in homes:
+        modules = {"create_app": "http", "create_server": "assembly"}
+        if name not in modules:
             raise AttributeError(f"module 'skillhost_mcp' has no attribute {name!r}")
-        return getattr(importlib.import_module(f"skillhost_mcp.server.{homes[name]}"), name)
+        return getattr(importlib.import_module(f"skillhost_mcp.server.{modules[name]}"), name)

@@ -15,24 +15,24 @@ _HTTP_OPTIONS = ("host", "port", "token", "allowed_hosts", "allowed_origins")
 
 
 class _Serve(click.Command):
-    """A command whose stdout is kept clear for the protocol."""
+    """A command that sends anything printed to stderr, since the stdio protocol needs stdout."""
 
     def invoke(self, ctx: click.Context) -> Any:
-        # From before the plugins load, since one stray line would corrupt the stdio protocol.
+        # This begins before the plugins load, as one of them may print.
         with contextlib.redirect_stdout(sys.stderr):
             return super().invoke(ctx)
 
 
 @click.command(cls=_Serve)
 @click.option(
-    "--http", is_flag=True, help="Serve streamable HTTP at /mcp in place of stdio. Any HTTP option implies it."
+    "--http", is_flag=True, help="Serve streamable HTTP at /mcp, not stdio. Any other HTTP option implies this."
 )
 @click.option(
     "--host",
     default="127.0.0.1",
     metavar="ADDRESS",
     show_default=True,
-    help="Where to listen. Any address but loopback needs a token.",
+    help="The address to listen on. Any but a loopback address needs --token.",
 )
 @click.option(
     "--port",
@@ -40,7 +40,7 @@ class _Serve(click.Command):
     default=8000,
     metavar="PORT",
     show_default=True,
-    help="The port; 0 picks a free one.",
+    help="The port to listen on. 0 picks a free one.",
 )
 @click.option(
     "--token", metavar="TOKEN", envvar="SKILLHOST_MCP_TOKEN", show_envvar=True, help="Require this bearer token."
@@ -55,7 +55,9 @@ class _Serve(click.Command):
     metavar="FOLDER",
     help="Run every client's scripts in this folder. On stdio the default is the working folder.",
 )
-@click.option("--catalog-chars", type=click.IntRange(0), metavar="N", help="The most that the catalog may take.")
+@click.option(
+    "--catalog-chars", type=click.IntRange(0), metavar="N", help="The most characters that the catalog may take."
+)
 @pass_resolver
 def serve(
     resolver: "Resolver",
@@ -68,7 +70,7 @@ def serve(
     runner: str | None,
     **options: Any,
 ) -> None:
-    """Serve the skills over MCP."""
+    """Serve the skills to MCP clients."""
     from skillhost_mcp.log_lines import log_to_stderr
     from skillhost_mcp.loopback import is_loopback
 
@@ -89,7 +91,7 @@ def serve(
         if sys.stdin.isatty():
             note("Waiting for an MCP client on stdin. Have the client start this command, or pass --http.")
         if options["scripts"] and not options["workspace"]:
-            options["workspace"] = "."  # the one client started us where its files are
+            options["workspace"] = "."  # there is one client, and it started us in the folder with its files
         serve_stdio(resolver, **options)
         return
 

@@ -7,7 +7,7 @@ from skillhost.cli import echo_line
 
 
 class _LineHandler(logging.Handler):
-    """Writes each record as one line and sets off its traceback, so that no name in either can start a line."""
+    """Writes each record as one line and indents its traceback, so that a skill's name cannot fake a log line."""
 
     def emit(self, record: logging.LogRecord) -> None:
         try:

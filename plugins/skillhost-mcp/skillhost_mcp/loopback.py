@@ -1,4 +1,4 @@
-"""Telling this machine from the rest of the network."""
+"""Recognising the addresses that stay on this machine."""
 
 import ipaddress
 

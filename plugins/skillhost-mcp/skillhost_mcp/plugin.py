@@ -1,14 +1,15 @@
-"""The hooks. The SDK is imported only once a server is needed."""
+"""The plugin's hooks. Every resolver imports this module, so all else is imported when it is first needed."""
 
 import threading
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from skillhost import Diagnostic, HookContext, Skill, Source, SourceOpener, Tool, ToolLoader, hookimpl
-from skillhost_mcp.tools_file import TOOLS_FILE, Declarations
+from skillhost import HookContext, SourceOpener, ToolLoader, hookimpl
 
 if TYPE_CHECKING:
+    from skillhost import Diagnostic, Skill, Source, Tool
     from skillhost_mcp.client.pool import ServerPool
+    from skillhost_mcp.declarations import Declarations
 
 
 def _settings(context: HookContext) -> dict[str, Any]:
@@ -19,18 +20,18 @@ def _settings(context: HookContext) -> dict[str, Any]:
 def skillhost_sources(context: HookContext) -> Iterator[SourceOpener]:
     settings = _settings(context)
 
-    def open(spelling: str) -> Source | None:
-        if not spelling.startswith(("mcp:", "mcp+")):
+    def open(address: str) -> "Source | None":
+        if not address.startswith(("mcp:", "mcp+")):
             return None
         from skillhost_mcp.client.source import open_source
 
-        return open_source(spelling, settings["servers"], settings["timeout"])
+        return open_source(address, settings["servers"], settings["timeout"])
 
     yield SourceOpener(name="mcp", open=open)
 
 
 class _Loader:
-    """The parts of one resolver's tool loader."""
+    """The functions of one resolver's `ToolLoader`, and the servers that it has started."""
 
     def __init__(self, timeout: float, with_plugin: bool) -> None:
         self._timeout = timeout
@@ -38,18 +39,14 @@ class _Loader:
         self._lock = threading.Lock()
         self._pool: ServerPool | None = None
 
-    def applies(self, skill: Skill) -> bool:
-        if TOOLS_FILE in skill.files():
-            return True
-        if not (self._with_plugin and skill.plugin_root):
-            return False
+    def applies(self, skill: "Skill") -> bool:
         declared = self._declared(skill)
-        return bool(declared.servers or declared.problems)
+        return bool(declared.has_own_file or declared.servers or declared.problems)
 
-    def depends_on(self, skill: Skill) -> list[str]:
+    def depends_on(self, skill: "Skill") -> list[str]:
         return self._declared(skill).files_in_use()
 
-    def load(self, skill: Skill) -> Iterable[Tool | Diagnostic]:
+    def load(self, skill: "Skill") -> "Iterable[Tool | Diagnostic]":
         from skillhost_mcp.client.pool import ServerPool
         from skillhost_mcp.client.tools import load_tools
 
@@ -61,7 +58,9 @@ class _Loader:
         if self._pool:
             self._pool.close()
 
-    def _declared(self, skill: Skill) -> Declarations:
+    def _declared(self, skill: "Skill") -> "Declarations":
+        from skillhost_mcp.declarations import Declarations
+
         return Declarations(skill, with_plugin=self._with_plugin)
 
 

@@ -171,3 +171,14 @@ def test_what_only_another_host_can_start_is_named_and_not_contacted(plugin):
     for cause, problem in zip(["OAuth", "url is empty", "user_config.key"], problems, strict=True):
         assert cause in problem.message
         assert problem.path == str(root / ".mcp.json")
+
+
+def test_two_skills_of_a_plugin_offer_each_of_its_tools_once(plugin):
+    with Resolver(plugin(CLAUDE | {".mcp.json": toolbox()}), scopes=()) as resolver:
+        session = resolver.session()
+        session.call("load_skill", {"name": "first"})
+        offered = tool_names(session)
+        session.call("load_skill", {"name": "second"})
+        assert tool_names(session) == offered and "about" in offered
+        session.deactivate("first")
+        assert not session.call("about").is_error

@@ -4,6 +4,7 @@ import anyio
 import pytest
 from mcp import MCPError, types
 
+from skillhost import Observer, Resolver, hookimpl
 from support.skills import tool_file, write_skill
 
 pytestmark = pytest.mark.anyio
@@ -138,3 +139,17 @@ async def test_who_may_invoke_a_skill(tmp_path, connect):
             "approval"
             in (await client.call_tool("call_skill_tool", {"skill": "deploy", "tool": "ship"})).content[0].text
         )
+
+
+async def test_observers_hear_no_load_for_a_tools_call(skills, connect):
+    events = []
+
+    class Audit:
+        @hookimpl
+        def skillhost_observers(self):
+            yield Observer(name="audit", notify=events.append)
+
+    async with connect(Resolver(skills, scopes=(), plugins=[Audit()])) as client:
+        await client.call_tool("load_skill", {"name": "orders"})
+        await client.call_tool("call_skill_tool", {"skill": "orders", "tool": "status", "arguments": {"order": 3}})
+    assert [event.kind for event in events if event.kind != "refresh"] == ["load", "call"]

@@ -1,6 +1,7 @@
 """OpenTelemetry spans and metrics for what skillhost does. The host sets up the SDK; this uses only the API."""
 
 import functools
+import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -13,12 +14,14 @@ if TYPE_CHECKING:
 
 
 class _Telemetry:
-    """One resolver's observer. It imports OpenTelemetry at the first event, so a start does not pay for it."""
+    """One resolver's observer. It does nothing, and imports nothing, until the host has set up OpenTelemetry."""
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self._settings = settings
-        self._offered: list[str] = []
+        self._skills: Sequence[Skill] = ()
         self._announced = False
+        # The API loads a provider that one of these variables names by itself, on first use.
+        self._provider_is_named = any(f"OTEL_PYTHON_{kind}_PROVIDER" in os.environ for kind in ("TRACER", "METER"))
 
     @functools.cached_property
     def _spans(self) -> "Spans":
@@ -33,21 +36,27 @@ class _Telemetry:
         return Metrics(self._settings["meter_provider"], self._settings["max_names"])
 
     def on_skills(self, skills: Sequence[Skill]) -> None:
-        self._offered = [skill.lookup_name for skill in skills]
+        self._skills = skills
         self._announced = False
-        if "opentelemetry.metrics" in sys.modules:  # else no SDK has been set up yet
-            self._metrics.announce(self._offered)
+        if "opentelemetry.metrics" in sys.modules:  # otherwise no SDK has been set up yet
+            self._metrics.announce(skills)
 
     def notify(self, event: Event) -> None:
+        if not self._may_have_provider():
+            return
         if not self._announced:  # the host may have set up its SDK after it made the resolver
             self._announced = True
-            self._metrics.announce(self._offered)
+            self._metrics.announce(self._skills)
         if event.kind == "refresh" and not event.names:
             return
         attributes_of = self._settings["attributes"]
-        of_host = dict(attributes_of(event.deps)) if attributes_of and event.deps is not None else {}
-        self._spans.record(event, of_host)
-        self._metrics.record(event, of_host)
+        host_attributes = dict(attributes_of(event.deps)) if attributes_of and event.deps is not None else {}
+        self._spans.record(event, host_attributes)
+        self._metrics.record(event, host_attributes)
+
+    def _may_have_provider(self) -> bool:
+        """A host cannot set up a provider without importing the API, which is slow."""
+        return self._provider_is_named or "opentelemetry.trace" in sys.modules or "opentelemetry.metrics" in sys.modules
 
 
 @hookimpl

@@ -8,7 +8,7 @@ TOOL = "gen_ai.tool.name"
 ERROR = "error.type"
 REFUSAL = "skillhost.refusal"
 
-_NO_FAULT = ("approval", "declined")
+_NOT_FAILURES = ("approval", "declined")
 
 
 def common_attributes(event: Event) -> dict[str, str]:
@@ -20,6 +20,6 @@ def common_attributes(event: Event) -> dict[str, str]:
 
 def _error_type(event: Event) -> str | None:
     """A call that waits for a person, or that a person declined, has not failed."""
-    if event.reason in _NO_FAULT or not (event.is_error or event.kind == "refuse"):
+    if event.reason in _NOT_FAILURES or not (event.is_error or event.kind == "refuse"):
         return None
     return event.reason or "_OTHER"  # the conventions' value for a class that is not known

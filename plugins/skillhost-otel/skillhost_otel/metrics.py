@@ -1,11 +1,11 @@
 """Metrics that say which skills are used, which never are, and what they cost."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from opentelemetry import metrics
 
-from skillhost import Event
+from skillhost import Event, Skill
 from skillhost_otel.attributes import SCOPE, SKILL, TOOL, common_attributes
 
 _KIND = "skillhost.event"
@@ -14,7 +14,7 @@ _DURATION_BUCKETS = [0.01 * 2**step for step in range(14)]  # those of the GenAI
 
 
 class _Names:
-    """The values that one attribute has had. Each makes a time series, and tenants can add skills without end."""
+    """Limits how many values one attribute has. Each makes a time series, and tenants can add skills without end."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
@@ -45,13 +45,13 @@ class Metrics:
             explicit_bucket_boundaries_advisory=_DURATION_BUCKETS,
         )
 
-    def announce(self, skills: Iterable[str]) -> None:
+    def announce(self, skills: Sequence[Skill]) -> None:
         """Give each skill a count of zero, so that one that is never loaded shows too."""
-        for name in list(skills)[: self._max_names]:
-            self._loads.add(0, {SKILL: name})
+        for skill in skills[: self._max_names]:
+            self._loads.add(0, {SKILL: skill.lookup_name})
 
-    def record(self, event: Event, of_host: Mapping[str, Any]) -> None:
-        attributes = {**of_host, **common_attributes(event)}
+    def record(self, event: Event, host_attributes: Mapping[str, Any]) -> None:
+        attributes = {**host_attributes, **common_attributes(event)}
         for key, names in self._names.items():
             if key in attributes:
                 attributes[key] = names.label(attributes[key])
@@ -62,4 +62,4 @@ class Metrics:
         else:
             self._events.add(1, attributes | {_KIND: event.kind})
         if event.size and SKILL in attributes:
-            self._text.add(event.size, {**of_host, SKILL: attributes[SKILL], _KIND: event.kind})
+            self._text.add(event.size, {**host_attributes, SKILL: attributes[SKILL], _KIND: event.kind})

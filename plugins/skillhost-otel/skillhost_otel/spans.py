@@ -30,9 +30,9 @@ class Spans:
     def __init__(self, provider: trace.TracerProvider | None) -> None:
         self._tracer = trace.get_tracer(SCOPE, tracer_provider=provider)
 
-    def record(self, event: Event, of_host: Mapping[str, Any]) -> None:
+    def record(self, event: Event, host_attributes: Mapping[str, Any]) -> None:
         ended = time.time_ns()
-        attributes = {**of_host, **common_attributes(event), **_details(event)}
+        attributes = {**host_attributes, **common_attributes(event), **_details(event)}
         subject = attributes.get(TOOL if event.kind in ("call", "refuse") else SKILL)
         name = " ".join(filter(None, [_OPERATIONS.get(event.kind, event.kind), subject]))
         started = ended - round((event.seconds or 0) * 1e9)
@@ -53,7 +53,7 @@ def _details(event: Event) -> dict[str, Any]:
     }
     if event.kind == "call":
         details |= {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.type": "function"}
-    # A path that could not be read, or a script that was refused, is the model's own text.
+    # The path of a failed read or a refused script may be any text that the model made up, so it is left out.
     if event.kind == "call" or (event.kind == "read" and not event.is_error):
         details["gen_ai.skill.resource.name"] = event.resource
     if event.kind in ("search", "refresh"):

@@ -254,3 +254,15 @@ def test_the_readmes_example(skills, monkeypatch):
     names["provider"].add_span_processor(SimpleSpanProcessor(exporter))
     names["session"].call("load_skill", {"name": "idle"})
     assert [span.attributes["shop.plan"] for span in exporter.get_finished_spans()] == ["free"]
+
+
+def test_a_host_without_opentelemetry_never_imports_it(skills):
+    program = """
+        import sys
+        from skillhost import Resolver
+
+        assert not Resolver(sys.argv[1], scopes=()).session().call("load_skill", {"name": "idle"}).is_error
+        print("skillhost_otel" in sys.modules, "opentelemetry" in sys.modules)
+    """
+    output = subprocess.check_output([sys.executable, "-c", textwrap.dedent(program), skills], text=True)
+    assert output.split() == ["True", "False"]

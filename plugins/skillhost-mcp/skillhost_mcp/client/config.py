@@ -1,4 +1,4 @@
-"""Where a server is, in the form that `mcp.json` files and our own settings share."""
+"""A server's settings, which have the same keys in `mcp.json` files and in our own config."""
 
 import os
 import re
@@ -47,7 +47,10 @@ class ServerConfig(pydantic.BaseModel, coerce_numbers_to_str=True):
 
 
 def read_server(given: object, timeout: float, folder: Path | None = None) -> ServerConfig:
-    """Raises `ValueError`, with a message that quotes no value: those are often secrets."""
+    """Check a server's settings and fill in their variables.
+
+    Raises `ValueError`, with a message that quotes no value, since values are often secrets.
+    """
     variables = {**os.environ, **(dict.fromkeys(_FOLDER_VARIABLES, str(folder)) if folder else {})}
     return _validated(_with_variables(_table(given), variables), timeout, folder)
 

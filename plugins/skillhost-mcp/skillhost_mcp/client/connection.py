@@ -29,20 +29,20 @@ class ServerTimeoutError(ServerError):
     """A request that got no answer in time."""
 
 
-class _Link:
-    """One run of the server. The SDK's client must be opened and closed by one task, which is `_hold`."""
+class _ServerRun:
+    """One run of the server. The SDK's client must be opened and closed by one task, which is `_keep_open`."""
 
     def __init__(self, config: ServerConfig) -> None:
-        self.users = 0
+        self.open_requests = 0
         self.retired = False
-        """It gets no new requests, and ends with its last one."""
+        """Whether it gets no new requests, and is to end when the open ones have."""
         self._opened = asyncio.Event()
         self._client: Client | None = None
         self._failure = "the connection was closed"
         self._scope = anyio.CancelScope()
-        self.task = asyncio.create_task(self._hold(config))
+        self.task = asyncio.create_task(self._keep_open(config))
 
-    async def _hold(self, config: ServerConfig) -> None:
+    async def _keep_open(self, config: ServerConfig) -> None:
         try:
             with self._scope:
                 async with open_client(config) as self._client:
@@ -66,32 +66,32 @@ class _Link:
 
 
 class Connection:
-    """The way to one MCP server.
+    """A connection to one MCP server.
 
     Its event loop has a thread of its own, since the server outlives each caller's loop.
     """
 
     def __init__(self, config: ServerConfig) -> None:
         self._config = config
-        self._guard = threading.RLock()
+        self._lock = threading.RLock()
         self._stopped = False
         self._process: int | None = None
 
     def ask(self, request: Request[T]) -> T:
-        """For a request that is safe to repeat. Raises `ServerError`."""
+        """Send a request that is safe to repeat, and wait for its result. Raises `ServerError`."""
         return self.begin(request).result()
 
     def begin(self, request: Request[T]) -> concurrent.futures.Future[T]:
-        """As `ask`, without waiting."""
+        """As `ask`, but return at once with a future."""
         return self._submit(request, repeatable=True)
 
     async def perform(self, request: Request[T]) -> T:
-        """For a request with effects, which is sent once. Raises `ServerError`."""
+        """Send a request that has effects, and so is never repeated. Raises `ServerError`."""
         return await asyncio.wrap_future(self._submit(request, repeatable=False))
 
     def stop(self) -> None:
         """Begin to close, without waiting."""
-        with self._guard:
+        with self._lock:
             if not self._stopped and self._process == os.getpid():
                 self._loop.call_soon_threadsafe(self._stopping.set)
             self._stopped = True
@@ -102,7 +102,7 @@ class Connection:
             self._thread.join()
 
     def _submit(self, request: Request[T], *, repeatable: bool) -> concurrent.futures.Future[T]:
-        with self._guard:
+        with self._lock:
             if self._stopped:
                 raise ServerError("the connection was closed")
             if self._process != os.getpid():  # a forked worker inherits no threads
@@ -113,41 +113,41 @@ class Connection:
         self._process = os.getpid()
         self._loop = asyncio.new_event_loop()
         self._stopping = asyncio.Event()
-        self._links: list[_Link] = []
-        self._thread = threading.Thread(target=self._run, name="skillhost-mcp", daemon=True)
+        self._runs: list[_ServerRun] = []
+        self._thread = threading.Thread(target=self._run_loop, name="skillhost-mcp", daemon=True)
         self._thread.start()
         atexit.register(self.close)
 
-    def _run(self) -> None:
+    def _run_loop(self) -> None:
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
             runner.run(self._until_stopped())
         atexit.unregister(self.close)
 
     async def _until_stopped(self) -> None:
         await self._stopping.wait()
-        for link in self._links:
-            link.end()
+        for run in self._runs:
+            run.end()
         if unfinished := asyncio.all_tasks() - {asyncio.current_task()}:
             await asyncio.wait(unfinished, timeout=_CLOSING_SECONDS)
 
     async def _send(self, request: Request[T], repeatable: bool) -> T:
         if self._stopping.is_set():
             raise ServerError("the connection was closed")
-        reused = bool(self._links) and not self._links[-1].retired
+        reused = bool(self._runs) and not self._runs[-1].retired
         if not reused:
-            self._links = [*(link for link in self._links if not link.task.done()), _Link(self._config)]
-        link = self._links[-1]
-        link.users += 1
+            self._runs = [*(run for run in self._runs if not run.task.done()), _ServerRun(self._config)]
+        run = self._runs[-1]
+        run.open_requests += 1
         try:
             with anyio.fail_after(seconds := self._config.startup_seconds):
-                client = await link.client()
+                client = await run.client()
             with anyio.fail_after(seconds := self._config.timeout_seconds):
                 return await request(client)
         except TimeoutError:
-            link.retired = True
+            run.retired = True
             raise ServerTimeoutError(f"the server gave no answer within {seconds:g} seconds") from None
         except (ConnectionClosedError, SessionNotFoundError) as error:
-            link.retired = True
+            run.retired = True
             if not (repeatable and reused):
                 raise ServerError(cause(error)) from error
         except ServerError:
@@ -155,7 +155,7 @@ class Connection:
         except Exception as error:
             raise ServerError(cause(error)) from error
         finally:
-            link.users -= 1
-            if link.retired and not link.users:
-                link.end()
+            run.open_requests -= 1
+            if run.retired and not run.open_requests:
+                run.end()
         return await self._send(request, repeatable=False)

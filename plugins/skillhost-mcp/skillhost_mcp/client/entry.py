@@ -20,6 +20,7 @@ _KEPT_BYTES = 1024 * 1024
 
 
 def read_whole(entry: SkillEntry, path: str) -> bytes:
+    """All of a file's bytes. Raises `OverflowError` if it is over the size limit."""
     data = entry.read(path, FILE_BYTES + 1)
     if len(data) > FILE_BYTES:
         raise OverflowError
@@ -44,7 +45,7 @@ class RemoteEntry(SkillEntry):
         self.search_text = ""  # the extension forbids fetching a body before it is needed
         self.size = self.listed[MANIFEST].size
         self.refused = False
-        """Its SKILL.md failed verification, so the listing vouches for none of its files."""
+        """Whether its SKILL.md did not match the listing, in which case none of its files is read."""
         self._skill = skill
         self._connection = connection
         self._fetched: dict[str, bytes] = {}

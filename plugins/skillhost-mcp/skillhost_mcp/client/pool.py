@@ -11,16 +11,16 @@ from typing import NamedTuple
 
 from mcp import Client, types
 
-from skillhost import Skill, SkillError
+from skillhost import Skill, SkillError, Tool
 from skillhost_mcp.client.config import ServerConfig
 from skillhost_mcp.client.connection import Connection, ServerError, ServerTimeoutError
-from skillhost_mcp.tools_file import Declaration
+from skillhost_mcp.declarations import Declaration
 
 _SILENCE_REMEMBERED_SECONDS = 120
 
 
 class _Key(NamedTuple):
-    """What tells a plugin's server from all others."""
+    """What identifies a server that a plugin declares."""
 
     source: object
     plugin_root: str
@@ -36,10 +36,12 @@ class ToolServer:
         self.connection = Connection(config)
         self._listing = self.connection.begin(_list_tools)
         self._digests = digests
-        self._skill = skill  # a private copy, in which the server may run, lasts as long as its skill
+        self._skill = skill  # the server may run in a private copy, which is deleted when its skill is dropped
+        self.wrapped: weakref.WeakValueDictionary[str, Tool] = weakref.WeakValueDictionary()
+        """Its tools by name. A plugin's skills get the same objects, so that a session offers each tool once."""
 
     def tools(self) -> list[types.Tool]:
-        """Waits for the server to start. Raises `ServerError`."""
+        """The tools that the server lists. This waits for it to start, and raises `ServerError` if it does not."""
         error = self._listing.exception()
         if error is not None:
             raise ServerError(str(error))  # a new one, as the stored one would gather each caller's frames
@@ -50,7 +52,7 @@ class ToolServer:
         return self._listing.exception() if self._listing.done() else None
 
     def runs_from(self, digests: Mapping[str, bytes]) -> bool:
-        """Whether the files that both it and a skill know have the same bytes."""
+        """Whether the server was started from the same bytes, in all the files that both sets of digests have."""
         return all(self._digests.get(path, digest) == digest for path, digest in digests.items())
 
 
@@ -61,11 +63,11 @@ class ServerPool:
         self._lock = threading.Lock()
         self._shared: weakref.WeakValueDictionary[_Key, ToolServer] = weakref.WeakValueDictionary()
         self._silent: dict[ToolServer, float] = {}
-        """Those that gave no answer, with when to try again. Until then a plugin's other skills do not wait."""
+        """The servers that timed out, and when to try each again. Until then, a plugin's other skills do not wait."""
         self._connections: set[Connection] = set()
 
     def start(self, skill: Skill, found: Declaration, config: ServerConfig, digests: Mapping[str, bytes]) -> ToolServer:
-        """The running server, or else a new one. It does not wait for it."""
+        """Return the declared server if it is running, and otherwise start it, without waiting."""
         if not found.of_plugin:
             return self._new(skill, config, digests)
         key = _Key(skill.key.source, str(skill.original.plugin_root), found.name, json.dumps(found.given))
@@ -84,6 +86,7 @@ class ServerPool:
         return server
 
     def give_up(self, failed: list[ToolServer]) -> None:
+        """Stop servers that have failed to start."""
         with self._lock:
             for server in failed:
                 if isinstance(server.failure, ServerTimeoutError):
@@ -96,7 +99,7 @@ class ServerPool:
 
 
 def digests_of(skill: Skill, paths: Iterable[str]) -> dict[str, bytes]:
-    """By their paths from the plugin's root, which are the same for all of its skills."""
+    """The files' digests, by their paths from the plugin's root, which are the same for all of its skills."""
     if skill.path is None or skill.plugin_root is None:
         return {}
     digests = {}
@@ -104,7 +107,7 @@ def digests_of(skill: Skill, paths: Iterable[str]) -> dict[str, bytes]:
         try:
             data = skill.read_listed(path)
         except SkillError:
-            continue  # one that is too large for us may still serve the server
+            continue  # the server may still use a file that is too large for us to read
         digests[os.path.relpath(skill.path / path, skill.plugin_root)] = hashlib.sha256(data).digest()
     return digests
 

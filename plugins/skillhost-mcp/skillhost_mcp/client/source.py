@@ -27,9 +27,9 @@ class _Page(types.PaginatedResult):
 _LIST = Method(wire.LIST_SKILLS.name, wire.ListSkillsRequestParams, _Page)
 
 
-def open_source(spelling: str, servers: Mapping[str, Any], timeout: float) -> Source:
-    """A `#URI` at the end picks one skill, which the server need not list."""
-    address, _, uri = spelling.partition("#")
+def open_source(source: str, servers: Mapping[str, Any], timeout: float) -> Source:
+    """Open an MCP source. A `#URI` at its end picks one skill, which the server need not list."""
+    address, _, uri = source.partition("#")
     if address.startswith("mcp:"):
         label = address
         namespace = address.removeprefix("mcp:")
@@ -60,12 +60,14 @@ def _at_url(url: str, timeout: float) -> ServerConfig:
     if parts.scheme not in ("http", "https") or not parts.hostname:
         raise SourceError("An MCP source is mcp+https://HOST/PATH, or mcp:NAME for a configured command.")
     if parts.scheme == "http" and not is_loopback(parts.hostname):
-        raise SourceError("mcp+http:// is for this machine alone. Use mcp+https://, or configure the server by name.")
+        raise SourceError(
+            "mcp+http:// is allowed only for localhost. Use mcp+https://, or configure the server by name."
+        )
     return ServerConfig(url=url, startupSeconds=timeout, timeoutSeconds=timeout)
 
 
 def _namespaces(server: str, uris: Iterable[str]) -> dict[str, str]:
-    """By URI. Of skills that share a name, the first keeps the server's namespace, and the rest add their prefix."""
+    """Each URI's namespace: the server's name, and if an earlier skill has the same name, the URI's prefix too."""
     namespaces = {}
     seen = set()
     for uri in sorted(uris, key=lambda uri: (uri.count("/"), uri)):  # the order in which they claim the plain name

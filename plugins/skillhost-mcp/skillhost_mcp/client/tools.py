@@ -13,14 +13,14 @@ from skillhost import Diagnostic, Media, Result, Skill, Tool, ToolError, data_fo
 from skillhost_mcp.client.config import ServerConfig, read_plugin_server, read_server
 from skillhost_mcp.client.connection import ServerError
 from skillhost_mcp.client.pool import ServerPool, ToolServer, digests_of
-from skillhost_mcp.tools_file import Declaration, Declarations, problem
+from skillhost_mcp.declarations import Declaration, Declarations, problem
 
 _SESSION_TIMEOUT = 300
 """A session's default limit for a call, which must not cut short a server that is configured to take longer."""
 
 
 def load_tools(skill: Skill, declared: Declarations, timeout: float, pool: ServerPool) -> Iterator[Tool | Diagnostic]:
-    """All servers start at once, so a load waits only for the slowest."""
+    """Start a skill's servers and yield their tools. They start together, so a load waits only for the slowest."""
     digests = digests_of(skill, declared.files_in_use())
     causes: dict[str, str] = {}
     started: dict[str, ToolServer] = {}
@@ -41,7 +41,7 @@ def load_tools(skill: Skill, declared: Declarations, timeout: float, pool: Serve
             if _matches(tool.name, server.config.include_tools):
                 tool_name = f"{name}_{tool.name}" if tool.name in taken else tool.name
                 taken.add(tool_name)
-                yield _wrap(tool_name, tool, name, server)
+                yield server.wrapped.setdefault(tool_name, _wrap(tool_name, tool, name, server))
     pool.give_up([server for name, server in started.items() if name in causes])
     yield from declared.problems
     yield from _problems(skill, declared, causes)
@@ -55,7 +55,7 @@ def _config(skill: Skill, found: Declaration, timeout: float) -> ServerConfig:
 
 
 def _problems(skill: Skill, declared: Declarations, causes: dict[str, str]) -> Iterator[Diagnostic]:
-    """One for each cause, since the model reads them, and a plugin may have a dozen servers that want a login."""
+    """One diagnostic for each cause, since the model reads them, and a dozen servers may all want a login."""
     by_cause: dict[str, list[Declaration]] = {}
     for name, found in declared.servers.items():
         if name in causes:

@@ -72,7 +72,7 @@ class _Limited(httpx2.AsyncByteStream):
 
 
 def cause(error: BaseException) -> str:
-    """A phrase for a message. It holds neither the command's path nor the URL."""
+    """Why a request failed, as a phrase for a message. It leaves out the command's path and the URL."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, ConnectionClosedError):

@@ -22,11 +22,11 @@ _POLL_SECONDS = 2
 
 def announce_changes(server: Server[Any], library: Library) -> None:
     async def changes() -> AsyncIterator[None]:
-        seen = library.outline()
+        seen = library.list_contents()
         while True:
             await anyio.sleep(_POLL_SECONDS)
             await library.catch_up()
-            if (now := library.outline()) != seen:
+            if (now := library.list_contents()) != seen:
                 seen = now
                 yield
 

@@ -1,4 +1,4 @@
-"""Getting a yes for one call: from the host's callback, or else from the person at the client."""
+"""Getting approval for one call: from the host's callback, or else from the person at the client."""
 
 import hashlib
 import inspect
@@ -33,7 +33,7 @@ class Approval:
     async def decide(self, skill: Skill, tool: Tool, arguments: Mapping[str, Any]) -> bool | None:
         answer = await in_thread(self._host, skill, tool, arguments) if self._host else None
         decision: bool | None = await answer if inspect.isawaitable(answer) else answer
-        # With no state there is no telling whether the user invoked a user-only skill, so its tools ask too.
+        # The server keeps no state, and cannot know that the user invoked a user-only skill. So its tools ask too.
         if decision is not None or (skill.model_invocable and not tool.approval):
             return decision
         shown = json.dumps(arguments, default=str, ensure_ascii=False, sort_keys=True)
@@ -60,5 +60,5 @@ def _is_yes(answer: object) -> bool:
 
 
 def _visible(text: str) -> str:
-    """The model chose the arguments, and must not hide or reorder what the person reads."""
+    """Escape invisible characters, with which a model's arguments could hide or reorder what the person reads."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

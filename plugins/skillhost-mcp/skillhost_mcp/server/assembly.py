@@ -1,4 +1,4 @@
-"""The MCP server, on no transport yet."""
+"""Putting the MCP server together, independently of its transport."""
 
 import importlib.metadata
 import json
@@ -28,7 +28,17 @@ def create_server(
     workspace: str | os.PathLike[str] | None = None,
     catalog_chars: int | None = None,
 ) -> Server[Any]:
-    """The SDK's server for a resolver's skills. The options are those of `Resolver.session`."""
+    """Make the MCP SDK's `Server` for a resolver's skills, to run on a transport of your own.
+
+    Args:
+        resolver: The resolver or view whose skills are served. The server refreshes it.
+        deps: What a tool gets as `context.deps`.
+        approve: `approve(skill, tool, arguments)`, sync or async, is asked before a tool or script runs. True or False
+            is final. With None, a call that needs approval is put to the person at the client.
+        scripts: True lets clients run trusted skills' scripts. It takes all that `Resolver.session` takes here.
+        workspace: One folder for every client's scripts. By default each run gets a new one, and a handle to it.
+        catalog_chars: The most characters that the catalog takes in the description of `load_skill`.
+    """
     options = {"deps": deps, "scripts": scripts, "workspace": workspace, "catalog_chars": catalog_chars}
     library = Library(resolver, options)
     tools = Tools(library, approve)
@@ -40,7 +50,7 @@ def create_server(
         on_call_tool=tools.call,
         on_list_prompts=prompts.list,
         on_get_prompt=prompts.get,
-        get_tool_input_schema=lambda name: None,  # no parameter travels in a header, so spare each call a listing
+        get_tool_input_schema=lambda name: None,  # no parameter travels in a header, so a call need not list the tools
     )
     SkillsExtension(library).add_to(server)
     announce_changes(server, library)

@@ -16,14 +16,14 @@ from skillhost import Skill
 from skillhost_mcp.server.library import Library
 from skillhost_mcp.server.paging import page
 from skillhost_mcp.server.publishing import Publication, publish, uri_of
-from skillhost_mcp.server.recent import Recent
+from skillhost_mcp.server.refreshing import RefreshingValue
 from skillhost_mcp.server.threads import in_thread
 
 logger = logging.getLogger("skillhost.mcp")
 
 Context = ServerRequestContext[Any]
 
-# Python's own table, as the system's differs between replicas.
+# Python's own table, since the system's may differ between replicas.
 _MEDIA_TYPES = {**mimetypes.MimeTypes().types_map[True], ".md": "text/markdown", ".webp": "image/webp"}
 
 
@@ -33,7 +33,7 @@ class SkillsExtension:
     def __init__(self, library: Library) -> None:
         self._library = library
         self._published: dict[str, Publication] = {}
-        self._entries = Recent(self._publish_all, longest=2)
+        self._entries = RefreshingValue(self._publish_all, max_rest_seconds=2)
         self._entries_of: object = None
 
     def add_to(self, server: Server[Any]) -> None:
@@ -102,9 +102,9 @@ class SkillsExtension:
         return wire.ReadResourceDirectoryResult(resources=resources, next_cursor=cursor)
 
     async def _find(self, uri: str, kind: str) -> tuple[Publication, str]:
-        """The skill as it is now, and the path within it."""
+        """The current publication of the skill that a URI leads to, and the path within the skill."""
         name, _, path = uri.removeprefix("skill://").partition("/")
-        if name not in self._library.skills:  # then it is the prefix of a skill that shares its name
+        if name not in self._library.skills:  # then it may be the plugin in skill://PLUGIN/NAME/PATH
             after_prefix, _, path = path.partition("/")
             name = f"{name}/{after_prefix}"
         skill = self._library.skills.get(name) if uri.startswith("skill://") else None
@@ -117,7 +117,7 @@ class SkillsExtension:
         skills = self._library.skills
         known = self._published.get(name)
         try:
-            if not (known and known.holds_for(skill, skills)):
+            if not (known and known.is_current(skill, skills)):
                 was_over = known is not None and known.is_over_portable_size
                 known = self._published[name] = publish(name, skill, self._library.resolver, skills)
                 self._entries.expire()

@@ -34,10 +34,17 @@ def create_app(
     allowed_origins: Iterable[str] = (),
     **options: Any,
 ) -> Starlette:
-    """An ASGI app that answers at `/mcp`. It needs no lifespan, so it can be mounted anywhere.
+    """Make an ASGI app that serves a resolver's skills at `/mcp`. It needs no lifespan, so it can be mounted anywhere.
 
-    It serves this machine alone, unless it has a bearer `token` or `host_authenticates` says that the app around it
-    checks each caller. `allowed_hosts=["*"]` accepts any Host header. `options` are those of `create_server`.
+    Without `token` or `host_authenticates`, it answers only callers on this machine.
+
+    Args:
+        resolver: The resolver or view whose skills are served. The server refreshes it.
+        token: A bearer token that each request must have.
+        host_authenticates: True if the app around this one checks each caller, so that no token is needed.
+        allowed_hosts: The Host headers to accept, besides loopback names. `"*"` accepts any.
+        allowed_origins: The Origin headers to accept, besides `http://` on loopback.
+        **options: The options of `create_server`.
     """
     hosts = _listed(allowed_hosts)
     origins = _listed(allowed_origins)
@@ -67,7 +74,7 @@ class _Endpoint:
         if refusal := self._refusal(Request(scope)):
             await refusal(scope, receive, send)
             return
-        # One for each request: it keeps nothing between them, and a mounted app never gets lifespan events.
+        # A manager for each request, since a mounted app gets no lifespan events in which to start one.
         manager = StreamableHTTPSessionManager(
             self.server,
             stateless=True,

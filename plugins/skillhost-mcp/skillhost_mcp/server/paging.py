@@ -1,4 +1,4 @@
-"""Cursors that name a place in a sorted list, so that they hold on any replica and across edits."""
+"""Cursors that name an item of a sorted list, so that they hold on any replica and across edits."""
 
 import bisect
 from collections.abc import Sequence

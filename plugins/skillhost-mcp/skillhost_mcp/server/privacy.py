@@ -8,9 +8,9 @@ from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
 from skillhost import Resolver, Result, Skill
-from skillhost_mcp.tools_file import TOOLS_FILE
+from skillhost_mcp.declarations import TOOLS_FILE
 
-# Wider than what skillhost would run itself, since a client may run anything that it is given.
+# More than skillhost would run itself, since a client may run anything that it is given.
 _CODE_FOLDERS = ("scripts", "tools", "bin", "hooks")
 _CODE_SUFFIXES = {
     *(".py", ".pyw", ".pyc", ".pyd", ".pyz", ".js", ".mjs", ".cjs", ".ts", ".mts", ".cts", ".rb", ".pl", ".php"),
@@ -34,7 +34,7 @@ class Privacy:
         self._resolver = resolver
         self._config = {self._real(path) for path in (TOOLS_FILE, *skill.mcp_config_files())} - {None}
         self._trusted: dict[bool, bool] = {}
-        """The answers so far, for its own code and for shared code."""
+        """What `is_trusted` has answered, by its argument `shared`."""
 
     def refusal(self, path: str) -> str | None:
         """Why a listed file stays here, or None if it may go out."""
@@ -65,7 +65,7 @@ class Privacy:
         return self._trusted[shared]
 
     def _real(self, path: str) -> Path | None:
-        """A link must not give a file that stays here another name."""
+        """The path with links resolved, so that a link cannot serve a private file under another name."""
         return Path(os.path.realpath(self._skill.path / path)) if self._skill.path else None
 
 
@@ -88,7 +88,7 @@ def without_paths(text: str, skill: Skill | None = None) -> str:
 
 
 def public_instructions(result: Result, skill: Skill, labels: Collection[str]) -> str:
-    """The author's words stay as they are; the origin and the causes of failed tools lose their paths."""
+    """A loaded skill's text, without the paths in its origin and its tools' errors."""
     text = result.text
     for problem in sorted(result.problems, key=len, reverse=True):  # one may be the start of another
         text = text.replace(problem, without_paths(problem, skill))
@@ -98,7 +98,7 @@ def public_instructions(result: Result, skill: Skill, labels: Collection[str]) -
 
 
 def public_listing(text: str, labels: Collection[str]) -> str:
-    """A catalog shows each remote skill's origin, which is a path for an archive or a repository on this machine."""
+    """A catalog or search result without the paths of archives and repositories that remote skills came from."""
     paths = [label for label in labels if _public_label(label) != label]
     for label in sorted(paths, key=len, reverse=True):
         text = text.replace(label, _HIDDEN)

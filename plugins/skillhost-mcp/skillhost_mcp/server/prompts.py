@@ -40,7 +40,7 @@ class Prompts:
 
 
 def _name(address: str) -> str:
-    """`plugin:name` for a skill that shares its name, as Claude Code has it."""
+    """A prompt's name. A skill that shares its name with another is `plugin:name`, as in Claude Code."""
     return address.replace("/", ":")
 
 

@@ -26,17 +26,18 @@ class Publication:
 
     skill: Skill
     entry: dict[str, Any]
-    """As it goes on the wire."""
+    """The skill's entry in `skills/list`."""
     sizes: dict[str, int]
-    """By path."""
+    """The size of each served file, by its path."""
     manifest: bytes | None
-    """A SKILL.md that stands in for the skill's own."""
+    """A rewritten SKILL.md to serve in place of the skill's own."""
     stamp: object
     files: ServedFiles
     library: object
-    """Stands for the skills that were served beside it, which decide what it may have of theirs."""
+    """Identifies the skills that were served with it. They decide which of their files it may share."""
 
-    def holds_for(self, skill: Skill, library: object) -> bool:
+    def is_current(self, skill: Skill, library: object) -> bool:
+        """Whether nothing has changed that would change what is served."""
         if not (skill is self.skill and self.stamp is not None and skill.entry.stamp() == self.stamp):
             return False
         if library is not self.library and self.files.has_shared:
@@ -54,7 +55,7 @@ class Publication:
 
 
 def uri_of(address: str, path: str = MANIFEST) -> str:
-    """`address` is the skill's name, perhaps after a prefix and a slash."""
+    """The URI of a skill's file. `address` is the skill's name, perhaps after a prefix and a slash."""
     return f"skill://{address}/" + quote(path, safe="/!$&'()*+,;=:@")
 
 
@@ -103,7 +104,7 @@ def _measure_files(skill: Skill, served: ServedFiles, paths: list[str]) -> dict[
 def _manifest(name: str, skill: Skill, data: bytes) -> tuple[dict[str, Any], bytes, bool]:
     """The frontmatter as a client will parse it, the SKILL.md, and whether that had to be rewritten.
 
-    Clients are strict where skillhost forgives, so what they would refuse goes out with clean frontmatter.
+    Clients are stricter than skillhost, so a SKILL.md that they would refuse is served with clean frontmatter.
     """
     path = f"{name}/{MANIFEST}"
     try:
@@ -114,7 +115,7 @@ def _manifest(name: str, skill: Skill, data: bytes) -> tuple[dict[str, Any], byt
 
 
 def _with_manifest(skill: Skill, data: bytes) -> Skill:
-    """The skill as this SKILL.md has it, in which the paths of shared files may have been rewritten."""
+    """The skill with `data` as its SKILL.md, in which the paths of shared files may have been rewritten."""
     if skill.packaged or data == read_whole(skill.entry, skill.entry.manifest):
         return skill
     return Skill(skill.name, skill.frontmatter, MemoryEntry(skill.name, {MANIFEST: data}))

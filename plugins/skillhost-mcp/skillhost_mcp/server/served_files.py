@@ -43,12 +43,12 @@ class ServedFiles:
 
     @functools.cached_property
     def has_shared(self) -> bool:
-        """Whether it names any shared file, be that served or not."""
+        """Whether the skill names any shared file, even one that is not served."""
         return bool(self._watched or self._skill.shared_files())
 
     @property
     def paths(self) -> list[str]:
-        """Without the manifest."""
+        """The served paths other than the manifest's."""
         return [path for path in self._sources if path != self._skill.entry.manifest]
 
     def read(self, path: str) -> bytes:
@@ -60,12 +60,12 @@ class ServedFiles:
 
 
 def _with_folders(files: Iterable[Path]) -> set[Path]:
-    """A folder's time tells of a file that was added to it."""
+    """The files and their folders, since a folder's time changes when a file is added to it."""
     return {path for file in files for path in (file, file.parent)}
 
 
 def _stamp(paths: Iterable[Path]) -> object:
-    """None if one is gone, or is so new that a further edit might not change its time."""
+    """The paths' times and sizes. None if one is gone, or is so new that another edit might not change its time."""
     try:
         found = {path: os.stat(path) for path in paths}
     except OSError:

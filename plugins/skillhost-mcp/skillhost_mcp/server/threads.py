@@ -10,5 +10,5 @@ Arguments = TypeVarTuple("Arguments")
 
 
 async def in_thread(function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
-    """Outside anyio's common limit of 40 threads, which the host's app uses too, and which slow loads could fill."""
+    """Run a function in a thread. Slow loads must not use up anyio's 40 threads, which the host's app shares."""
     return await to_thread.run_sync(function, *arguments, limiter=CapacityLimiter(1))

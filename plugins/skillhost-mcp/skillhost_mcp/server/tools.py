@@ -16,6 +16,7 @@ from skillhost import (
     Skill,
     SkillError,
     SkillhostError,
+    ToolCall,
     ToolError,
     ToolSpec,
 )
@@ -30,7 +31,7 @@ CALL = "call_skill_tool"
 SCRIPT = "run_skill_script"
 COMMAND = "run_skill_command"
 
-# Claude Code cuts instructions and descriptions at 2 KB, so the way to the rest comes first.
+# Claude Code cuts instructions and descriptions at 2 KB, so how to find the other skills comes before their names.
 _INSTRUCTIONS = (
     f"This server has skills: instructions and tools for particular tasks. Before a task that one may cover, call "
     f"{LOAD}, whose description lists them, and follow what it returns. {SEARCH} finds a skill for a task."
@@ -109,7 +110,10 @@ class Tools:
         return approval.question or types.CallToolResult(content=content, is_error=result.is_error)
 
     def _state(self, tool: str, handle: object) -> dict[str, Any] | None:
-        """It decides the workspace. No run uses the server's common state, so a read without a handle finds nothing."""
+        """The session state for a call, which decides its workspace.
+
+        None stands for the server's common state. No script runs in that, so a read without a handle finds no files.
+        """
         if handle:
             return workspaces.saved_state(handle)
         return None if tool == LOAD else self._library.new_state()
@@ -119,7 +123,7 @@ class Tools:
         try:
             return self._library.resolver.get(name.strip()) if isinstance(name, str) else None
         except LookupError:
-            return None  # the session words it for a model, which must not hear of user-only skills
+            return None  # the session writes the error, and suggests no user-only skill in it
 
     def _prepare(
         self,
@@ -136,15 +140,19 @@ class Tools:
         reads_user_only_skill = tool == LOAD and "resource" in arguments and skill and not skill.model_invocable
         if skill and (tool in (CALL, SCRIPT, COMMAND) or reads_user_only_skill):
             name = skill.lookup_name
+            # The client has loaded the skill in an earlier request, so observers must not hear of a new load.
             if skill.user_invocable:
-                session.activate(name)
+                session.recall_command(name)
             else:
-                session.call(LOAD, {"name": name})
+                session.recall([ToolCall(name=LOAD, arguments={"name": name})])
         return session
 
     def _checked_load(self, skill: Skill | None, arguments: dict[str, Any]) -> tuple[Skill | None, dict[str, Any]]:
-        """The skill that the call is really about, and arguments in which a resource has one exact spelling."""
-        # The session would take other spellings of resource, which are not checked here.
+        """Check that a requested file may leave the server.
+
+        Returns the skill that has the file, and arguments that give its exact path, so that the checked file is read.
+        """
+        # The session accepts other names for the parameter `resource`, which would bypass this check.
         if unknown := [key[:100] for key, value in arguments.items() if value and key not in _LOAD_PARAMETERS]:
             known = ", ".join(_LOAD_PARAMETERS)
             raise InvalidArgumentsError(f"Invalid arguments. There is no {unknown[0]!r}; {LOAD} takes {known}.")

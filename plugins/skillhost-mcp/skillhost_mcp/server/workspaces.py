@@ -18,7 +18,7 @@ SCHEMA = {"type": "string", "description": "The handle from an earlier run, to g
 
 
 def saved_state(handle: object) -> dict[str, Any]:
-    """The blank state whose session has that workspace. Raises `ToolError`."""
+    """The session state that leads to a handle's workspace. Raises `ToolError`."""
     try:
         state: dict[str, Any] = json.loads(_file(str(handle)).read_bytes())
     except (OSError, ValueError):
@@ -27,7 +27,7 @@ def saved_state(handle: object) -> dict[str, Any]:
 
 
 def with_handle(result: Result, session: Session, state: dict[str, Any], handle: str | None) -> Result:
-    """A run's result, which names its workspace unless that is new and has stayed empty."""
+    """A run's result with its workspace's handle. A new workspace that has stayed empty is deleted, and gets none."""
     if handle is None:
         if not any(session.workspace.iterdir()):
             session.remove_workspace()
@@ -40,5 +40,5 @@ def with_handle(result: Result, session: Session, state: dict[str, Any], handle:
 
 
 def _file(handle: str) -> Path:
-    """Named by a hash, so that no handle spells a path."""
+    """The file with a handle's state. Its name is a hash, so that a client cannot pass a path as a handle."""
     return cache_folder() / "mcp-workspaces" / hashlib.sha256(handle.encode(errors="replace")).hexdigest()

@@ -1,4 +1,4 @@
-"""Following the disk without a watcher thread, at a bounded cost."""
+"""Keeping a value current without a thread that watches the disk, and at a bounded cost."""
 
 import threading
 import time
@@ -12,15 +12,15 @@ T = TypeVar("T")
 _REST_FACTOR = 20
 
 
-class Recent(Generic[T]):
-    """A value that is computed again once twenty times its cost has passed.
+class RefreshingValue(Generic[T]):
+    """A value that is computed again on request, after a rest of twenty times as long as the last computation took.
 
     A small library is thus read for practically every request, and a large one costs a bounded share of the time.
     """
 
-    def __init__(self, compute: Callable[[], T], *, longest: float) -> None:
+    def __init__(self, compute: Callable[[], T], *, max_rest_seconds: float) -> None:
         self._compute = compute
-        self._longest = longest
+        self._max_rest_seconds = max_rest_seconds
         self._lock = threading.Lock()
         self._due = float("-inf")
         self._value: T | None = None
@@ -39,5 +39,5 @@ class Recent(Generic[T]):
                 started = time.monotonic()
                 self._value = self._compute()
                 ended = time.monotonic()
-                self._due = ended + min(_REST_FACTOR * (ended - started), self._longest)
+                self._due = ended + min(_REST_FACTOR * (ended - started), self._max_rest_seconds)
             return self._value

@@ -1,4 +1,4 @@
-"""The files in which a skill and its plugin declare the MCP servers that give its tools. This imports no SDK."""
+"""Reading the files in which a skill and its plugin declare MCP servers. This module does not import the SDK."""
 
 import json
 from pathlib import Path, PurePosixPath
@@ -17,11 +17,13 @@ class Declaration(NamedTuple):
 
     name: str
     given: Any
+    """Its settings as they are written."""
     file: str
-    """By its path from the skill's folder."""
+    """The path from the skill's folder to the file that declares it."""
     of_plugin: bool
+    """Whether the plugin declares it, and not the skill itself."""
     is_portable: bool
-    """The file is in the Agent Plugins format, which expands nothing but its own two variables."""
+    """Whether the file is in the Agent Plugins format, which expands only its own two variables."""
 
 
 class Declarations:
@@ -33,7 +35,8 @@ class Declarations:
         self._own_files = skill.files()
         self.servers: dict[str, Declaration] = {}
         self.problems: list[Diagnostic] = []
-        own = [TOOLS_FILE] if TOOLS_FILE in self._own_files else []
+        self.has_own_file = TOOLS_FILE in self._own_files
+        own = [TOOLS_FILE] if self.has_own_file else []
         self._files = list(dict.fromkeys([*own, *self._plugin_files]))
         for file in self._files:
             try:
@@ -53,11 +56,11 @@ class Declarations:
                 self.servers.setdefault(name, Declaration(name, given, file, of_plugin, of_plugin and is_portable))
 
     def files_in_use(self) -> list[str]:
-        """The files whose change calls for starting the servers again. A command may use any but Markdown."""
+        """The files whose change restarts the servers. A server's command may use any file that is not Markdown."""
         commands = [
             found for found in self.servers.values() if isinstance(found.given, dict) and "command" in found.given
         ]
-        used = self._own_files if commands or TOOLS_FILE in self._own_files else []
+        used = self._own_files if commands or self.has_own_file else []
         if any(found.of_plugin for found in commands):
             used = [*used, *self._skill.outside_files()]
         return [*self._files, *(path for path in used if not path.lower().endswith((".md", ".markdown")))]
@@ -73,7 +76,7 @@ def _servers_in(document: Any, name_if_alone: str) -> dict[str, Any]:
     for table in tables if isinstance(tables, list) else [tables]:
         if isinstance(table, dict):
             servers |= {name: server for name, server in table.items() if name != "$schema"}
-        elif not isinstance(table, str):  # a plugin.json may name further files, which are read in their turn
+        elif not isinstance(table, str):  # a plugin.json may name further files, which are read separately
             raise ValueError(_EXPECTED)
     return servers
 
@@ -85,7 +88,7 @@ def problem(skill: Skill, file: str, message: str, line: int | None = None) -> D
         code="tool-failed",
         severity="warning",
         message=message,
-        remedy=f"Mend {PurePosixPath(file).name} or the server, which writes its own messages to stderr.",
+        remedy=f"Fix {PurePosixPath(file).name} or the server, which writes its own messages to stderr.",
         path=str(Path(folder, file).resolve()) if folder else None,
         line=line,
     )
