@@ -323,7 +323,8 @@ class _Run:
         self._resumption = None
         self._typed = ""
         state = resumption.state
-        self._executor.messages[:] = list(map(_loaded, state["messages"]))
+        messages: list[Any] = self._executor.messages
+        messages[:] = map(_loaded, state["messages"])
         for key, value in state["store"].items():
             self._store[key] = value
         self._decisions = {call["id"]: resumption.decisions.get(call["id"], False) for call in state["calls"]}

@@ -70,7 +70,7 @@ def serve(
     runner: str | None,
     **options: Any,
 ) -> None:
-    """Serve the skills to MCP clients."""
+    """Serve the skills over MCP."""
     from skillhost_mcp.log_lines import log_to_stderr
     from skillhost_mcp.loopback import is_loopback
 

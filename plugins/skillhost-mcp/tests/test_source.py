@@ -185,7 +185,7 @@ def test_a_wrong_spelling(spelling, cause):
 
 
 def test_plain_http_is_for_loopback_alone():
-    with pytest.raises(SourceError, match="this machine alone"):
+    with pytest.raises(SourceError, match="only for localhost"):
         open_source("mcp+http://skills.example/mcp", {}, 30)  # opening makes no connection
 
 

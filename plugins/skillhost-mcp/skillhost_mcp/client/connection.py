@@ -89,6 +89,11 @@ class Connection:
         """Send a request that has effects, and so is never repeated. Raises `ServerError`."""
         return await asyncio.wrap_future(self._submit(request, repeatable=False))
 
+    @property
+    def is_running(self) -> bool:
+        """False once it has closed. In a forked worker it may yet start again, unless it was stopped."""
+        return not self._stopped or (self._process == os.getpid() and self._thread.is_alive())
+
     def stop(self) -> None:
         """Begin to close, without waiting."""
         with self._lock:

@@ -60,11 +60,12 @@ class ServerPool:
     """One resolver's tool servers."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._shared: weakref.WeakValueDictionary[_Key, ToolServer] = weakref.WeakValueDictionary()
         self._silent: dict[ToolServer, float] = {}
         """The servers that timed out, and when to try each again. Until then, a plugin's other skills do not wait."""
-        self._connections: set[Connection] = set()
+        self._connections: list[Connection] = []
+        """With those that are still stopping, since `close` has to wait for them too."""
 
     def start(self, skill: Skill, found: Declaration, config: ServerConfig, digests: Mapping[str, bytes]) -> ToolServer:
         """Return the declared server if it is running, and otherwise start it, without waiting."""
@@ -81,8 +82,9 @@ class ServerPool:
 
     def _new(self, skill: Skill, config: ServerConfig, digests: Mapping[str, bytes]) -> ToolServer:
         server = ToolServer(config, skill, digests)
-        self._connections.add(server.connection)
-        weakref.finalize(server, _release, server.connection, self._connections)
+        with self._lock:
+            self._connections = [*(other for other in self._connections if other.is_running), server.connection]
+        weakref.finalize(server, server.connection.stop)
         return server
 
     def give_up(self, failed: list[ToolServer]) -> None:
@@ -95,7 +97,7 @@ class ServerPool:
 
     def close(self) -> None:
         self._silent.clear()
-        _close_all(self._connections.copy())
+        _close_all(self._connections)
 
 
 def digests_of(skill: Skill, paths: Iterable[str]) -> dict[str, bytes]:
@@ -112,16 +114,11 @@ def digests_of(skill: Skill, paths: Iterable[str]) -> dict[str, bytes]:
     return digests
 
 
-def _close_all(connections: list[Connection] | set[Connection]) -> None:
+def _close_all(connections: list[Connection]) -> None:
     for connection in connections:
         connection.stop()  # all at once, since each may take seconds
     for connection in connections:
         connection.close()
-
-
-def _release(connection: Connection, connections: set[Connection]) -> None:
-    connection.stop()
-    connections.discard(connection)
 
 
 async def _list_tools(client: Client) -> list[types.Tool]:
