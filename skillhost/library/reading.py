@@ -1,7 +1,7 @@
-"""From a path that a model asks for to what it may have: a file, a folder's listing, or another skill.
+"""Resolving a path that a model asks for to a file, a folder's listing or another skill, if the model may have it.
 
-The boundary: a skill's own files, and the shared files that it names within its collection. Whatever the spelling or
-link, a file that lies in another skill is given only if the asker may load that skill.
+A model may read a skill's own files, and the shared files that the skill names within its collection. A file in
+another skill is given only if that skill may be loaded, however the path is written and wherever links lead.
 """
 
 import os
@@ -17,7 +17,7 @@ from skillhost._util.text import quoted
 from skillhost.diagnostics.diagnostic import Diagnostic, report
 from skillhost.errors import ResourceError, SkillError
 from skillhost.library.visible import VisibleSkills
-from skillhost.skills import shared_files, written_paths
+from skillhost.skills import path_words, shared_files, written_paths
 from skillhost.skills.entries import MANIFESTS, FolderEntry
 from skillhost.skills.paths import location_of, parent_location, plain_path
 from skillhost.skills.skill import Skill
@@ -29,20 +29,23 @@ class Target(NamedTuple):
 
     skill: Skill
     path: str = ""
-    """From that skill's folder. Empty for the skill itself, and for a folder it ends with a slash."""
+    """The path from that skill's folder. It is empty for the skill itself, and a folder's ends with a slash."""
     listing: tuple[str, ...] = ()
-    """A folder's files."""
+    """If the target is a folder, the files in it."""
 
 
 class Reader:
-    """Resolves paths for one asker, who may load those of the visible skills that `may_load` accepts."""
+    """Resolves paths for a model or a host that may load only the visible skills that `may_load` accepts."""
 
     def __init__(self, visible: VisibleSkills, may_load: Callable[[Skill], bool]) -> None:
         self._visible = visible
         self._may_load = may_load
 
     def resolve(self, skill: Skill, written: str, shown_folder: str | None = None) -> Target:
-        """`shown_folder` is where the model was told that the skill lies. Raises `ResourceError`."""
+        """What a path stands for in a skill. Raises `ResourceError` if that is nothing, or may not be read.
+
+        `shown_folder` is the folder in which the model was told that the skill is.
+        """
         written = _from_folder(written[: limits.PATH_CHARS], [shown_folder, skill.entry.folder])
         meanings = written_paths.meanings(written, Bases.of(skill.entry))
         candidates = list(dict.fromkeys(_shortest(skill.entry.folder, path) for path in meanings))
@@ -56,6 +59,7 @@ class Reader:
         raise _not_found(skill, written, candidates)
 
     def shared_files(self, skill: Skill) -> list[str]:
+        """The skill's shared files, without those in a skill that may not be loaded."""
         return [path for path in skill.shared_files() if self.may_read(skill, path)]
 
     def _direct(self, skill: Skill, path: str) -> Target | None:
@@ -75,27 +79,28 @@ class Reader:
         return Target(skill, found) if self.may_read(skill, found) else None
 
     def _skill_defined_by(self, skill: Skill, manifest: str) -> Skill | None:
+        """The other skill whose SKILL.md is at this path, if it may be loaded."""
         folder = posixpath.dirname(manifest)
         location = location_of(skill.entry, folder)
         other = self._visible.skill_at(location)
         if other is None and goes_up(folder) and folder.count("/") == 1 and not self._is_a_skill(location):
-            other = self._visible.skill_in_folder(posixpath.basename(folder))  # installed apart from its neighbour
+            other = self._visible.skill_in_folder(posixpath.basename(folder))  # the two may be in different sources
         return other if other and other.entry is not skill.entry and self._may_load(other) else None
 
     def _named(self, skill: Skill, written: str, candidates: list[str]) -> Target | None:
-        """What the skill names: by its path from the skill, or else as it stands in one of the skill's other files."""
+        """A file or folder that the skill names, given by its path from the skill or as one of its files writes it."""
         entry = skill.entry
         if not isinstance(entry, FolderEntry):
             return None
         wanted = set(candidates)
-        spellings = set(written_paths.meanings(written, Bases("")))
+        requested_forms = set(written_paths.meanings(written, Bases("")))
         as_written: dict[str, None] = {}
         reached: dict[str, None] = {}
         for mention in skill.mentions():
             reached[mention.target] = None
             if mention.target in wanted and self.may_read(skill, mention.target):
                 return Target(skill, mention.target)
-            if mention.written and not spellings.isdisjoint(written_paths.meanings(mention.written, Bases(""))):
+            if mention.written and not requested_forms.isdisjoint(written_paths.meanings(mention.written, Bases(""))):
                 as_written[mention.target] = None
         for folder in sorted(wanted) if any(map(goes_up, wanted)) else ():
             files = [path for path in reached if path.startswith(folder + "/") and not path.endswith("/")]
@@ -108,17 +113,17 @@ class Reader:
         return Target(skill, meant[0]) if meant else None
 
     def _in_named_skill(self, skill: Skill, written: str, candidates: list[str]) -> Target | None:
-        """A neighbour's file that the text names, where the two have no collection on disk: linked in, or served."""
+        """A file of a neighbouring skill that the body names, for linked or remote skills that share no folder."""
         for path in filter(goes_up, candidates):
             _, _, rest = path.partition("/")
             folder, _, inside = rest.partition("/")
             other = self._visible.skill_at(location_of(skill.entry, f"../{folder}"))
-            if other and self._may_load(other) and written in shared_files.written_in(skill.body):
+            if other and self._may_load(other) and written in path_words.written_in(skill.body):
                 return self._direct(other, inside)
         return None
 
     def may_read(self, skill: Skill, path: str) -> bool:
-        """Whether the file is no other skill's, or one's that the asker may load."""
+        """False if the file is in another skill that may not be loaded."""
         entry = skill.entry
         for location in _ancestors(location_of(entry, path)):
             if location == entry.location:
@@ -126,7 +131,7 @@ class Reader:
             if self._is_a_skill(location):
                 owner = self._visible.skill_at(location)
                 return owner is not None and self._may_load(owner)
-        # A skill that its source leaves out, or that is in no source at all, is nobody's to read.
+        # A skill that its source leaves out, or that is in no source at all, may not be read.
         return not (isinstance(entry, FolderEntry) and entry.lies_in_other_skill(os.path.join(entry.folder, path)))
 
     def _is_a_skill(self, location: str) -> bool:
@@ -134,7 +139,7 @@ class Reader:
 
 
 def _moved_inside(skill: Skill, path: str) -> Target | None:
-    """A copy that `standalone_contents` made has its shared files within it. They still answer to their old paths."""
+    """A shared file that `standalone_contents` moved into a copy of the skill, found by the path that it had before."""
     ending = "/" + path.rpartition("../")[-1]
     moved = [
         file for file in skill.files() if file.startswith(shared_files.SHARED_FOLDER + "/") and file.endswith(ending)
@@ -149,7 +154,7 @@ def _ancestors(location: str) -> Iterator[str]:
 
 
 def _from_folder(written: str, folders: Iterable[str | None]) -> str:
-    """An absolute path as one from the skill's folder, since we print both that folder and the plugin's root."""
+    """Make an absolute path relative to the skill's folder. The model is shown absolute paths, so it may send one."""
     path = written.replace("\\", "/")
     known = [folder.replace("\\", "/").rstrip("/") for folder in folders if folder]
     for folder in known:
@@ -162,24 +167,27 @@ def _from_folder(written: str, folders: Iterable[str | None]) -> str:
 
 
 def _shortest(folder: str | None, path: str) -> str:
+    """Shorten a path that leaves the skill's folder and comes back, such as `../this-skill/notes.md`."""
     return written_paths.relative_to(folder, os.path.join(folder, path)) if folder and goes_up(path) else path
 
 
 def _not_found(skill: Skill, written: str, candidates: list[str]) -> ResourceError:
-    """It says the same of a file that is absent as of one that is hidden."""
+    """The error for a path that cannot be read. It does not reveal whether the file exists."""
     if candidates and plain_path(written) is not None:
         try:
             skill.find(candidates[0])
         except ResourceError as error:
             return error
-    message = f"{quoted(written)} is outside the skill, and is no shared file that it names and may read."
+    message = f"{quoted(written)} is outside the skill, and is not one of the shared files that the skill may read."
     if written in _named_above_collection(skill):
-        message += " It lies above the folder that the host gave as the source, which could be the plugin's root."
+        message += (
+            " It is above the folder that the application loads skills from, which would have to be the plugin's root."
+        )
     return skill.no_file(message)
 
 
 def outside_collection(skill: Skill) -> Diagnostic | None:
-    """A diagnostic if the skill could read more of what it names, were a folder further up its source."""
+    """A diagnostic if the skill names a file that it could read only if its source were a folder further up."""
     above = _named_above_collection(skill)
     if not above:
         return None
@@ -191,13 +199,16 @@ def outside_collection(skill: Skill) -> Diagnostic | None:
 
 
 def _named_above_collection(skill: Skill) -> dict[str, str]:
-    """The existing files there that the body names, by how it writes them. A tenant is not told what exists."""
+    """The existing files above the collection that the body names, as a map from the written to the absolute path.
+
+    It is empty for a private or remote skill, whose author must not learn which files exist on this machine.
+    """
     folder = skill.entry.folder
     collection = skill.entry.collection
     if not (folder and collection) or collection.is_plugin or skill.scope == "private" or skill.remote:
         return {}
     try:
-        anchored = filter(written_paths.is_anchored, shared_files.written_in(skill.body))
+        anchored = filter(written_paths.is_anchored, path_words.written_in(skill.body))
     except SkillError:
         return {}
     bases = Bases.of(skill.entry)

@@ -27,21 +27,22 @@ def is_sample_folder(name: str) -> bool:
 
 
 def is_hidden(path: str) -> bool:
+    """Whether the name of the file, or of a folder on the way to it, begins with a dot."""
     return path.startswith(".") or "/." in path
 
 
 def without_inner_skills(entry: SkillEntry, paths: list[str], skill_locations: Container[str]) -> list[str]:
     """`paths` without those that belong to a skill within this one's folder.
 
-    That skill has filters and trust of its own, which a read through its parent would get round. A nested SKILL.md
-    that discovery passes over, such as a template, is an ordinary file.
+    The inner skill has filters and trust of its own, which reading its files through the outer skill would bypass.
+    A nested SKILL.md that discovery ignores, such as a template, is an ordinary file.
     """
     nested = {
         posixpath.dirname(path) for path in paths if "/" in path and posixpath.basename(path).lower() in MANIFESTS
     }
     if not nested:
         return paths
-    # A fetched skill may come without the skills in its `skills/` folder, which are then in no source.
+    # The skills in a `skills/` folder always count: those of a downloaded skill may be in no source.
     locations = {folder: location_of(entry, folder) for folder in nested}
     inner = {
         location
@@ -67,5 +68,5 @@ def location_of(entry: SkillEntry, path: str) -> str:
 
 
 def parent_location(location: str) -> str:
-    """Not `dirname`, which would spoil the two slashes of an address."""
+    """The folder above a path or URL. `os.path.dirname` would spoil the two slashes of a URL."""
     return location[: max(location.rfind("/"), location.rfind(os.sep), 0)]

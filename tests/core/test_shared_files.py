@@ -149,3 +149,12 @@ def test_a_standalone_copy_keeps_its_links_working(tmp_path):
     rules = copy / re.search(r"\((.*)\)", (copy / "SKILL.md").read_text())[1]
     assert rules.resolve().is_relative_to(copy)
     assert (rules.parent / rules.read_text().removeprefix("See ").rstrip(".")).read_text() == "More."
+
+
+@pytest.mark.parametrize("neighbours", [0, 300])
+@pytest.mark.parametrize("other_words", [0, 80])
+def test_a_shared_file_is_found_among_any_number_of_words_and_neighbours(tmp_path, neighbours, other_words):
+    write_files(tmp_path, {"docs/rules.md": "Be kind."} | {f"note-{number}.txt": "" for number in range(neighbours)})
+    words = " ".join(f"module{number}.call" for number in range(other_words))
+    write_skill(tmp_path, "call", body=f"Use {words}. Follow docs/rules.md.")
+    assert Resolver(tmp_path, scopes=()).get("call").shared_files() == ["../docs/rules.md"]
