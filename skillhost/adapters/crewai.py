@@ -34,6 +34,7 @@ from skillhost.adapters.kit import (
 from skillhost.adapters.kit.storage import KEYS
 from skillhost.errors import ConfigError, InvalidArgumentsError, StateError
 from skillhost.formats.codec import data_url, decoded, encoded
+from skillhost.history import envelopes
 from skillhost.session.arguments import parse_arguments
 from skillhost.tools import Media, ToolCall, ToolSpec
 
@@ -192,6 +193,11 @@ class _Run:
         """Never during a pause, since a summary could remove a call that waits for approval."""
         is_pausing = self._paused or self._resumption or self._decisions
         return not is_pausing and bool(self._llm.is_context_window_overflowing_threshold(*arguments))
+
+    def is_tool_result_overflowing_threshold(self, result: str) -> tuple[bool, int]:
+        """Whether CrewAI moves a long result to a file, and its tokens. A skill's text has to stay in the history."""
+        is_too_long, tokens = self._llm.is_tool_result_overflowing_threshold(result)
+        return is_too_long and not (result.startswith(envelopes.MARK) and envelopes.find([result])), tokens
 
     def call(self, messages: Any, tools: list[dict[str, Any]] | None = None, **settings: Any) -> Any:
         """Send a request to the model. Only the agent's own turns get the skills, not a request for a summary."""

@@ -215,6 +215,12 @@ class TestCrewAI(Contract):
         (after,) = played(asyncio.to_thread(agent.resume, saved["paused"], {refund[0].id: True}))
         assert after.results[-1] == "Refunded" and signatures == [b"\xff\0"] * 2
 
+    def test_a_long_skill_is_not_moved_to_a_file(self, start, skills):
+        write_skill(skills, "long", body="A rule.\n" * 2000, files={"notes.md": "A note.\n" * 2000})
+        read = call("load_skill", name="long", resource="notes.md")
+        loaded, notes = played(start().say("ann", "Go"), load("long"), read)[-1].results
+        assert loaded.count("A rule.") == 2000 and "temporary artifact" in notes
+
     def test_what_we_cannot_serve_is_refused(self, skills):
         class TextOnly(Scripted):
             def supports_function_calling(self):

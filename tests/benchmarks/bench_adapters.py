@@ -84,6 +84,7 @@ def crewai(prompt, tools, resolver):
     from crewai import Agent
 
     settings = {"role": "Assistant", "goal": "Help.", "backstory": prompt, "llm": suite.Scripted(model="gpt")}
+    settings["use_better_compaction"] = False  # the plain agent would move its long result to a file
     if resolver:
         agent = suite.SkillsAgent(skillhost=suite.Skills(resolver), **settings)
     else:
@@ -122,7 +123,7 @@ def write_plugin(root, count):
         "orders",
         body=f"See {SHARED_FILE}.\n" + "A rule.\n" * 600,
         extra="metadata:\n  openclaw:\n    requires:\n      skills: [billing]\n",
-        files={"tools/a.py": tool_file("lookup")},
+        files={"tools/a.py": tool_file("lookup").replace("lookup()", "lookup(number: int)")},
     )
     write_skill(root / "skills", "billing")
     for number in range(2, count):
@@ -131,7 +132,7 @@ def write_plugin(root, count):
 
 async def seconds_of_conversation(start):
     replies = [load("orders"), call("load_skill", name="orders", resource=SHARED_FILE)]
-    replies += [call("lookup") for _ in range(STEPS - 3)]
+    replies += [call("lookup", number=number) for number in range(STEPS - 3)]
     run = start()
     began = time.process_time()
     requests = await play(run, *replies)
@@ -151,7 +152,7 @@ async def compare(build, root, rounds):
         """Load a skill."""
         return shared if resource else loaded
 
-    def lookup():
+    def lookup(number: int):
         """Does lookup."""
         return "done"
 
