@@ -82,7 +82,9 @@ def strands(prompt, tools, resolver):
 def crewai(prompt, tools, resolver):
     from adapters import test_crewai as suite
     from crewai import Agent
+    from crewai.events.event_listener import event_listener
 
+    event_listener.formatter.verbose = False  # a kickoff prints a panel for each call
     settings = {"role": "Assistant", "goal": "Help.", "backstory": prompt, "llm": suite.Scripted(model="gpt")}
     settings["use_better_compaction"] = False  # the plain agent would move its long result to a file
     if resolver:

@@ -97,7 +97,6 @@ def latency(corpus, scratch, pairs, kinds):
     for percentile in (50, 90, 99):
         without, beside = (statistics.quantiles(times, n=100)[percentile - 1] * 1000 for times in (alone, disturbed))
         print(f"{percentile}th percentile {without:7.1f} ms alone {beside:7.1f} ms beside {beside / without:5.2f}x")
-    print("The target is a 99th percentile within 2x.")
 
 
 def megabytes_of_views(library, own_skill):
