@@ -1,4 +1,4 @@
-"""What can be wrong with a skill's signature."""
+"""The codes of this plugin's diagnostics."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ from skillhost import Diagnostic
 
 
 class Code(NamedTuple):
-    """One kind of finding: what it means and how to mend it."""
+    """One kind of finding: what it means and how to fix it."""
 
     meaning: str
     remedy: str
@@ -26,12 +26,16 @@ CODES = {
         "The skill has no signature, and `refuse_unsigned` is set.",
         "Have a named publisher sign it, with skillhost sign.",
     ),
+    "unsigned-shared-file": Code(
+        "The skill uses a shared file, which its signature cannot cover, and `refuse_unsigned` is set.",
+        "Have its publisher sign what skillhost export --folders writes.",
+    ),
     "bad-signing-setting": Code(
-        "A setting is wrong, or a publisher's file is unusable.", "Mend the table plugins.signing in your config."
+        "A setting is wrong, or a publisher's file is unusable.", "Fix the table plugins.signing in your config."
     ),
 }
 
 
 def finding(code: str, message: str) -> Diagnostic:
-    """An error, which the core makes a warning unless unsigned skills are refused."""
+    """Make an error. The core turns it into a warning unless unsigned skills are refused."""
     return Diagnostic(code=code, message=message, remedy=CODES[code].remedy)

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from skillhost.cli import echo_line, note
-from skillhost_signing.verdict import SIGNATURE
+from skillhost import Resolver, Skill, write_atomically
+from skillhost.cli import echo_line, note, progress
+from skillhost_signing.signature_file import SIGNATURE
 
 if TYPE_CHECKING:
-    from skillhost import Skill
-    from skillhost_signing.signer import Signer
+    from skillhost_signing.library import Signer
 
 _PASSWORD_VARIABLE = "SKILLHOST_KEY_PASSWORD"
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -27,33 +27,37 @@ def sign(paths: tuple[Path, ...], key: Path, certificate: Path | None, chain: tu
 
     Each PATH is a skill, or a folder of skills. Each skill gets a file skill.oms.sig.
     """
-    from skillhost import write_atomically
-
     if chain and not certificate:
         raise click.UsageError("--chain goes with --certificate.")
     skills = _skills_in(paths)
+    real_key = key.resolve()
     for skill in skills:
-        if key.resolve().is_relative_to(_folder(skill)):
+        if real_key.is_relative_to(_folder(skill)):
             raise click.ClickException(f"{key} lies inside {skill.name}, and would be published with it. Move it out.")
         if (_folder(skill) / skill.entry.manifest).is_symlink():
             raise click.ClickException(f"{skill.location} is a link. Sign the folder that holds the file itself.")
     signer = _signer(key, certificate, chain)
     # A skill's signature is one of the files of any skill around it, so the inner one goes first.
-    for skill in sorted(skills, key=lambda skill: (-len(_folder(skill).parts), skill.name)):
-        signature = signer.signature(_folder(skill).name, skill.contents(shared=False))
-        file = _folder(skill) / SIGNATURE
-        if file.is_symlink():
-            file.unlink()  # writing through it would replace some other file
-        write_atomically(file, signature)
-        echo_line(f"Signed {skill.name}")
-        _remark_on(skill)
+    innermost_first = sorted(skills, key=lambda skill: (-len(_folder(skill).parts), skill.name))
+    with progress("Signing skills", len(skills)) as signing:
+        for skill in innermost_first:
+            _sign_skill(signer, skill)
+            signing.advance()
 
 
-def _skills_in(paths: tuple[Path, ...]) -> list["Skill"]:
-    """All or none, so that a library is never published with a skill unsigned by accident."""
-    from skillhost import Resolver
+def _sign_skill(signer: "Signer", skill: Skill) -> None:
+    signature = signer.sign(_folder(skill).name, skill.contents(shared=False))
+    file = _folder(skill) / SIGNATURE
+    if file.is_symlink():
+        file.unlink()  # writing through it would replace some other file
+    write_atomically(file, signature, durable=False)
+    echo_line(f"Signed {skill.name}")
+    _note_gaps(skill)
 
-    with Resolver(*paths, scopes=()) as resolver:
+
+def _skills_in(paths: tuple[Path, ...]) -> list[Skill]:
+    """Find the skills. If one has an error, none is signed, so that none is published unsigned by accident."""
+    with progress("Reading skills"), Resolver(*paths, scopes=()) as resolver:
         skills = resolver.skills(all=True)
         errors = [problem for problem in resolver.diagnostics if problem.severity == "error"]
     for error in errors:
@@ -65,14 +69,14 @@ def _skills_in(paths: tuple[Path, ...]) -> list["Skill"]:
     return skills
 
 
-def _folder(skill: "Skill") -> Path:
+def _folder(skill: Skill) -> Path:
     if skill.path is None or skill.remote:
         raise click.ClickException(f"{skill.name} is not in a folder. Unpack it, and sign that.")
     return skill.path
 
 
 def _signer(key: Path, certificate: Path | None, chain: tuple[Path, ...]) -> "Signer":
-    from skillhost_signing.signer import Signer
+    from skillhost_signing.library import Signer
 
     password = None
     if b"ENCRYPTED" in key.read_bytes():
@@ -85,7 +89,8 @@ def _signer(key: Path, certificate: Path | None, chain: tuple[Path, ...]) -> "Si
         raise click.ClickException(f"Cannot sign with {key}: {str(error).rstrip('.')}.") from None
 
 
-def _remark_on(skill: "Skill") -> None:
+def _note_gaps(skill: Skill) -> None:
+    """Say what the signature does not cover, and what it covers that may not be published."""
     if shared := skill.outside_files():
         note(
             f"  Files outside its folder, such as {shared[0]}, are not signed, and will not run on the signature."

@@ -17,7 +17,7 @@ class Publisher(NamedTuple):
 
 
 def read_publishers(setting: object) -> list[Publisher]:
-    """Raises `ConfigError`."""
+    """Read the setting `publishers`. Raises `ConfigError` if it is wrong."""
     if not isinstance(setting, Mapping):
         raise ConfigError('plugins.signing.publishers must be a table, such as { acme = "~/keys/acme.pem" }.')
     return [_publisher(name, file) for name, file in setting.items()]

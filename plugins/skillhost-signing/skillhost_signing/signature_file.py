@@ -1,15 +1,19 @@
-"""What a signature says that it covers. This only words the diagnostics: no trust rests on it."""
+"""Reading which files a signature claims to cover. This only serves the diagnostics, and no trust rests on it."""
 
 import base64
 import hashlib
 import json
 from collections.abc import Mapping
 
+SIGNATURE = "skill.oms.sig"
 _DIFFERENCES_SHOWN = 5
 
 
 def signed_hashes(signature: bytes) -> dict[str, str]:
-    """Each file's SHA-256, by path. Raises `ValueError`, with the rest of a sentence about the signature."""
+    """Return each signed file's SHA-256, by its path.
+
+    Raises `ValueError`, whose message completes a sentence about the signature.
+    """
     try:
         bundle = json.loads(signature)
         key = bundle["verificationMaterial"].get("publicKey")
@@ -24,7 +28,7 @@ def signed_hashes(signature: bytes) -> dict[str, str]:
 
 
 def differences(signed: Mapping[str, str], files: Mapping[str, bytes]) -> str:
-    """Such as "'SKILL.md' was changed, 'run.py' was added"."""
+    """Say how the files differ from the signed ones, as in "'SKILL.md' was changed, 'run.py' was added"."""
     changes = {path: _change(signed.get(path), files.get(path)) for path in sorted({*signed, *files})}
     phrases = [f"{path!r} {change}" for path, change in changes.items() if change]
     more = len(phrases) - _DIFFERENCES_SHOWN
