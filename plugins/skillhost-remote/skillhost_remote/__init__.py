@@ -10,4 +10,6 @@ The plugin is used through source strings and the `skillhost` commands. It has n
     project/                  The work of the commands: locking, checking and reviewing skills
     targets/                  Keeping copies of skills in other agents' folders
     export/                   The command export
+
+The other modules are helpers that several of these use.
 """

@@ -306,7 +306,7 @@ def test_where_case_is_ignored_a_clash_costs_only_its_skill(publish, repository,
     assert "differ only in letter case" in resolver.diagnostics[0].message
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(24))
 def test_any_web_of_links_and_mentions_is_fetched_as_the_folder_has_it(repository, cache, seed):
     chance = random.Random(seed)
     folders = ["common", "common/deep", ".hidden", "skills/alpha", "skills/alpha/docs", "skills/beta", "skills/_shared"]

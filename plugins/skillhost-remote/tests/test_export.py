@@ -61,7 +61,7 @@ def plugin(project):
         project / "ops",
         {".claude-plugin/plugin.json": '{"name": "ops"}', "RULES.md": "Be careful.", "UNUSED.md": "", "LICENSE": "MIT"},
     )
-    files = {"scripts/go.sh": "#!/bin/sh\ncat ../../RULES.md", ".env": "KEY=1", "node_modules/a/index.js": ""}
+    files = {"scripts/go.sh": "#!/bin/sh\necho RULES.md", ".env": "KEY=1", "node_modules/a/index.js": ""}
     write_skill(root / "skills", "deploy", body="Follow [the rules](../../RULES.md).", files=files)
     return root
 
@@ -77,6 +77,13 @@ def test_a_skill_leaves_with_its_shared_files_and_licence_and_without_its_secret
     for said in (".env, node_modules", "names them: ../../RULES.md", "old path: scripts/go.sh", "Added LICENSE"):
         assert said in done.stdout
     assert tree(plugin) == before
+
+
+def test_a_script_that_reaches_a_shared_file_through_a_link_is_exported(plugin):
+    write_files(plugin / "skills/deploy", {"scripts/go.sh": 'cat "$(dirname "$0")/../rules.md"'})
+    (plugin / "skills/deploy/rules.md").symlink_to("../../RULES.md")
+    assert cli("export", plugin, "--zip", "dist").exit_code == 0
+    assert unzipped("dist/deploy.zip")["deploy/rules.md"] == b"Be careful."
 
 
 def test_naming_only_the_skill_says_what_it_then_lacks(plugin):
@@ -116,7 +123,7 @@ def test_an_export_into_the_skill_is_not_exported_again(project):
 def test_frontmatter_is_brought_within_the_hosted_rules():
     header = (
         f"name: My_Café Tool\ndescription: Use when: a <file> is {'very ' * 300}long\nuser-invocable: false\n"
-        "disable-model-invocation: true\nversion: 2\nallowed-tools: [Read, Bash(git:*)]\n"
+        "version: 2\nallowed-tools: [Read, Bash(git:*)]\n"
         "metadata:\n  version: 1.10\n  tags: [a, b]\n"
     )
     write_files("skills/tool", {"skill.md": f"\ufeff---\n{header}---\nBody.\n", "templates/SKILL.md": "A template."})
@@ -128,14 +135,13 @@ def test_frontmatter_is_brought_within_the_hosted_rules():
         "tags": '["a", "b"]',
         "frontmatter-version": "2",
         "user-invocable": "false",
-        "disable-model-invocation": "true",
     }
     assert Skill.from_archive(Path("dist/my-cafe-tool.zip").read_bytes()).body == "Body.\n"
-    for said in ("name to my-cafe-tool", "Cut the description", "angle brackets", "user alone", "SKILL.md.txt"):
+    for said in ("name to my-cafe-tool", "Cut the description", "angle brackets", "SKILL.md.txt"):
         assert said in done.stdout
 
     for_agents = yaml.safe_load(site_files("my-cafe-tool")["SKILL.md"].split(b"---")[1])
-    assert for_agents["disable-model-invocation"] is True
+    assert for_agents["user-invocable"] is False
     assert for_agents["description"] == site_index()[0]["description"]
 
 
@@ -151,6 +157,8 @@ def test_a_file_that_meets_the_rules_keeps_its_bytes():
     [
         ({"SKILL.md": skill_text("claude-helper")}, "refuses a name with 'claude'"),
         ({"SKILL.md": skill_text("技能")}, "letters beyond a to z"),
+        ({"SKILL.md": "---\nname: other\ndescription: Use it.\ndisable-model-invocation: true\n---\n"}, "Only a user"),
+        ({"SKILL.md": skill_text("other"), "scripts/a.sh": "cat ../../a.txt", "../a.txt": ""}, "break scripts/a.sh"),
         ({"SKILL.md": skill_text("Good")}, "as "),
         ({"SKILL.md": "---\nname: other\n---\n"}, "description"),
         ({"skill.json": '{"name": "other", "description": "Use it.", "instructions": "Go."}'}, "skill.json"),

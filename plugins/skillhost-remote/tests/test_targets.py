@@ -216,6 +216,10 @@ class TestSharedFiles:
         *_, path = (folder / "alpha/SKILL.md").read_text().split()
         assert (present(folder), (folder / "alpha" / path).read_text()) == (["alpha"], "Rules.")
 
+    def test_a_script_that_the_move_breaks_is_named(self, out):
+        out({"docs/rules.md": "Rules.", "skills/alpha/scripts/a.sh": "cat ../../docs/rules.md"}, alpha="Run it.")
+        assert "scripts/a.sh of alpha will not find its shared files" in run("sync").stderr
+
     def test_someone_elses_folder_is_left_alone(self, out, project):
         write_files(project, {"out/_shared/rules.md": "Mine."})
         folder = out({"skills/_shared/rules.md": "Theirs."}, alpha="Read ../_shared/rules.md")

@@ -1,1 +1,1 @@
-"""`skillhost export`: skills as self-contained zips, folders or a well-known site."""
+"""`skillhost export`: publishing skills as self-contained zips, folders or a site. `exporter` is the way in."""

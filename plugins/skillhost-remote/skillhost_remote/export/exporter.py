@@ -1,5 +1,6 @@
-"""Taking each skill under the named folders through the gate and into each output, with a report."""
+"""Validating each skill under the named folders, writing it to each output, and reporting on it."""
 
+import collections
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -7,42 +8,55 @@ from pathlib import Path
 import click
 
 from skillhost import Diagnostic, FolderScanner, MemoryEntry, Resolver, Skill, SkillhostError
-from skillhost.cli import echo_line, note
+from skillhost.cli import echo_line, note, progress
 from skillhost_remote.export import signatures
 from skillhost_remote.export.frontmatter import portable_name
-from skillhost_remote.export.gathering import gather, has_licence
+from skillhost_remote.export.gather import Gatherer, has_licence
 from skillhost_remote.export.outputs import Output
 from skillhost_remote.export.package import CannotExportError, Package, listed
 
 _BROKEN_LINK = "broken-link"
-"""The one error that keeps no skill out, since leaving out a hidden file or an inner skill can cause it."""
+"""The only error that does not stop a skill's export, since leaving out a hidden file or an inner skill causes it."""
 
 
 def export(resolver: Resolver, roots: Sequence[Path], outputs: Sequence[Output]) -> None:
-    """A skill that cannot be exported holds up no other, but fails the command in the end."""
-    run = _Run(resolver, outputs)
+    """Export every skill under `roots`. One that cannot be exported stops no other, but fails the command."""
+    exporter = _Exporter(resolver, outputs)
     offered = {skill.entry.location: skill for skill in resolver.skills(all=True)}
-    errors = [problem for problem in resolver.diagnostics if problem.severity == "error"]
-    for location, root in _found_under(roots, run).items():
-        skill = offered.get(location)
-        if skill and skill.status == "enabled":
-            run.export(skill, root)
-        elif skill:
-            echo_line(f"{skill.qualified_name}: left out, since it is {skill.status}.")
-        elif causes := [error for error in errors if (error.path or "").startswith(location + os.sep)]:
-            run.fail(os.path.basename(location), _summary(causes))
-    run.finish()
+    errors = _errors_by_folder(resolver)
+    found = _found_under(roots, exporter)
+    with progress("Exporting skills", len(found)) as exporting:
+        for location, root in found.items():
+            skill = offered.get(location)
+            if skill and skill.status == "enabled":
+                exporter.export(skill, root)
+            elif skill:
+                echo_line(f"{skill.qualified_name}: left out, since it is {skill.status}.")
+            elif location in errors:
+                exporter.fail(os.path.basename(location), _summary(errors[location]))
+            exporting.advance()
+    exporter.finish()
 
 
-def _found_under(roots: Iterable[Path], run: "_Run") -> dict[str, Path]:
-    """Each skill's folder, with the root that it was found under. The resolver also has other places' skills."""
+def _errors_by_folder(resolver: Resolver) -> dict[str, list[Diagnostic]]:
+    """List the resolver's errors under each folder around the file that they are about."""
+    errors = collections.defaultdict(list)
+    for problem in resolver.diagnostics:
+        if problem.severity == "error" and problem.path:
+            for folder in Path(problem.path).parents:
+                errors[str(folder)].append(problem)
+    return errors
+
+
+def _found_under(roots: Iterable[Path], exporter: "_Exporter") -> dict[str, Path]:
+    """Map each skill's folder to the root that it lies under. The resolver may have other sources' skills too."""
     found: dict[str, Path] = {}
     for root in roots:
         for item in FolderScanner(root)():
             if not isinstance(item, Diagnostic):
                 found.setdefault(item.location, root)
             elif item.severity == "error":
-                run.fail(item.skill or root.name, str(item))
+                exporter.fail(item.skill or root.name, str(item))
             elif item.severity == "warning":
                 note(str(item))
     return found
@@ -53,22 +67,23 @@ def _summary(errors: Sequence[Diagnostic]) -> str:
     return f"{first} (And {len(others):,} more.)" if others else str(first)
 
 
-class _Run:
-    """One export, and what has come of it so far."""
+class _Exporter:
+    """Exports skills one by one, and keeps track of the results."""
 
     def __init__(self, resolver: Resolver, outputs: Sequence[Output]) -> None:
         self._resolver = resolver
         self._outputs = outputs
+        self._gatherer = Gatherer(resolver, [output.folder.resolve() for output in outputs])
         self._written: set[Output] = set()
         self._locations: dict[str, str] = {}
-        """By exported name, the skill that has it."""
+        """The location of each exported skill, by the name that it is exported under."""
         self._failed: list[str] = []
         self._unlicensed: list[str] = []
 
     def export(self, skill: Skill, root: Path) -> None:
         try:
             name = self._name_for(skill)
-            package = gather(self._resolver, skill, root, [output.folder.resolve() for output in self._outputs])
+            package = self._gatherer.gather(skill, root)
         except (CannotExportError, SkillhostError, OSError) as error:
             self.fail(skill.lookup_name, str(error))
             return
@@ -84,7 +99,7 @@ class _Run:
                 self.fail(skill.lookup_name, str(error), output)
 
     def _name_for(self, skill: Skill) -> str:
-        name = portable_name(skill.lookup_name)  # plugins' skills of one name differ by their prefix
+        name = portable_name(skill.lookup_name)  # two plugins' skills of one name differ by their prefix
         if other := self._locations.get(name):
             raise CannotExportError(f"It would have the name {name}, as {other} has. Rename one.")
         self._locations[name] = skill.location
@@ -100,7 +115,7 @@ class _Run:
             echo_line(f"  {remark}")
 
     def _inspect(self, package: Package) -> None:
-        """The validators judge the very files that would be published, shared ones too."""
+        """Run the validators on the very files that would be published, including the shared ones."""
         entry = MemoryEntry(package.name, package.files)
         inspection = self._resolver.inspect(Skill(package.name, {}, entry).reread())
         errors = [finding for finding in inspection.findings if finding.severity == "error"]
@@ -113,8 +128,7 @@ class _Run:
 
     def fail(self, name: str, cause: str, output: Output | None = None) -> None:
         echo_line(f"{name}: left out{f' of {output.folder}' if output else ''}. {cause}", err=True)
-        if name not in self._failed:
-            self._failed.append(name)
+        self._failed.append(name)
 
     def finish(self) -> None:
         for output in self._written:
@@ -122,6 +136,6 @@ class _Run:
         if self._unlicensed:
             note(f"No licence file was found for {listed(self._unlicensed)}.")
         if self._failed:
-            raise click.ClickException(f"Could not export {listed(self._failed)}.")
+            raise click.ClickException(f"Could not export {listed(list(dict.fromkeys(self._failed)))}.")
         if not self._written:
             raise click.ClickException("There is no skill to export.")

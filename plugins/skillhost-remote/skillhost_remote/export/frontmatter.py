@@ -1,4 +1,4 @@
-"""Bringing a skill's frontmatter within the rules of those who will read it. A file that meets them is not touched."""
+"""Making a skill's frontmatter meet the rules of whoever will read it. A file that meets them is not touched."""
 
 import json
 import re
@@ -22,7 +22,7 @@ _GUILLEMETS = str.maketrans("<>", "\u2039\u203a")
 
 
 def portable_name(name: str) -> str:
-    """The name in lower-case ASCII letters, digits and hyphens, which is all that hosts and installers take."""
+    """Reduce a name to lower-case ASCII letters, digits and hyphens, which is all that hosts and installers accept."""
     unaccented = "".join(char for char in unicodedata.normalize("NFKD", name) if not unicodedata.combining(char))
     if not all(char.isascii() for char in unaccented if char.isalpha()):
         raise CannotExportError("Its name has letters beyond a to z, which others refuse. Rename it.")
@@ -33,47 +33,49 @@ def portable_name(name: str) -> str:
 
 
 def for_agents(package: Package, skill: Skill) -> None:
-    """Valid YAML with a valid name and description. Vendors' keys stay."""
-    written = _as_others_read_it(package)
-    package.description = _cut(package, "description", package.description, _DESCRIPTION_CHARS)
-    fields = written or _with_booleans(dict(skill.frontmatter))
-    _write(package, skill, written, fields | {"name": package.name, "description": package.description})
+    """Ensure valid YAML with a valid name and description. Vendors' keys stay."""
+    original = _strict_yaml(package)
+    package.description = _shorten(package, "description", package.description, _DESCRIPTION_CHARS)
+    fields = original or _with_booleans(dict(skill.frontmatter))
+    _write(package, skill, original, fields | {"name": package.name, "description": package.description})
 
 
 def for_hosted_apis(package: Package, skill: Skill) -> None:
-    """Only the specification's six keys, each of its type, and nothing that looks like an XML tag."""
+    """Keep only the specification's six keys, each with its proper type, and nothing that looks like an XML tag."""
     if reserved := [word for word in _RESERVED_WORDS if word in package.name]:
         raise CannotExportError(f"Anthropic's API refuses a name with {reserved[0]!r} in it. Rename it.")
-    vendors = {key: value for key, value in skill.frontmatter.items() if key not in _SPECIFICATION_KEYS}
+    if not skill.model_invocable:
+        raise CannotExportError(
+            "Only a user may invoke it, but a hosted model can load any skill. Allow that, or use --exclude."
+        )
+    vendor_fields = {key: value for key, value in skill.frontmatter.items() if key not in _SPECIFICATION_KEYS}
     description = package.description
-    when_to_use = vendors.get("when_to_use")
+    when_to_use = vendor_fields.get("when_to_use")
     if isinstance(when_to_use, str) and when_to_use.strip() not in description:
         description = f"{description} {when_to_use.strip()}"
         package.remarks.append("Added when_to_use to the description.")
     if "<" in description or ">" in description:
         description = description.translate(_GUILLEMETS)
         package.remarks.append("Replaced the angle brackets in the description, which may hold no XML tag.")
-    package.description = _cut(package, "description", description, _DESCRIPTION_CHARS)
-    if vendors:
-        package.remarks.append(f"Moved under metadata, where they have no effect: {listed(list(vendors))}.")
-    if not skill.model_invocable:
-        package.remarks.append("It was for the user alone to invoke, but a hosted model can load it.")
-    written = _as_others_read_it(package)
+    package.description = _shorten(package, "description", description, _DESCRIPTION_CHARS)
+    if vendor_fields:
+        package.remarks.append(f"Moved under metadata, where they have no effect: {listed(list(vendor_fields))}.")
+    original = _strict_yaml(package)
     fields = {
         "name": package.name,
         "description": package.description,
         "license": skill.license,
-        "compatibility": _cut(package, "compatibility", skill.compatibility or "", _COMPATIBILITY_CHARS),
-        "metadata": {key: _as_text(value) for key, value in _metadata(skill, vendors).items()},
+        "compatibility": _shorten(package, "compatibility", skill.compatibility or "", _COMPATIBILITY_CHARS),
+        "metadata": {key: _as_text(value) for key, value in _metadata(skill, vendor_fields).items()},
         "allowed-tools": " ".join(skill.allowed_tools),
     }
-    _write(package, skill, written, {key: value for key, value in fields.items() if value})
+    _write(package, skill, original, {key: value for key, value in fields.items() if value})
 
 
-def _metadata(skill: Skill, vendors: Mapping[str, Any]) -> dict[str, Any]:
+def _metadata(skill: Skill, vendor_fields: Mapping[str, Any]) -> dict[str, Any]:
     given = skill.frontmatter.get("metadata") or {}
     metadata = dict(given) if isinstance(given, Mapping) else {"metadata": given}
-    for key, value in vendors.items():
+    for key, value in vendor_fields.items():
         while key in metadata:
             key = f"frontmatter-{key}"
         metadata[key] = value
@@ -84,17 +86,17 @@ def _as_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _cut(package: Package, key: str, text: str, most: int) -> str:
+def _shorten(package: Package, key: str, text: str, limit: int) -> str:
     # JavaScript installers count in UTF-16 units.
     excess = len(text.encode("utf-16-le", "surrogatepass")) // 2 - len(text)
-    if len(text) + excess <= most:
+    if len(text) + excess <= limit:
         return text
-    package.remarks.append(f"Cut the {key} from {len(text):,} characters to at most {most:,}.")
-    return textwrap.wrap(text, max(most - excess, most // 2) - 1)[0] + "\u2026"
+    package.remarks.append(f"Cut the {key} from {len(text):,} characters to at most {limit:,}.")
+    return textwrap.wrap(text, max(limit - excess, limit // 2) - 1)[0] + "\u2026"
 
 
-def _as_others_read_it(package: Package) -> dict[str, Any] | None:
-    """None if a reader without our tolerance would fail on the frontmatter."""
+def _strict_yaml(package: Package) -> dict[str, Any] | None:
+    """Parse the frontmatter as a strict YAML reader would. Returns None if that fails."""
     try:
         header = _HEADER.match(package.files[MANIFEST].decode())
         fields = yaml.safe_load(header[1]) if header else None
@@ -106,14 +108,15 @@ def _as_others_read_it(package: Package) -> dict[str, Any] | None:
 
 
 def _with_booleans(value: Any) -> Any:
-    """The core keeps scalars as text, and a vendor would not take the text "true" for true."""
+    """Turn "true" and "false" into booleans. skillhost keeps every scalar as text, which other agents do not expect."""
     if isinstance(value, dict):
         return {key: _with_booleans(item) for key, item in value.items()}
     return {"true": True, "false": False}.get(value, value) if isinstance(value, str) else value
 
 
-def _write(package: Package, skill: Skill, written: dict[str, Any] | None, fields: dict[str, Any]) -> None:
-    if fields == written:
+def _write(package: Package, skill: Skill, original: dict[str, Any] | None, fields: dict[str, Any]) -> None:
+    """Replace the package's frontmatter with `fields`, unless the `original` ones are the same."""
+    if fields == original:
         return
     # Not the skill's own body, since paths to shared files have been rewritten in this one.
     body = Skill(skill.name, fields, MemoryEntry(skill.name, {MANIFEST: package.files[MANIFEST]})).body

@@ -1,4 +1,4 @@
-"""The three forms of an export, each with the rules of those who read it."""
+"""The three forms of an export, each with the rules of whoever reads it."""
 
 import hashlib
 import io
@@ -32,10 +32,10 @@ class Output(ABC):
 
     @abstractmethod
     def write(self, package: Package) -> Path:
-        """Gives the file or folder that it wrote."""
+        """Write the package, and return the new file or folder."""
 
     def finish(self) -> None:  # noqa: B027
-        """Called after the last skill, if any was written."""
+        """Write whatever follows the last skill. It is not called if no skill was written."""
 
 
 class Zips(Output):
@@ -62,13 +62,13 @@ class Site(Output):
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
-        self._home = folder / ".well-known" / "agent-skills"
+        self._index_folder = folder / ".well-known" / "agent-skills"
         self._entries: dict[str, dict[str, str]] = {}
 
     def adapt(self, package: Package, skill: Skill) -> None:
         frontmatter.for_agents(package, skill)
         signatures.add_licences(package, keep_signature=True)
-        _check_limits(package, "npm's skills takes", files=1000, file_bytes=50 * 2**20, total_bytes=50 * 2**20)
+        _check_limits(package, "npx skills takes", files=1000, file_bytes=50 * 2**20, total_bytes=50 * 2**20)
 
     def write(self, package: Package) -> Path:
         archive = _zipped(package, "")
@@ -82,11 +82,11 @@ class Site(Output):
             "url": url,
             "digest": f"sha256:{digest}",
         }
-        return _write_zip(self._home / url, archive, package)
+        return _write_zip(self._index_folder / url, archive, package)
 
     def finish(self) -> None:
         index = {"$schema": SCHEMA, "skills": [self._entries[name] for name in sorted(self._entries)]}
-        write_atomically(self._home / "index.json", json.dumps(index, indent=2).encode() + b"\n")
+        write_atomically(self._index_folder / "index.json", json.dumps(index, indent=2).encode() + b"\n")
 
 
 class Folders(Output):
@@ -122,7 +122,7 @@ def _check_limits(package: Package, who: str, *, files: int, file_bytes: int, to
 
 
 def _zipped(package: Package, prefix: str) -> bytes:
-    """It holds no time, owner or order of this machine's, so the same files give the same bytes."""
+    """Zip a package without this machine's times, owners or file order, so that the same files give the same bytes."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for path in sorted(package.files):

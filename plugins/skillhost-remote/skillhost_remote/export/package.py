@@ -1,4 +1,4 @@
-"""A skill on its way out."""
+"""The files that are exported for one skill."""
 
 from collections.abc import Sequence
 
@@ -19,10 +19,10 @@ class Package:
     name: str
     description: str
     files: dict[str, bytes]
-    """By path, SKILL.md among them."""
+    """The content of each file, including SKILL.md, by its path."""
     executables: frozenset[str]
     licences: dict[str, bytes]
-    """Its collection's licence files, by name, while they are not among `files`."""
+    """The collection's licence files, by name, as long as they have not been added to `files`."""
     remarks: list[str]
     """A sentence for each thing that was left out or changed."""
 
@@ -34,6 +34,6 @@ class Package:
 
 
 def listed(paths: Sequence[str]) -> str:
-    """Such as "a, b, c, d, e and 7 more"."""
+    """Join the first few items, as in "a, b, c, d, e and 7 more"."""
     more = len(paths) - _PATHS_NAMED
     return ", ".join(paths[:_PATHS_NAMED]) + (f" and {more:,} more" if more > 0 else "")

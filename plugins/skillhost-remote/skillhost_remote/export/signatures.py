@@ -1,4 +1,4 @@
-"""Whether a skill's signature still describes its files. Who signed it is for skillhost-signing to say."""
+"""Keeping a signed skill's signature valid where possible. Only skillhost-signing checks who signed it."""
 
 import base64
 import hashlib
@@ -12,11 +12,11 @@ SIGNATURE = "skill.oms.sig"
 
 
 def add_licences(package: Package, *, keep_signature: bool) -> None:
-    """With `keep_signature`, they stay outside a skill whose signature they alone would void."""
+    """Add the licence files. With `keep_signature`, leave them beside a skill whose signature they would void."""
     if not package.licences:
         return
     names = listed(list(package.licences))
-    if keep_signature and _describes(package.files):
+    if keep_signature and _signature_matches(package.files):
         package.remarks.append(f"Put {names} beside the archive, since adding a file would void the signature.")
         return
     package.files = package.licences | package.files
@@ -25,14 +25,15 @@ def add_licences(package: Package, *, keep_signature: bool) -> None:
 
 
 def drop_void_signature(package: Package) -> None:
-    if SIGNATURE in package.files and not _describes(package.files):
+    if SIGNATURE in package.files and not _signature_matches(package.files):
         del package.files[SIGNATURE]
         package.remarks.append(
             f"Left out {SIGNATURE}, which does not match these files. To publish it signed, sign what --folders writes."
         )
 
 
-def _describes(files: Mapping[str, bytes]) -> bool:
+def _signature_matches(files: Mapping[str, bytes]) -> bool:
+    """Whether the files have a signature that lists exactly their hashes."""
     try:
         envelope = json.loads(files[SIGNATURE])["dsseEnvelope"]
         predicate = json.loads(base64.b64decode(envelope["payload"]))["predicate"]

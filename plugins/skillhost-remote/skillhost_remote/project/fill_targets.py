@@ -8,6 +8,7 @@ from skillhost import Diagnostic, FolderEntry, FolderScanner, Resolver, Source
 from skillhost.cli import note, progress
 from skillhost_remote.address import without_secrets
 from skillhost_remote.cache import SourceCache
+from skillhost_remote.moved_files import broken_scripts, files_naming
 from skillhost_remote.plugin import CONFIG
 from skillhost_remote.project.checks import cached_source, skill_errors
 from skillhost_remote.project.config import Project
@@ -51,6 +52,7 @@ def fill_targets(project: Project, extra_folders: Sequence[Path] = (), *, is_cac
         for error in errors:
             warn(f"{error.skill} is refused, so it is not copied: {error}")
         outcomes = {folder: write_target(folder, project.folder, copies) for folder in folders}
+        _warn_of_broken_scripts(resolver, copies)
     for folder, outcome in outcomes.items():
         note(f"{folder}: wrote {len(outcome.written):,}, removed {len(outcome.removed):,}")
         for name in outcome.abandoned:
@@ -58,6 +60,14 @@ def fill_targets(project: Project, extra_folders: Sequence[Path] = (), *, is_cac
         for name in outcome.blocked:
             warn(f"{folder / name} was edited or is not our copy, so it stays. Move it away to get the right version.")
     return not errors and not any(outcome.blocked for outcome in outcomes.values())
+
+
+def _warn_of_broken_scripts(resolver: Resolver, copies: Sequence[SkillCopy]) -> None:
+    """The skill is still copied, since its instructions work and the user often cannot change its scripts."""
+    for copy in copies:
+        if copy.was_made_standalone:
+            for script in broken_scripts(resolver, copy.skill, files_naming(copy.skill, copy.outside)):
+                warn(f"{script} of {copy.skill.name} will not find its shared files, which had to move in the copy.")
 
 
 def _filled_before(project: Project) -> list[Path]:

@@ -58,6 +58,8 @@ class SkillCopy:
         self.own = self._item(contents)
         """The files in the skill's folder, including shared files that it links to."""
         self._mentions = list(skill.mentions()) if self.outside else []
+        self.was_made_standalone = False
+        """Whether some target has needed the shared files moved into the skill's folder."""
 
     def lies_in(self, folder: Path) -> bool:
         return self.skill.path is not None and self.skill.path.is_relative_to(folder)
@@ -65,6 +67,7 @@ class SkillCopy:
     @cached_property
     def standalone(self) -> Item:
         """The skill as one folder, with its shared files moved inside."""
+        self.was_made_standalone = True
         return self._item(self.skill.standalone_contents(self._shared))
 
     def paths_work_as(self, name: str) -> bool:
