@@ -47,11 +47,10 @@ def is_shared_script(path: str) -> bool:
     """Whether a path leads out of the skill's folder, to a file that can be a script."""
     if not path.startswith("../"):
         return False
-    folders = posixpath.dirname(path).split("/")
+    *folders, name = path.split("/")
     if path.endswith(".py") and "tools" in folders:
         return False  # it may define tools, and running it would bypass their approval
-    name = posixpath.basename(path)
-    return is_script_path(f"scripts/{name}" if {"scripts", "bin"}.intersection(folders) else name)
+    return is_script_path(f"scripts/{name}" if "scripts" in folders or "bin" in folders else name)
 
 
 def _is_among_tools(skill: Skill, path: str) -> bool:

@@ -1,13 +1,14 @@
-"""Times `prepare` against `json.dumps` of the same history, with ten skills loaded.
+"""Times `prepare` and `compact` on long histories with ten skills loaded, and how they grow with ten times the length.
 
-Needs the packages in tests/providers/requirements.txt. With SDK objects the yardstick is still `json.dumps` of the
-plain history, which is much less than it takes an SDK to serialise them.
+`prepare` is compared with `json.dumps` of the plain history, which takes much less than an SDK needs to serialise it.
+This needs the packages in tests/providers/requirements.txt.
 """
 
 import json
 import sys
 import time
 import timeit
+import tracemalloc
 from pathlib import Path
 
 import anthropic
@@ -22,6 +23,7 @@ from support.conversation import load
 from support.skills import skill_text
 from support.wire import PROVIDERS, Request
 
+LENGTH = 500
 PROSE = "The order was delivered on time, and the customer has asked about the invoice. "
 MARKUP = '<li class="row"><span>Order 1001</span> <a href="/orders/1001">invoice</a></li>\n'
 SKILLS = [Skill.from_text(skill_text(f"skill-{number}", body=PROSE * 60)) for number in range(10)]
@@ -60,27 +62,52 @@ def as_sdk_object(format, message):
     return openai.types.chat.ChatCompletionMessage.model_validate(message)
 
 
-def fastest(function, *arguments):
-    return min(timeit.repeat(lambda: function(*arguments), timer=time.process_time, number=1, repeat=25))
+def fastest(function, repeat):
+    return min(timeit.repeat(function, timer=time.process_time, number=1, repeat=repeat))
 
 
-def measure(format, as_objects, length):
-    session, plain = history(format, length)
+def peak_bytes(function):
+    tracemalloc.start()
+    function()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return peak
+
+
+def measure(format, session, plain, *, as_objects):
     messages = [as_sdk_object(format, message) for message in plain] if as_objects else plain
     assert len(session.active) == 10 and session.prepare(messages) == messages
-    return len(json.dumps(plain)), fastest(session.prepare, messages), fastest(json.dumps, plain)
+
+    def compact():
+        return session.compact(messages, lambda older: older[-20:])
+
+    assert len(compact()) < 30
+    return {
+        "prepare": fastest(lambda: session.prepare(messages), repeat=9),
+        "dumps": fastest(lambda: json.dumps(plain), repeat=3),
+        "compact": fastest(compact, repeat=3),
+        "memory": peak_bytes(compact),
+    }
 
 
 def main():
-    print(f"{'format':17} {'messages':8} {'MB':>5} {'prepare ms':>11} {'/ json.dumps':>13} {'at 10x':>7} {'growth':>7}")
+    print(f"| {LENGTH:,} messages | `prepare` | Of `json.dumps` | Growth | `compact` | Growth | Growth of its memory |")
+    print("|---|---|---|---|---|---|---|")
     for format in PROVIDERS:
+        histories = [history(format, length) for length in (LENGTH, 10 * LENGTH)]
         for as_objects in (False, True):
-            size, small, small_dumps = measure(format, as_objects, 1_000)
-            _, large, large_dumps = measure(format, as_objects, 10_000)
-            print(
-                f"{format:17} {'objects' if as_objects else 'dicts':8} {size / 1e6:5.2f} {small * 1e3:11.2f}"
-                f" {small / small_dumps:13.2f} {large / large_dumps:7.2f} {large / small:6.1f}x"
-            )
+            small, large = (measure(format, *each, as_objects=as_objects) for each in histories)
+            growth = {key: f"{large[key] / small[key]:.1f}x" for key in small}
+            cells = [
+                f"{format}, {'SDK objects' if as_objects else 'dicts'}",
+                f"{small['prepare'] * 1e3:.2f} ms",
+                f"{small['prepare'] / small['dumps']:.2f}",
+                growth["prepare"],
+                f"{small['compact'] * 1e3:.0f} ms",
+                growth["compact"],
+                growth["memory"],
+            ]
+            print(f"| {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

@@ -5,13 +5,14 @@ import resource
 import statistics
 import tempfile
 import time
+import zipfile
 from pathlib import Path
 
 from skillhost_sandbox import Sandbox
 
 from skillhost import Resolver, ScriptRunner, ToolError
 
-RUNS = 51
+RUNS = 21
 
 
 def processor_seconds():
@@ -19,16 +20,28 @@ def processor_seconds():
     return sum(usage.ru_utime + usage.ru_stime for usage in usages)
 
 
-def medians(sessions, clock):
-    """In milliseconds. The sessions take turns, so that a busy moment falls on all alike."""
-    times = {name: [] for name in sessions}
+def medians(sessions):
+    """The elapsed and the processor time in milliseconds. The sessions take turns, so that noise falls on all alike."""
+    elapsed = {name: [] for name in sessions}
+    processor = {name: [] for name in sessions}
     for _ in range(RUNS):
         for name, session in sessions.items():
-            started = clock()
+            started, used = time.perf_counter(), processor_seconds()
             result = session.call("run_skill_script", {"skill": "demo", "script": "scripts/empty.py"})
-            times[name].append(1000 * (clock() - started))
+            elapsed[name].append(1000 * (time.perf_counter() - started))
+            processor[name].append(1000 * (processor_seconds() - used))
             assert not result.is_error, result.text
-    return {name: statistics.median(found) for name, found in times.items()}
+    return [{name: statistics.median(found) for name, found in times.items()} for times in (elapsed, processor)]
+
+
+def empty_wheel(folder):
+    """A package that the host's Python lacks, so that a run needs an environment of its own."""
+    wheel = folder / "empty-1-py3-none-any.whl"
+    with zipfile.ZipFile(wheel, "w") as files:
+        files.writestr("empty-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: empty\nVersion: 1\n")
+        files.writestr("empty-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        files.writestr("empty-1.dist-info/RECORD", "")
+    return str(wheel)
 
 
 def repository(folder, files):
@@ -41,26 +54,29 @@ def repository(folder, files):
 
 def main(folder):
     os.environ["XDG_DATA_HOME"] = str(folder / "data")
+    os.environ["XDG_CACHE_HOME"] = str(folder / "cache")
     (folder / "demo/scripts").mkdir(parents=True)
     (folder / "demo/SKILL.md").write_text("---\nname: demo\ndescription: A demo.\n---\nRun it.")
     (folder / "demo/scripts/empty.py").touch()
     resolver = Resolver(folder / "demo", scopes=())
 
-    sessions = {"unconfined": resolver.session(preload=["demo"], scripts=ScriptRunner())}
+    wheel = empty_wheel(folder)
+    runners = {"unconfined": ScriptRunner(), "unconfined, warm environment": ScriptRunner(packages=wheel)}
     for name in ("bubblewrap", "landlock"):
-        sandbox = Sandbox(confinement=name)
         try:
-            sessions[sandbox.check()] = resolver.session(preload=["demo"], scripts=sandbox)
+            runners[Sandbox(confinement=name).check()] = Sandbox(confinement=name)
+            runners[f"{name}, warm environment"] = Sandbox(confinement=name, packages=wheel)
         except ToolError as error:
             print(error)
-    for files in (1_000, 100_000):
+    sessions = {name: resolver.session(preload=["demo"], scripts=runner) for name, runner in runners.items()}
+    for files in (1_000, 20_000):
         workspace = repository(folder / str(files), files)
         sessions[f"unconfined, among {files:,} files"] = resolver.session(
             preload=["demo"], scripts=True, workspace=workspace
         )
 
-    elapsed = medians(sessions, time.perf_counter)
-    processor = medians(sessions, processor_seconds)
+    elapsed, processor = medians(sessions)
+    assert list(folder.glob("cache/skillhost/environments/*/finished")), "uv has built no environment"
     print("| An empty Python script | Elapsed | Added | Processor time added |\n|---|---|---|---|")
     for name in sessions:
         cells = [elapsed[name], elapsed[name] - elapsed["unconfined"], processor[name] - processor["unconfined"]]
