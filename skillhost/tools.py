@@ -1,4 +1,4 @@
-"""What a skill's tool is, and what calling one gives back."""
+"""Tools, the calls that a model makes to them, and their results."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -19,18 +19,23 @@ else:
 
 @attrs.frozen(kw_only=True, eq=False)
 class Tool:
-    """A function that the model may call once its skill is loaded. The handler may be sync or async."""
+    """A function that the model may call once its skill is loaded. Most tools are made with the `tool` decorator.
+
+    Calling a `Tool` calls its handler directly, without any check of the arguments or any approval.
+    """
 
     handler: Callable[..., Any] = attrs.field(repr=False)
+    """The function to run, which may be sync or async. Its type hints become the schema of its parameters."""
     name: str = attrs.Factory(lambda self: getattr(self.handler, "__name__", ""), takes_self=True)
+    """The name that the model calls it by. The default is the handler's name."""
     description: str | None = None
-    """Defaults to the handler's docstring."""
+    """What the model is told that the tool does. The default is the handler's docstring."""
     approval: bool = False
-    """Whether a call waits for a yes."""
+    """Whether each call must be approved before it runs."""
     parameters: Mapping[str, Any] | type | None = attrs.field(default=None, repr=False)
-    """A pydantic model, or a JSON Schema, in place of the handler's type hints."""
+    """A pydantic model or a JSON Schema to use in place of the handler's type hints. Calls are checked against it."""
     timeout: float | None = None
-    """In seconds, in place of the session's `tool_timeout`."""
+    """The time limit for one call, in seconds. It overrides the session's `tool_timeout`."""
 
     def __attrs_post_init__(self) -> None:
         if not callable(self.handler):
@@ -61,7 +66,15 @@ def tool(
     approval: bool = False,
     timeout: float | None = None,
 ) -> Tool | Callable[[Callable[..., Any]], Tool]:
-    """Make a function a `Tool`. It can still be called as before."""
+    """Turn a function into a `Tool`. Use it as `@tool` or `@tool(...)`. The function can still be called as before.
+
+    Args:
+        handler: The function, which may be sync or async. Its type hints become the schema of its parameters.
+        name: The name that the model calls it by. The default is the function's name.
+        description: What the model is told that the tool does. The default is the function's docstring.
+        approval: Whether each call must be approved before it runs.
+        timeout: The time limit for one call, in seconds. It overrides the session's `tool_timeout`.
+    """
 
     def define(function: Callable[..., Any]) -> Tool:
         return Tool(
@@ -79,59 +92,79 @@ def tool(
 
 @attrs.frozen(kw_only=True)
 class ToolContext(Generic[Deps]):
-    """Type a handler's parameter with this to receive it. The model never sees that parameter."""
+    """What a tool can know about the call that it is answering.
+
+    To receive it, give the handler a parameter with this type. The model never sees that parameter.
+    """
 
     deps: Deps = attrs.field(repr=False)
+    """The value that the host passed as the session's `deps`."""
     skill: Skill
+    """The skill that the tool was called for. Use `skill.path` to find the skill's files."""
     call_id: str | None = None
+    """The provider's id of the call, if the session was given one."""
 
 
 @attrs.frozen(kw_only=True)
 class ToolSpec:
-    """A tool as the model sees it, in no provider's format."""
+    """A tool's definition as the model sees it, independent of any provider's format."""
 
     name: str
+    """The name that the model calls it by."""
     description: str
+    """What the tool does."""
     parameters: Mapping[str, Any]
+    """The JSON Schema of its arguments."""
 
 
 @attrs.frozen(kw_only=True)
 class ToolCall:
-    """A call in a model's reply. `arguments` is a mapping or a JSON string, as the provider gave it."""
+    """One tool call in a model's reply."""
 
     name: str
+    """The name of the tool."""
     arguments: Any
+    """The arguments as the provider gave them: a mapping, or its JSON text."""
     id: str | None = None
+    """The provider's id of the call, if it has one."""
 
 
 @attrs.frozen(kw_only=True)
 class Media:
-    """Bytes with a media type, from a skill's file or a tool."""
+    """An image, a PDF or other binary content, from a skill's file or a tool. A tool may return one."""
 
     data: bytes = attrs.field(repr=False)
+    """The content."""
     media_type: str
+    """Its media type, such as "image/png"."""
     name: str = "file"
+    """The name that the model is told, such as the file's name."""
 
 
 @attrs.frozen(kw_only=True)
 class Result:
-    """The outcome of a call. Only `text` and `parts` go to the model."""
+    """The outcome of a call. Only `text` and `parts` go to the model; the other fields are for the host."""
 
     text: str = attrs.field(converter=sendable)
+    """What the model reads."""
     parts: tuple[Media, ...] = ()
+    """The attachments, such as images and PDFs."""
     value: Any = None
-    """What the handler returned."""
+    """What the tool returned, before it was turned into text or shortened."""
     is_error: bool = False
+    """Whether the call failed or did not run."""
     exception: BaseException | None = None
+    """The exception that made the call fail, if there was one."""
     needs_approval: bool = False
-    """The call did not run. Repeat it with `approved=True` once someone has said yes."""
+    """Whether the call did not run because it needs approval. Once it has that, repeat it with `approved=True`."""
     code_digest: str | None = None
-    """With `needs_approval`, stands for the code that the question is about. `Session.call` takes it with the yes."""
+    """With `needs_approval`, a hash of the code that would run. Pass it to `Session.call` together with the approval.
+    """
     files: tuple[Path, ...] = ()
-    """What a script or command made or changed in the workspace."""
+    """The files that a script or command made or changed in the workspace."""
     pinned: bool = False
-    """The text is a skill's instructions, which must stay in context."""
+    """Whether the text is a skill's instructions, which must stay in the model's context."""
     problems: tuple[str, ...] = ()
-    """For a skill's instructions, the passages of `text` that quote why a tool failed to load."""
+    """For a load, the passages of `text` that say why some of the skill's tools failed to load."""
     rendered: Mapping[str, str] = attrs.field(factory=dict, repr=False)
-    """For a load, what the host's renderers made of each skill's text. `Session.recall` takes it back."""
+    """For a load, what the host's renderers made of each skill's text, by skill name. Pass it to `Session.recall`."""

@@ -23,22 +23,27 @@ class ActivatedSkill:
     files: list[str]
     scripts: list[str]
     has_code: bool
+    """Whether it has any tools or scripts."""
     has_tool_code: bool
-    """Whether it has code other than scripts, which no sandbox confines."""
+    """Whether it has tool code, which runs in the host's process, where no sandbox can confine it."""
     code_digest: str
-    """Stands for the files that its tools were loaded from. It is the same on every machine."""
+    """A hash of the files that its tools were loaded from. It is the same on every machine."""
     tools: dict[str, "BoundTool"]
     problems: list[Diagnostic]
-    """Why tools failed to load."""
+    """The reasons why some of its tools failed to load."""
     trust: Trust
     runnable: Skill | None = None
     """The skill whose code may run, in its own folder or in a private copy. None if it is not trusted."""
     trusted_digest: str | None = None
-    """The digest on which its trust rests, if it rests on one."""
+    """The digest that the user or the host trusted, if that is why the skill is trusted."""
     own_files_only: bool = False
-    """Whether its trust leaves out shared files, as a signature does."""
+    """Whether only its own files are trusted, and not its shared files. That is so for a signed skill."""
     loaded_from: Skill | None = None
-    """What the tool loaders got. Its modules and private copy last as long as it does, so no tool gets it."""
+    """The `Skill` object that the tool loaders were given.
+
+    The skill's modules and private copy are removed when this object is dropped. Tools get `runnable`, an equal object,
+    so that a tool which stores it cannot keep them alive.
+    """
 
     @cached_property
     def requires(self) -> "Requirements":
@@ -54,5 +59,5 @@ class ActivatedSkill:
         return bool(self.problems) and not self.tools
 
     def is_revoked(self) -> bool:
-        """Whether the user has taken back the trust on which it rests. That needs no refresh."""
+        """Whether the user has taken back their trust in the skill. This takes effect without a refresh."""
         return self.trusted_digest is not None and self.trusted_digest not in self.trust.digests(self.skill)

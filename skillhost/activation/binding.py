@@ -1,4 +1,4 @@
-"""A tool's schema and argument check, from its type hints and docstring."""
+"""Making a tool's schema and argument check from its type hints and docstring."""
 
 import functools
 import inspect
@@ -34,7 +34,7 @@ class CallArguments(NamedTuple):
 
 
 class BoundTool:
-    """A tool that is ready to be offered and called. Raises if it can have no schema."""
+    """A tool with its schema and argument check, ready to be offered and called. Raises if no schema can be made."""
 
     def __init__(self, tool: Tool) -> None:
         self.tool = tool
@@ -57,6 +57,7 @@ class BoundTool:
                 own.setdefault("description", one_line(documented.description))
 
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Return the arguments converted to the parameters' types. Raises `InvalidArgumentsError`."""
         try:
             return self._validate(arguments)
         except pydantic.ValidationError as error:
@@ -67,14 +68,14 @@ class BoundTool:
             raise InvalidArgumentsError(shorten(f"Invalid arguments. {'; '.join(problems)}.", 2000)) from error
 
     def arrange(self, arguments: dict[str, Any], context: ToolContext | None) -> CallArguments:
-        """The arguments for `function`, from the model's and the context."""
+        """Combine the checked arguments and the context into the arguments for `function`."""
         keywords = arguments | dict.fromkeys(self.context_names, context)
         positional = [keywords.pop(name) for name in self._positional]
         return CallArguments(positional, keywords)
 
 
 def _parameters(handler: Callable[..., Any], target: Any) -> list[Parameter]:
-    """With hints resolved one by one, since a return type may exist only for type checkers."""
+    """The handler's parameters. Each hint is resolved alone, since the return type may exist only for type checkers."""
     namespace = getattr(inspect.unwrap(target), "__globals__", None) or vars(inspect.getmodule(target) or typing)
     fixed = handler.keywords if isinstance(handler, functools.partial) else {}
     parameters = []
@@ -117,7 +118,7 @@ def _schema_and_check(tool: Tool, parameters: list[Parameter]) -> tuple[Mapping[
 
 
 def _adapter(parameters: list[Parameter]) -> "pydantic.TypeAdapter[Any]":
-    """Validates a call of a stand-in that only returns its arguments, so that approval can see them first."""
+    """A pydantic adapter that checks a call and returns its arguments, so that they can be approved before the run."""
 
     def arguments(**values: Any) -> dict[str, Any]:
         return values
@@ -125,12 +126,12 @@ def _adapter(parameters: list[Parameter]) -> "pydantic.TypeAdapter[Any]":
     by_name = [p if p.kind is Parameter.VAR_KEYWORD else p.replace(kind=Parameter.KEYWORD_ONLY) for p in parameters]
     arguments.__signature__ = inspect.Signature(by_name)  # type: ignore[attr-defined]
     arguments.__annotations__ = {parameter.name: parameter.annotation for parameter in by_name}
-    # NaN is no JSON, and slips through a check such as `if amount > paid`.
+    # NaN is not valid JSON, and slips through a check such as `if amount > paid`.
     return pydantic.TypeAdapter(typing.cast(Any, arguments), config=pydantic.ConfigDict(allow_inf_nan=False))
 
 
 def _collecting(handler: Callable[..., Any]) -> Callable[..., Any]:
-    """A generator's result is the list of what it yields."""
+    """The handler, wrapped if it is a generator so that it returns a list of what it yields."""
 
     async def collect(*args: Any, **kwargs: Any) -> list[Any]:
         return [item async for item in handler(*args, **kwargs)]

@@ -1,4 +1,7 @@
-"""A private copy of the bytes that were checked, for code that must not run from where it can still be edited."""
+"""Private copies of skills. Code that is trusted for its exact content runs from a copy of the bytes that were checked.
+
+If it ran from its own folder, it could be edited between the check and the run.
+"""
 
 import contextlib
 import os
@@ -22,7 +25,7 @@ _RECHECK_SECONDS = 60
 
 
 class CopiedFiles:
-    """The files of one copy: what they should be, and what has become of them."""
+    """The files of one private copy: their intended contents, and a watch for what has been written there since."""
 
     def __init__(self, original: Skill, contents: Mapping[str, bytes]) -> None:
         self.original = original
@@ -37,7 +40,10 @@ class CopiedFiles:
         self._spare: list[Skill] = []
 
     def write_missing(self) -> None:
-        """Also after a temp cleaner has been, which may have left the folder's name free for another user to take."""
+        """Write each file that is not there, as at the start or after a temp cleaner has run.
+
+        A cleaner may have removed the whole folder, and another user may have taken its name, so the owner is checked.
+        """
         status = make_private_folder(self.root).lstat()
         if os.name != "nt" and (status.st_uid != os.geteuid() or self.root.is_symlink()):
             raise PermissionError(f"{self.root} is no longer ours")
@@ -52,11 +58,12 @@ class CopiedFiles:
 
     @property
     def is_due_for_a_check(self) -> bool:
+        """Whether `write_missing` should run, because it has not run for a while or the SKILL.md is gone."""
         is_stale = time.monotonic() - self._checked > _RECHECK_SECONDS
         return is_stale or not os.access(self._manifest, os.F_OK)
 
     def borrow(self) -> Skill:
-        """A copy that one run has to itself, so that what it writes there reaches no other."""
+        """Return a copy for one run alone, so that no other run sees what it writes there."""
         while self._spare:
             with contextlib.suppress(IndexError):  # another thread took it
                 spare = self._spare.pop()
@@ -65,10 +72,11 @@ class CopiedFiles:
         return private_copy(self.original, self.contents, exact=True)
 
     def give_back(self, borrowed: Skill) -> None:
+        """Keep a borrowed copy for the next run, which uses it only if it is unchanged."""
         self._spare = [borrowed]
 
     def move_writes_to(self, destination: Path) -> list[Path]:
-        """Rescue the files that were written since the copy was made. None replaces a file that is there."""
+        """Move the files that were written into the copy, and return their new paths. No existing file is replaced."""
         moved = []
         for path in self._watch.changes().files:
             file = self.root / path
@@ -81,6 +89,7 @@ class CopiedFiles:
         return moved
 
     def remove(self, owner: int) -> None:
+        """Delete the copy, after saving any files that were written into it. `owner` is the process that made it."""
         if os.getpid() != owner:  # a forked worker must not remove it from under its siblings
             return
         destination = lasting_folder() / "rescued" / self.root.name
@@ -105,9 +114,10 @@ class _CopyEntry(FolderEntry):
 
 
 def private_copy(skill: Skill, contents: Mapping[str, bytes], *, exact: bool = False) -> Skill:
-    """The skill in a temporary folder, which is removed when the returned object is dropped.
+    """Return the skill in a temporary folder, which is removed when the returned object is dropped.
 
-    Line ends are made those that a digest stands for, unless the bytes were checked `exact`ly as they are.
+    A digest ignores the kind of line ending, so line endings are normalised as they are for a digest. Pass `exact` for
+    bytes that must be written just as they are.
     """
     files = CopiedFiles(skill, contents if exact else {path: canonical(data) for path, data in contents.items()})
     try:
@@ -124,7 +134,7 @@ def private_copy(skill: Skill, contents: Mapping[str, bytes], *, exact: bool = F
 
 
 def copied_files(skill: Skill) -> CopiedFiles | None:
-    """None unless the skill is a private copy."""
+    """The files of a private copy, or None if the skill is not one."""
     return skill.entry.copied if isinstance(skill.entry, _CopyEntry) else None
 
 

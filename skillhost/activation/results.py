@@ -1,4 +1,4 @@
-"""From what a tool returned or raised, or a file's bytes, to what the model gets."""
+"""Turning what a tool returned or raised into a `Result`."""
 
 import re
 from typing import Any
@@ -26,24 +26,27 @@ _SIGNATURES = {
 
 
 def viewable_type(data: bytes) -> str | None:
-    """The type of an image or PDF, by content: providers refuse a request whose media type is wrong."""
+    """The media type of an image or PDF, judged by its content, or None. Providers refuse a wrong media type."""
     if data[:4] == b"RIFF" and data[8:12] == b"WEBP":
         return "image/webp"
     return next((kind for signature, kind in _SIGNATURES.items() if data.startswith(signature)), None)
 
 
 def is_viewable(media: Media) -> bool:
+    """Whether it is an image or PDF of the type that it claims, and small enough to attach."""
     return media.media_type == viewable_type(media.data) and len(media.data) <= limits.INLINE_MEDIA_BYTES
 
 
 def caption(media: Media) -> str:
+    """The sentence that tells the model about an attachment."""
     state = "attached" if is_viewable(media) else "binary, and cannot be shown here"
     return f"{media.name} ({media.media_type}, {len(media.data):,} bytes) is {state}."
 
 
 def from_value(value: Any) -> Result:
+    """The result for a tool's return value: text as it is, bytes as an attachment, and anything else as JSON."""
     if isinstance(value, str):
-        return Result(text=str.__str__(value), value=value)  # of an enum, its value
+        return Result(text=str.__str__(value), value=value)  # for a string enum, this gives the value
     if isinstance(value, Result):
         return value
     if isinstance(value, bytes | bytearray | Media):

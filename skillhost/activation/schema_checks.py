@@ -1,4 +1,4 @@
-"""Checking a call against a tool's own JSON Schema, so that nobody is asked to approve nonsense."""
+"""Checking a call against a tool's own JSON Schema, so that nobody is asked to approve an invalid call."""
 
 import itertools
 from collections.abc import Mapping
@@ -15,7 +15,10 @@ _PROBLEMS_SHOWN = 10
 
 
 def check_against(schema: Mapping[str, Any], arguments: Mapping[str, Any]) -> None:
-    """Raises `InvalidArgumentsError`. A schema that cannot be applied leaves the check to the tool."""
+    """Raise `InvalidArgumentsError` unless the arguments fit.
+
+    If the schema is broken, the check is left to the tool.
+    """
     try:
         kind = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
         validator = kind(dict(schema), registry=referencing.Registry())  # an empty one, so no $ref is downloaded

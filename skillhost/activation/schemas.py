@@ -13,12 +13,12 @@ _COMBINATORS = ("allOf", "anyOf", "oneOf")
 _SCHEMAS_BY_NAME = ("properties", "patternProperties", "dependentSchemas")
 _DATA = ("default", "enum", "const", "examples", "required", "dependentRequired")
 _DROPPED = ("title", "$schema", "$defs", "definitions", "discriminator", "$id", "id")
-# Models that each use the one before twice would otherwise double the schema at every step.
+# Without a limit, a chain of models that each use the previous one twice would double the schema at every step.
 _MOST_INLINED = 200
 
 
 def portable(schema: Mapping[str, Any]) -> dict[str, Any]:
-    """A plain object schema of draft 2020-12, with references inlined and titles dropped.
+    """Return the schema as an object schema of draft 2020-12, with references inlined and titles dropped.
 
     A recursive model keeps its `$defs`.
     """
@@ -26,7 +26,7 @@ def portable(schema: Mapping[str, Any]) -> dict[str, Any]:
     root: dict[str, Any] = {"type": "object", "properties": {}} | converter.convert(schema, within=("#",))
     if root["type"] != "object":
         raise TypeError("its parameters must be an object with named properties")
-    # Anthropic and OpenAI refuse these at the top. The tool's own check still holds a call to them.
+    # Anthropic and OpenAI refuse these at the top. Calls are still checked against them.
     for keyword in _COMBINATORS:
         for branch in root.pop(keyword, ()):
             root["properties"] = branch.get("properties", {}) | root["properties"]
@@ -48,6 +48,7 @@ class _Converter:
         self._inlined = 0
 
     def convert(self, node: Any, within: tuple[str, ...] = ()) -> Any:
+        """Rewrite one node of the schema. `within` has the references that are being inlined around it."""
         if isinstance(node, list | tuple):
             return [self.convert(item, within) for item in node]
         if not isinstance(node, Mapping):
@@ -73,6 +74,7 @@ class _Converter:
         return _without_open_pattern(_with_items(converted))
 
     def definitions_in_use(self) -> dict[str, Any]:
+        """The `$defs` for the references that were not inlined."""
         kept: dict[str, Any] = {}
         while missing := sorted(reference for reference, name in self._names.items() if name not in kept):
             for reference in missing:
@@ -80,7 +82,7 @@ class _Converter:
         return kept
 
     def _target(self, reference: Any) -> Mapping[str, Any] | None:
-        """What a JSON pointer into this schema leads to. zod points at the first use of a type, wherever that is."""
+        """The part of this schema that a reference points to. zod points at a type's first use, wherever that is."""
         if not isinstance(reference, str) or not f"{reference}/".startswith("#/"):
             return None
         target: Any = self._root
@@ -99,7 +101,7 @@ class _Converter:
 
 
 def _as_object(schema: Any) -> Any:
-    """llama-server takes no boolean as a schema."""
+    """The schema as an object, since llama-server does not accept `true` or `false` as a schema."""
     if isinstance(schema, bool):
         return {} if schema else {"not": {}}
     return schema
@@ -135,7 +137,7 @@ def _in_current_draft(node: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _with_items(schema: dict[str, Any]) -> dict[str, Any]:
-    """OpenAI refuses an array whose `items` is no schema."""
+    """The schema with `items` filled in, since OpenAI refuses an array whose `items` is not a schema."""
     kind = schema.get("type")
     if "array" not in (kind if isinstance(kind, list) else [kind]):
         return schema
@@ -150,7 +152,7 @@ def _with_items(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def _without_open_pattern(schema: dict[str, Any]) -> dict[str, Any]:
-    """llama-server refuses a pattern that is not anchored at both ends, so the model is told of it in words."""
+    """The schema with a pattern moved into its description unless both ends are anchored, as llama-server requires."""
     pattern = schema.get("pattern")
     if isinstance(pattern, str) and not (pattern.startswith("^") and pattern.endswith("$")):
         del schema["pattern"]

@@ -1,4 +1,4 @@
-"""Asking the tool loaders about one skill. Whatever fails becomes a diagnostic, and the rest goes on."""
+"""Running the tool loaders for one skill. A failure becomes a diagnostic, and the other tools still load."""
 
 import importlib.util
 import sys
@@ -30,6 +30,7 @@ class ToolLoading:
         self.loaders = [loader for loader in registry.contributions(ToolLoader) if self._applies(loader)]
 
     def declared_names(self) -> list[str]:
+        """The names of the skill's tools, as far as the loaders can tell without running its code."""
         names: list[str] = []
         for loader in self.loaders:
             try:
@@ -39,7 +40,7 @@ class ToolLoading:
         return names
 
     def tool_files(self) -> list[str]:
-        """The skill's files whose change calls for loading its tools again."""
+        """The files that the skill's tools depend on. If one changes, the tools must be loaded again."""
         if not self.loaders:
             return []
         files = self._skill.files()
@@ -56,6 +57,7 @@ class ToolLoading:
         return [path for path in files if not path.lower().endswith((".md", ".markdown"))]
 
     def load(self, runnable: Skill) -> None:
+        """Run the loaders, and fill in `tools` and `problems`. `runnable` is the skill, or its private copy."""
         for loader in self.loaders:
             try:
                 for item in loader.load(runnable):
@@ -100,7 +102,7 @@ class ToolLoading:
 
 
 def missing_modules(problems: Iterable[Diagnostic]) -> list[str]:
-    """The modules for want of which tools failed to load, and which are still not there."""
+    """The names of the missing modules that made tools fail to load, and that are still missing."""
     errors = (problem.exception for problem in problems)
     names = [error.name for error in errors if isinstance(error, ModuleNotFoundError) and error.name]
     if names:

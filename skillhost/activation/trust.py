@@ -1,4 +1,4 @@
-"""Whose code may run: the host's own say, and the user's store of digests."""
+"""Deciding whose code may run, from the host's `trust=` and the user's trust store."""
 
 import inspect
 import json
@@ -22,24 +22,30 @@ _VERSION = 1
 
 
 class Grant(NamedTuple):
-    """Which content of a skill may run."""
+    """How far a skill is trusted. With none of its fields set, its code may not run."""
 
     any_content: bool = False
-    """Whatever its folder holds, now or later."""
+    """Whether it may run whatever its folder holds, now or later."""
     current_content: bool = False
-    """What it holds now, which the host's callback has just seen."""
+    """Whether it may run what it holds now, because the host's callback has just said so."""
     digests: frozenset[str] = frozenset()
-    """Content with one of these digests."""
+    """The digests of the contents that may run."""
 
 
 class TrustStore:
-    """The digests that the user has trusted. One file serves every app, as an entry names content, not a place."""
+    """The file with the digests that the user has trusted.
+
+    All apps share it, since trust is in content, not a place.
+    """
 
     def __init__(self) -> None:
         self.path: Path = config_folder() / "trust.json"
 
     def entries(self) -> list[dict[str, str]]:
-        """Each has `name`, `location` and `digest`."""
+        """The trusted skills, each with a `name`, `location` and `digest`.
+
+        Raises `ConfigError` if the file is damaged.
+        """
         try:
             data: Any = json.loads(self.path.read_bytes())
             if data["version"] != _VERSION:
@@ -57,6 +63,7 @@ class TrustStore:
             self._write([*(old for old in self.entries() if old["location"] != skill.location), entry])
 
     def revoke(self, name: str) -> bool:
+        """Remove every entry with this name, and return whether there was one."""
         with editing(self.path):
             entries = self.entries()
             kept = [entry for entry in entries if name_key(entry["name"]) != name_key(name)]
@@ -95,13 +102,13 @@ class Trust:
         self._names = keys - self._digests
 
     def grant(self, skill: Skill, is_contested: Callable[[str], bool]) -> Grant:
-        """`is_contested` says whether different skills hold a name."""
+        """How far the skill is trusted. `is_contested` says whether several different skills have a given name."""
         if skill.origin.vouched_for or self._everything or self._is_named(skill, is_contested):
             return Grant(any_content=True)
         return Grant(current_content=True) if self._host_says_yes(skill) else Grant(digests=self.digests(skill))
 
     def digests(self, skill: Skill) -> frozenset[str]:
-        """Cheap enough to ask before each call."""
+        """The digests that are trusted for this skill. It costs one `stat`, so it can be asked before each call."""
         try:
             revision = file_revision(os.stat(self._store.path), time.time_ns())
             if revision is None or revision != self._stored.revision:
@@ -114,9 +121,9 @@ class Trust:
         return self._digests.union(self._stored.by_name.get(skill.name, ()))
 
     def why_not(self, skill: Skill) -> str:
-        """A sentence for a withheld skill that someone has meant to trust, or nothing."""
+        """If someone has tried to trust this untrusted skill, a sentence on why that does not apply. Otherwise ""."""
         if name_key(skill.name) in self._names:
-            return " A name in trust= covers neither a view's own skill nor one that shares its name; give its digest."
+            return " A name in trust= does not cover a view's own skill, or a name that skills share. Give its digest."
         return " It has changed since it was trusted." if self.digests(skill) - self._digests else ""
 
     def diagnostics(self) -> list[Diagnostic]:
@@ -127,7 +134,10 @@ class Trust:
         return []
 
     def _is_named(self, skill: Skill, is_contested: Callable[[str], bool]) -> bool:
-        """Tenants, projects and servers choose their skills' names, and must not gain trust by taking one."""
+        """Whether `trust=` names the skill.
+
+        A tenant, project or server must not gain trust by choosing a trusted name.
+        """
         key = name_key(skill.name)
         if key not in self._names or skill.scope == "private":
             return False

@@ -15,13 +15,13 @@ class Verification(NamedTuple):
     """What the verifiers say of a skill at one moment."""
 
     files: dict[str, bytes] | None = None
-    """The very bytes that one of them vouches for. No other file may run."""
+    """The exact bytes that a verifier vouches for, or None if none does. No other file may run."""
     failure: str = ""
     """A sentence for each verifier that crashed."""
 
 
 def verify(skill: Skill, registry: PluginRegistry) -> Verification:
-    """The first verifier that vouches for the skill decides. One that crashes vouches for nothing."""
+    """Ask each verifier until one vouches for the skill. A verifier that crashes vouches for nothing."""
     failure = ""
     for verifier in registry.contributions(Verifier):
         try:

@@ -89,7 +89,7 @@ class Anthropic(Codec):
 
     def mend(self, before: Sequence[Message], after: list[Message]) -> list[Message]:
         after = [message for message in after if get(message, "content") or get(message, "role") == "system"]
-        # A thinking block is bound to all that precedes it, and thinking may be dropped only from the start.
+        # A thinking block is valid only if all before it is unchanged, and the API lets us drop only the earliest ones.
         mended = _with_systems_in_place(after)
         if any(_blocks(message, *_THINKING) for message in mended[first_change(before, mended) :]):
             without_thinking = [_without(message, *_THINKING) for message in after]
@@ -98,7 +98,7 @@ class Anthropic(Codec):
 
 
 def _with_systems_in_place(messages: list[Message]) -> list[Message]:
-    """Within a conversation, a system message has to follow the user's and precede the assistant's."""
+    """Turn each misplaced system message into a user message. It is valid only between a user's and an assistant's."""
     roles = [get(message, "role") for message in messages]
     start = next((index for index, role in enumerate(roles) if role != "system"), len(roles))
     placed = list(messages)

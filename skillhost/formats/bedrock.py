@@ -19,7 +19,7 @@ from skillhost.formats.media_limits import PDF, MediaLimits
 from skillhost.tools import Media, Result, ToolCall, ToolSpec
 
 _BLOB = "skillhost_base64"
-"""Marks bytes in a dump. boto3 would send bare base64 text encoded a second time."""
+"""The key that marks bytes in `Session.dump`. Given plain base64 text, boto3 would encode it a second time."""
 _REPLY_BLOCKS = ("text", "toolUse", "toolResult", "reasoningContent", "citationsContent", "image", "audio", "video")
 
 
@@ -83,7 +83,7 @@ class Bedrock(Codec):
         return {"text": text}
 
     def extend_result(self, block: Any, text: str) -> Any:
-        """Within its last text, since some models take one block in a result and no more."""
+        """Add the text to the result's last block, since some models accept only one block in a result."""
         result = get(block, "toolResult")
         content = list(get(result, "content"))
         if content and get(content[-1], "text"):
@@ -93,7 +93,7 @@ class Bedrock(Codec):
         return with_fields(block, toolResult=with_fields(result, content=content))
 
     def mend(self, before: Sequence[Message], after: list[Message]) -> list[Message]:
-        """Signed reasoning is bound to all that precedes it, and may be dropped only from the start."""
+        """Drop all signed reasoning if any follows a change, since a signature covers everything before it."""
         after = [message for message in after if get(message, "content")]
         since_change = after[first_change(before, after) :]
         if any(_is_signed_reasoning(block) for message in since_change for block in self.blocks(message)):
@@ -108,7 +108,7 @@ class Bedrock(Codec):
 
 
 def _with_bytes(node: Any) -> Any:
-    """The very same object, unless it holds bytes that were dumped."""
+    """The value with its dumped bytes restored. It is the same object if it has none."""
     if isinstance(node, list):
         items = list(map(_with_bytes, node))
         return node if items == node else items

@@ -1,4 +1,4 @@
-"""What the conversation needs to know of a wire format. Messages may be dicts or an SDK's objects."""
+"""`Codec`, the base class for a provider's message format, and helpers for messages that are dicts or SDK objects."""
 
 import base64
 import copy
@@ -14,7 +14,7 @@ Role = Literal["system", "user", "assistant", "tool"]
 Answer = tuple[ToolCall, Result]
 
 NO_REPLY = "[No reply was given here.]"
-"""The model's message between two of the user's. Stored histories are read by this text, so it can never change."""
+"""The filler between two user messages. Fillers in stored histories are found by this text, so it can never change."""
 
 _ROLES: dict[str | None, Role] = {
     "system": "system",
@@ -26,13 +26,13 @@ _ROLES: dict[str | None, Role] = {
 
 
 class ResultBlock(NamedTuple):
-    """A result as it stands in a history. It names its call by id or, where ids are optional, by the tool's name."""
+    """A tool result in a history. It names its call by id or, where ids are optional, by the tool's name."""
 
     block: Any
     id: str | None
     name: str | None = None
     is_interim: bool = False
-    """The call stays open, and later messages bring more results for it."""
+    """Whether the call is still running, so that later messages bring more results for it."""
 
     def answers(self, call: ToolCall) -> bool:
         return self.id == call.id if self.id and call.id else self.name in (None, call.name)
@@ -63,7 +63,7 @@ def with_fields(item: Any, **updates: Any) -> Any:
 
 
 def without(item: Any, key: str) -> dict[str, Any]:
-    """A dict of all but one field. An SDK's object will not do, as it would send the field as null."""
+    """The item as a dict without one field. An SDK object would not do, since it would send the field as null."""
     if not isinstance(item, dict):
         item = _as_sent(item, exclude_unset=True, by_alias=True) if hasattr(item, "model_dump") else vars(item)
     return {name: value for name, value in item.items() if name != key}
@@ -78,7 +78,7 @@ def _as_sent(item: Any, **options: bool) -> dict[str, Any]:
 
 
 def without_blocks(message: Message, is_unwanted: Callable[[Any], bool]) -> Message | None:
-    """The message without some blocks of its content. None if those were all."""
+    """The message without the unwanted blocks of its content, or None if no block is left."""
     blocks = as_list(get(message, "content"))
     rest = [block for block in blocks if not is_unwanted(block)]
     if len(rest) == len(blocks):
@@ -115,7 +115,7 @@ def data_url(media: Media) -> str:
 
 
 def decoded(data: Any) -> bytes:
-    """The bytes of an attachment that is raw, base64 or a data URL. One that is only referred to has none."""
+    """An attachment's bytes, given as bytes, base64 or a data URL. It is empty for a link or a file id."""
     if isinstance(data, bytes):
         return data
     if not isinstance(data, str) or data.startswith(("http:", "https:")):
@@ -145,7 +145,9 @@ class Codec(ABC):
 
     @abstractmethod
     def is_reply(self, message: Message) -> bool:
-        """Whether one of `reply_messages` can be read, so that finding no call in it means that it has none."""
+        """Whether an item of `reply_messages` is a reply in this format, so that it can be trusted to show all its
+        calls.
+        """
 
     @abstractmethod
     def calls(self, message: Message) -> list[ToolCall]:
@@ -165,17 +167,18 @@ class Codec(ABC):
 
     @abstractmethod
     def attached_data(self, block: Any) -> Any:
-        """What an image or a document holds, as `decoded` takes it. None for any other block."""
+        """The data of an image or document block, in a form that `decoded` takes. None for any other block."""
 
     @abstractmethod
     def mend(self, before: Sequence[Message], after: list[Message]) -> list[Message]:
-        """Meet the provider's rules, other than the pairing of calls, for a history that was rewritten."""
+        """Make the rewritten history `after` meet the provider's rules, other than pairing calls with results."""
 
     def reply_messages(self, reply: Any) -> Sequence[Message]:
         """The messages of a reply, which may also be a whole response."""
         return reply if isinstance(reply, list | tuple) else [reply]
 
     def answer(self, answers: Sequence[Answer]) -> list[Message]:
+        """The messages that carry the results of a reply's calls."""
         return self.join([self.result(call, result) for call, result in answers])
 
     def join(self, blocks: list[Any]) -> list[Message]:
@@ -183,7 +186,7 @@ class Codec(ABC):
         return blocks
 
     def without_results(self, message: Message) -> Message | None:
-        """What else a message says, if anything."""
+        """The message without its tool results, or None if it has nothing else."""
         return None if self.results(message) else message
 
     def user(self, text: str) -> Message:
@@ -208,7 +211,7 @@ class Codec(ABC):
         return self.with_blocks(message, [extended if block is last else block for block in self.blocks(message)])
 
     def extended(self, content: Any, text: str, *, in_front: bool = False) -> Any:
-        """Content with more text. Blocks stay as they are, with their cache markers."""
+        """A message's content with more text. Existing blocks are not touched, so they keep their cache markers."""
         if content is None or isinstance(content, str):
             return text + (content or "") if in_front else (content or "") + text
         return [self.text_block(text), *content] if in_front else [*content, self.text_block(text)]
@@ -220,6 +223,9 @@ class Codec(ABC):
         return as_list(get(message, "content"))
 
     def role(self, message: Message) -> Role:
+        """The message's role. It is "tool" for any message that carries results, even if the provider calls it the
+        user's.
+        """
         role = _ROLES.get(get(message, "role"), "user")
         return "tool" if role == "user" and self.results(message) else role
 
@@ -232,7 +238,7 @@ class Codec(ABC):
         return False
 
     def carries_media(self, message: Message) -> bool:
-        """Whether it is a user's message that only brings the media of the results before it."""
+        """Whether it is the user message that we add to carry the attachments of the results before it."""
         return False
 
     def texts(self, messages: Iterable[Message]) -> list[str]:
@@ -250,13 +256,13 @@ class Codec(ABC):
                 yield from self.attachments(as_list(node) or [get(node, key) for key in self.text_keys])
 
     def without_attachments(self, node: Any, notice: str) -> Any:
-        """The node with the notice in place of each image and document: the very same object if it has none."""
+        """The value with the notice in place of each image and document. It is the same object if it has none."""
         if self.attached_data(node) is not None:
             return self.text_block(notice)
         return self._map_children(node, lambda child: self.without_attachments(child, notice))
 
     def from_dump(self, messages: list[Message]) -> list[Message]:
-        """The messages as the SDK takes them, where it cannot take what `plain` made."""
+        """Undo what `plain` did, in a format whose SDK cannot take those values as they are."""
         return messages
 
     def plain(self, node: Any) -> Any:
@@ -270,7 +276,10 @@ class Codec(ABC):
         return base64.b64encode(node).decode() if isinstance(node, bytes) else node
 
     def map_texts(self, node: Any, rewrite: Callable[[str], str]) -> Any:
-        """The node with each text rewritten: the very same object if none changed. A block that is emptied goes."""
+        """The value with each text rewritten and any emptied block dropped.
+
+        It is the same object if nothing changed.
+        """
         if isinstance(node, str):
             text = rewrite(node)
             return node if text == node else text
@@ -290,7 +299,10 @@ class Codec(ABC):
 
 
 def _collect(nodes: Iterable[Any], keys: tuple[str, ...], found: list[str]) -> None:
-    """The hot path of `prepare`. It reads `__dict__`, since pydantic is slow to say that a field is absent."""
+    """Append each text in `nodes` to `found`.
+
+    This is the hot path of `prepare`. It reads `__dict__` directly, since pydantic is slow to report a missing field.
+    """
     for node in nodes:
         fields = node if isinstance(node, dict) else getattr(node, "__dict__", None)
         if not fields:

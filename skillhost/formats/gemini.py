@@ -23,7 +23,7 @@ _REPLY_FIELDS = (
 class Gemini(TextResults):
     """The codec for Gemini's contents, whose calls and results are parts, with or without ids.
 
-    Gemini 2.5 refuses media inside a function response, and at times beside one.
+    Gemini 2.5 refuses media inside a function response, and sometimes beside one, so media get a message of their own.
     """
 
     text_keys = ("parts", "text", "function_response", "functionResponse", "response", *_RESULT_TEXTS)
@@ -64,7 +64,7 @@ class Gemini(TextResults):
         return get(get(block, "inline_data") or get(block, "inlineData"), "data")
 
     def without_attachments(self, node: Any, notice: str) -> Any:
-        """Version 0.1 put media in a response's own parts. They take no text, so they go without a notice."""
+        """Also remove media from a response's own parts, where skillhost 0.1 put them. No notice fits there."""
         response = _response(node)
         if not get(response, "parts"):
             return super().without_attachments(node, notice)
@@ -99,18 +99,18 @@ class Gemini(TextResults):
         response = get(_response(block), "response") or {}
         key = next((key for key in _RESULT_TEXTS if isinstance(response.get(key), str)), _NOTE)
         extended = with_fields(_response(block), response=response | {key: response.get(key, "") + text})
-        spelling = "functionResponse" if get(block, "functionResponse") else "function_response"
-        return with_fields(block, **{spelling: extended})
+        field = "functionResponse" if get(block, "functionResponse") else "function_response"
+        return with_fields(block, **{field: extended})
 
     def blocks(self, message: Message) -> Sequence[Any]:
-        """The SDK takes a bare part, or a string, in place of a message."""
+        """A message's parts. The SDK also takes a single part, or a string, in place of a message."""
         return as_list(get(message, "parts")) if _is_content(message) else as_list(message) or [message]
 
     def role(self, message: Message) -> Role:
         return "assistant" if _call(message) else super().role(message)
 
     def mend(self, before: Sequence[Message], after: list[Message]) -> list[Message]:
-        """A call has to follow the user or a result, so replies that compaction made neighbours become one."""
+        """Merge replies that compaction has made neighbours, since a call must follow a user message or a result."""
         unchanged_runs = {tuple(map(id, run)) for _, run in itertools.groupby(before, self.role)}
         uses_signatures = any(_signature(part) for message in before for part in self.blocks(message))
         mended: list[Message] = []
@@ -126,7 +126,7 @@ class Gemini(TextResults):
 
 
 def _with_first_call_signed(parts: list[Any]) -> list[Any]:
-    """Only the first of parallel calls has a signature. If it is gone, the next takes the placeholder."""
+    """The parts with a placeholder signature on the first call, if the call that had the real one was removed."""
     index = next(index for index, part in enumerate(parts) if _call(part))
     first = parts[index]
     if _signature(first):

@@ -1,4 +1,4 @@
-"""What a provider takes as attachments."""
+"""The limits that a provider sets on attachments."""
 
 from typing import NamedTuple
 
@@ -7,12 +7,13 @@ PDF = "application/pdf"
 
 
 class MediaLimits(NamedTuple):
-    """The bounds beyond which a provider refuses a request. All but the first three hold for a request as a whole."""
+    """The limits beyond which a provider refuses a request. Those from `total_bytes` on apply to a whole request."""
 
     by_default: bool
-    """Whether every model behind this API takes media, so that the host need not ask for it."""
+    """Whether every model behind this API accepts media, so that attachments are on unless the host turns them off."""
     types: frozenset[str] = IMAGES | {PDF}
     side_pixels: int | None = None
+    """The limit on an image's width and height."""
     total_bytes: int = 14_000_000
     """As base64, this leaves room for the text in a request of 20 MB."""
     images: int = 100

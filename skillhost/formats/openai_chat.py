@@ -30,7 +30,7 @@ class OpenAIChat(TextResults):
         return super().reply_messages(get(choice, "message") or reply)
 
     def is_reply(self, message: Message) -> bool:
-        """Not one with the `function_call` of old, which takes another kind of answer."""
+        """A reply with the deprecated `function_call` does not count, since it needs another kind of answer."""
         is_message = get(message, "role") == "assistant" or has(message, "tool_calls", "refusal")
         return (is_message or isinstance(get(message, "content"), str)) and not get(message, "function_call")
 
@@ -57,7 +57,7 @@ class OpenAIChat(TextResults):
         return {"type": "file", "file": {"filename": media.name, "file_data": data_url(media)}}
 
     def mend(self, before: Sequence[Message], after: list[Message]) -> list[Message]:
-        """A compactor that takes the calls out of a reply may leave an empty list of them, or an empty reply."""
+        """Drop the empty list of calls, or the empty reply, that a compactor leaves when it removes a reply's calls."""
         after = [without(message, "tool_calls") if get(message, "tool_calls") == [] else message for message in after]
         return [message for message in after if any(get(message, key) is not None for key in _CONTENT_KEYS)]
 

@@ -15,7 +15,7 @@ _SETTINGS = ("configuration_update", "reasoning_deadline", "current_time_reminde
 
 @attrs.frozen(kw_only=True)
 class _ProgramCall(ToolCall):
-    """A call that the model's program made. Its output names the program again."""
+    """A call made by a program that the model wrote. Its result must name that program as its `caller`."""
 
     caller: Any
 
@@ -103,7 +103,9 @@ class OpenAIResponses(Codec):
         return None
 
     def mend(self, before: Sequence[Message], after: list[Message]) -> list[Message]:
-        """A built-in tool's call is kept only with its output, and reasoning only with the item after it."""
+        """Drop a built-in tool's call or output if the other is gone, and a reasoning item if the item after it is
+        gone.
+        """
         half_gone = _whole_calls(before) - _whole_calls(after)
         kept = [item for item in after if get(item, "type") != "reasoning" and _link(item) not in half_gone]
         unplaced_reasoning: dict[object, list[Message]] = {}  # by the first output that it led to
@@ -147,13 +149,14 @@ def _is_answer(item: Message) -> bool:
 
 
 def _link(item: Message) -> Any:
-    """What a call and its answer have in common."""
+    """The id that links a call to its answer."""
     if get(item, "type") == "mcp_approval_request":
         return get(item, "id")
     return get(item, "approval_request_id" if get(item, "type") == "mcp_approval_response" else "call_id")
 
 
 def _whole_calls(items: Sequence[Message]) -> set[str]:
+    """The ids of the calls that have an answer among the items."""
     answered = set(map(_link, filter(_is_answer, items)))
     return {link for item in items if not _is_answer(item) and (link := _link(item)) and link in answered}
 

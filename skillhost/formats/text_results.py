@@ -7,15 +7,15 @@ from typing import Any
 from skillhost.formats.codec import Answer, Codec, Message, Role, get
 from skillhost.tools import Media
 
-# Stored histories are read by these texts, so they can never change.
+# These texts are how the two messages are found in stored histories, so they can never change.
 ATTACHED = "Attached from the tool results above:"
 AWAITING_MEDIA = "[Waiting for the attachments.]"
 
 
 class TextResults(Codec):
-    """A codec whose results are followed by a filler of the model's, and then by a user's message with their media.
+    """A codec that sends a result's media in a user message, after the results and a short filler from the model.
 
-    Both messages count as part of the results.
+    Both of those messages count as part of the results.
     """
 
     @abstractmethod

@@ -1,10 +1,10 @@
 """The user's `/name arguments` in a history. It takes four forms:
 
 - An *invocation* is the envelope that tells the model to follow the skill now. It must not outlive its request.
-- An *answered command* stands in place of an invocation that a subagent has carried out, and holds its answer.
+- An *answered command* replaces an invocation that a subagent has carried out, and holds the subagent's answer.
 - A *command* is the plain text that the user typed. A compactor gets this in place of an invocation.
-- A *past command* is an envelope around a command that the compactor kept. It says that nothing is being asked. The
-  next compactor gets the command again.
+- A *past command* is an envelope around a command that the compactor kept. It tells the model not to carry the command
+  out again. The next compactor gets the plain command.
 """
 
 import itertools
@@ -14,7 +14,7 @@ from skillhost.formats.codec import Codec, Message
 from skillhost.history import envelopes, notes
 from skillhost.history.envelopes import MARK, Envelope, wrap
 
-# Stored histories are read by this label, so it can never change.
+# This label is how the arguments are found in stored histories, so it can never change.
 _ARGUMENTS_LABEL = "\nARGUMENTS: "
 _PAST_LABEL = "The user typed this command earlier. It is not a new request, so do not carry it out again."
 _ANSWERED_LABEL = (
@@ -23,17 +23,18 @@ _ANSWERED_LABEL = (
 
 
 def invocation(name: str, arguments: str) -> Envelope:
+    """The envelope that tells the model to follow a skill now."""
     request = f"{_ARGUMENTS_LABEL}{arguments}\n" if arguments else ""
     return wrap("invocation", name, f"The user invoked this skill. Follow its instructions now.{request}")
 
 
 def answered_command(command: str, answer: str) -> Envelope:
-    """The first line is our label. A compactor gets the rest."""
+    """The envelope with a command and its subagent's answer. A compactor gets all but the first line."""
     return wrap("answered", "", f"{_ANSWERED_LABEL}\n{command}\n\n[The subagent's answer]\n{answer}\n")
 
 
 def past_command(command: str) -> Envelope:
-    """The first line is our label, and the rest is the command. It has no name: it tells of no skill's state."""
+    """The envelope around an earlier command. It names no skill, since it says nothing about a skill's state."""
     return wrap("past", "", f"{_PAST_LABEL}\n{command}")
 
 
@@ -48,7 +49,7 @@ def command_of(envelope: Envelope) -> str:
 
 
 def commands_in(codec: Codec, messages: Sequence[Message], kinds: Collection[str] = notes.COMMAND_KINDS) -> list[str]:
-    """The commands in these messages' envelopes, but for those that the host has added to them as typed."""
+    """The commands in these messages' envelopes, except those that the host has also added as plain text."""
     found = [command_of(envelope) for envelope in notes.envelopes_in(codec, messages) if envelope.kind in kinds]
     if not found:
         return []
@@ -93,7 +94,7 @@ def _message_as_typed(codec: Codec, message: Message, wanted: list[str]) -> list
 
 
 def mark_as_past(codec: Codec, compacted: Sequence[Message], history: Sequence[Message]) -> list[Message]:
-    """Label the commands that a compactor kept of this history. They are known by their text, which it may have cut."""
+    """Turn the commands that a compactor kept into past commands. They are recognised by the `/name` at their start."""
     if not _has_commands(codec, history):
         return list(compacted)
     found = [envelope for envelope in notes.envelopes_in(codec, history) if envelope.kind in notes.COMMAND_KINDS]

@@ -1,17 +1,17 @@
-"""Shortening a history with the host's function, the *compactor*, without losing a skill's text or breaking a rule.
+"""Shortening a history with the host's function, the *compactor*, without losing a skill's text or a valid order.
 
 One compaction has four stages:
 
 1. Cut. `turns.unfold` makes each note a message, and `steps.split` divides the history. The system messages, the user's
-   last request and the latest replies are *spared*, but for their attachments. The rest is `Compaction.older`.
-2. Hand over. `older` has none of our envelopes: a skill's text is left out, and an invocation becomes the command that
-   the user typed (see `commands`). `run_compactor` calls the compactor, and allows for a careless one.
-3. Assemble. `Compaction.assemble` puts the spared messages back among the compactor's, and asks its caller for a note
-   with each skill's text that no longer stands in them. The note goes in front.
+   last request and the latest replies are *spared*: they lose only their attachments. The rest is `Compaction.older`.
+2. Compact. compactor.py calls the compactor with `older`, which has none of our envelopes. A skill's text is left out,
+   and an invocation becomes the command that the user typed (see commands.py).
+3. Assemble. `Compaction.assemble` puts the spared messages back among the compactor's. It asks its caller for a note
+   with the skills' texts that are now missing, and puts that note first.
 4. Repair. `repair` pairs calls with results again, `turns` makes the roles alternate, and the codec's `mend` meets
    the provider's other rules.
 
-No stage changes a session or a message. Which skills stay loaded is the session's decision, between stages 2 and 3.
+No stage changes a session or a message. The session decides which skills stay loaded, between stages 2 and 3.
 """
 
 from collections.abc import Callable, Collection, Mapping
@@ -29,14 +29,14 @@ class Compaction:
     """One history that is cut up for a compactor, and can be put together again around what that returns."""
 
     def __init__(self, codec: Codec, messages: list[Message], *, has_new_results: bool) -> None:
-        """`has_new_results` says that the last results have yet to be sent, so their attachments are wanted."""
+        """`has_new_results` says that the last tool results have yet to be sent, so their attachments stay."""
         self._codec = codec
         self._before = messages
         self.unfolded = turns.unfold(codec, messages)
-        """The history, as the messages that `older` is taken from."""
+        """The history with each note as a message of its own. `older` is taken from these messages."""
         read = self.unfolded[: len(self.unfolded) - len(steps.unread(codec, self.unfolded))]
         unread = self.unfolded[len(read) :]
-        # What was sent and not answered may be what the provider refuses, and no slice of the history would drop it.
+        # Attachments that were sent and got no reply may be what the provider refuses, so they go even if spared.
         parts = steps.split(codec, read + (unread if has_new_results else _without_attachments(codec, unread)))
         wanted = steps.unread(codec, parts.latest)
         seen = _without_attachments(codec, parts.latest[: len(parts.latest) - len(wanted)])
@@ -51,7 +51,7 @@ class Compaction:
         """What the compactor gets."""
 
     def skills_in_use(self) -> set[str]:
-        """Those that the request invokes, and those whose load the model has yet to read."""
+        """The skills that the current request invokes, and those whose text the model has yet to read."""
         if self._finished:
             return set()
         unread = steps.unread(self._codec, self._parts.latest)
@@ -63,10 +63,10 @@ class Compaction:
         current: Mapping[str, Collection[str]],
         restore: Callable[[list[Envelope]], Note],
     ) -> list[Message]:
-        """The new history, from what the compactor returned.
+        """Build the new history around what the compactor returned.
 
-        `current` has the ids of the texts that may stay where they are, by skill. `restore` is given the envelopes
-        that stay, and returns the note that supplies the rest.
+        `current` has, for each skill, the ids of the texts that may stay where they are. `restore` is given the
+        envelopes that stay, and returns a note with what is missing.
         """
         codec = self._codec
         system = self._parts.system
@@ -78,7 +78,7 @@ class Compaction:
             body = notes.strip(codec, body[:start], _is_past_command) + body[start:]
         elif restored := restore(notes.envelopes_in(codec, [*system, *body])):
             body.insert(0, notes.message_of(codec, restored))
-        # Mending may drop messages, and the turns that make up for them are a change that needs mending.
+        # `mend` may drop messages. `alternate` then adds fillers for them, and after that change `mend` must run again.
         body = codec.mend(self._before, [*system, *body])[len(system) :]
         body = turns.fold(codec, turns.alternate(codec, turns.fold(codec, body)))
         return codec.mend(self._before, [*system, *body])
@@ -86,7 +86,7 @@ class Compaction:
     def _with_spared(self, compacted: list[Message], current: Mapping[str, Collection[str]]) -> list[Message]:
         """The compactor's messages, with the request and the latest replies back in their places."""
         codec = self._codec
-        place = self._place_of_request(compacted)
+        request_index = self._index_of_request(compacted)
         compacted = commands.mark_as_past(codec, compacted, self.unfolded)
         keep = self._envelope_filter(current)
 
@@ -99,11 +99,14 @@ class Compaction:
         awaiting = steps.open_reply_start(codec, latest)
         if awaiting is None:
             awaiting = len(latest)
-        settled = [*compacted[:place], *request, *compacted[place:], *latest[:awaiting]]
+        settled = [*compacted[:request_index], *request, *compacted[request_index:], *latest[:awaiting]]
         return repair(codec, settled) + latest[awaiting:]
 
     def _envelope_filter(self, current: Mapping[str, Collection[str]]) -> Callable[[Envelope], bool]:
-        """What stays in the spared messages: the user's words, and until the turn is over each current text once."""
+        """A test of which envelopes stay in the spared messages.
+
+        The user's commands always stay. While the turn is unfinished, one copy of each loaded skill's text stays too.
+        """
         spared = notes.envelopes_in(self._codec, [*self._parts.request, *self._parts.latest])
         unplaced = {envelope.name: envelope.id for envelope in spared if envelope.kind == "content"}
 
@@ -122,7 +125,7 @@ class Compaction:
         return keep
 
     def _retire_invocations(self, spared: list[Message], loaded: Collection[str]) -> list[Message]:
-        """An invocation becomes a past command once its turn is over or its skill is gone."""
+        """Turn each invocation into a past command if its turn is over or its skill is no longer loaded."""
 
         def substitute(envelope: Envelope) -> str:
             if envelope.kind == "invocation" and (self._finished or envelope.name not in loaded):
@@ -131,21 +134,21 @@ class Compaction:
 
         return [self._codec.map_texts(message, lambda text: envelopes.replace(text, substitute)) for message in spared]
 
-    def _place_of_request(self, compacted: list[Message]) -> int:
-        """The index in `compacted` at which the request goes back: ahead of the rounds that it led to.
+    def _index_of_request(self, compacted: list[Message]) -> int:
+        """The index in `compacted` at which the request goes back, which is ahead of the rounds that it led to.
 
-        It goes after any summary, which the next compaction would otherwise take for the request.
+        It goes after any summary. Otherwise the next compaction would take the summary for the request.
         """
-        place = len(compacted)
+        request_index = len(compacted)
         if not self._rounds:
-            return place
+            return request_index
         codec = self._codec
         earlier_ids = set(map(id, self._earlier))
         round_ids = set(map(id, self._rounds))
         *_, first_round = steps.steps_backward(codec, self._rounds)
 
         def is_of_rounds(message: Message) -> bool:
-            """A compactor's copies are known by their calls, which an earlier turn does not end with."""
+            """The compactor's copies are recognised by their calls, since an earlier turn never ends with a call."""
             return id(message) in round_ids or (id(message) not in earlier_ids and bool(codec.calls(message)))
 
         for step in steps.steps_backward(codec, compacted):
@@ -156,14 +159,14 @@ class Compaction:
             answer_length = max(len(step.messages) - len(first_round.messages), 0)
             while first > answer_length and id(step.messages[first - 1]) not in earlier_ids:
                 first -= 1
-            place = step.start + first
+            request_index = step.start + first
             if first:
                 break
-        return place
+        return request_index
 
 
 def _without_attachments(codec: Codec, messages: list[Message]) -> list[Message]:
-    """Those of tools. The user's own are part of the request."""
+    """The messages without the attachments of tool results. The user's own attachments are part of the request."""
     return [codec.without_attachments(m, _REMOVED) if codec.role(m) == "tool" else m for m in messages]
 
 

@@ -19,10 +19,11 @@ async def run_compactor(
     codec: Codec,
     driver: Driver,
 ) -> list[Message]:
-    """What the compactor makes of `older`, which is part of `history`.
+    """Return what the compactor makes of `older`, which is part of `history`.
 
-    It gets the real messages, so that those it keeps stay the same objects. What it edits in place is copied into the
-    result and then undone, so the caller's history is as before, whether or not the compactor raises.
+    The compactor gets the real messages, so that those which it keeps stay the same objects. If it edits a message in
+    place, the edit is copied into the result and then undone. So the caller's history is unchanged, even if the
+    compactor raises.
     """
     saved = [(container, container.copy()) for container in _containers(older)]
     try:
@@ -46,9 +47,10 @@ def _copy_if_edited(message: Message, edited_ids: set[int]) -> Message:
 
 
 def _in_format(codec: Codec, message: Message, older: list[Message]) -> Message:
-    """A summary may come as bare text, or as plain text in another provider's shape.
+    """A new message of the compactor's in the session's format. It may come as a string, or in another provider's
+    format.
 
-    One in the system's role becomes the user's, since most chat templates take a system message only at the start.
+    A system message becomes a user message, since most chat templates take a system message only at the start.
     """
     if isinstance(message, str):
         return codec.user(message)
@@ -64,7 +66,7 @@ def _in_format(codec: Codec, message: Message, older: list[Message]) -> Message:
 
 
 def _without_repeats(result: list[Message], older: list[Message], history: list[Message]) -> list[Message]:
-    """A head and a tail may overlap, and a closure may return messages that are spared anyway."""
+    """The result without duplicates, as from overlapping slices, and without messages that are spared anyway."""
     # By identity, how often each of the history's messages may stand in the result.
     allowed = dict.fromkeys(map(id, history), 0) | Counter(map(id, older))
     kept = []
@@ -78,7 +80,7 @@ def _without_repeats(result: list[Message], older: list[Message], history: list[
 
 
 def _containers(root: Any) -> Iterator[_Container]:
-    """Each dict and list within, among them the fields of an SDK's objects."""
+    """Each dict and list inside a value, including the `__dict__` of each SDK object."""
     seen = set()
     pending = [root]
     while pending:

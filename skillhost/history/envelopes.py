@@ -1,7 +1,7 @@
-"""The tags around all that we put in a history.
+"""*Envelopes*: the tags around each text that we put in a history.
 
-A tag's id holds the hash and length of what it encloses. So a body cannot close its own envelope, a summary that
-copies the tags does not pass for the text, and we can find our text again in any history without keeping notes.
+A tag's id holds the hash and the length of the text inside. So a skill's text cannot close its own envelope, a summary
+that copies the tags does not pass for the text, and we can find our texts in any history without keeping records.
 """
 
 import json
@@ -19,14 +19,14 @@ _OPENING = re.compile(r'<skill_([a-z]+)(?: name=("(?:[^"\\\n]|\\.){0,2000}"))? i
 
 
 class Envelope(NamedTuple):
-    """A text of ours, between tags that prove it whole."""
+    """One of our texts, between tags that prove that it is complete."""
 
     kind: str
     name: str
     """The skill that it is about, or "" for none."""
     id: str
     text: str
-    """The whole of it, tags included."""
+    """The whole envelope, including its tags."""
 
     @property
     def inner(self) -> str:
@@ -37,7 +37,7 @@ class Envelope(NamedTuple):
 
 
 class Run(NamedTuple):
-    """Envelopes that follow one another line by line, with their place in a text."""
+    """Envelopes that follow one another on consecutive lines, and where they start and end in a text."""
 
     start: int
     end: int
@@ -45,6 +45,7 @@ class Run(NamedTuple):
 
 
 def wrap(kind: Kind, name: str, inner: str) -> Envelope:
+    """Put a text in an envelope. `name` is the skill that it is about, or ""."""
     label = f" name={quoted(name)}" if name else ""
     id = f"{_hash(kind, label, inner)}{len(inner):x}"
     return Envelope(kind, name, id, f'<skill_{kind}{label} id="{id}">{inner}</skill_{kind} id="{id}">')
@@ -57,7 +58,7 @@ def _hash(kind: str, label: str, inner: str) -> str:
 
 
 def _spans(text: str, known: Mapping[str, Envelope]) -> Iterator[tuple[int, Envelope]]:
-    """Each whole envelope in the text, after the index at which it starts."""
+    """Each intact envelope in the text, with the index at which it starts."""
     position = 0
     while opening := _OPENING.search(text, position):
         kind, _, digest, length = opening.groups()
@@ -86,13 +87,16 @@ def _verified(opening: re.Match[str], inner: str, whole: str) -> Envelope | None
 
 
 def find(texts: Iterable[str], known: Iterable[Envelope] = ()) -> list[Envelope]:
-    """The whole envelopes in these texts, in order. `known` ones are compared, which is faster than hashing them."""
+    """The intact envelopes in these texts, in order. A `known` one is checked by comparison, which is faster than a
+    hash.
+    """
     by_id = {item.id: item for item in known}
-    # The search for one character is much the faster, and rules out most texts.
+    # Searching for one character is much faster, and rules out most texts.
     return [item for text in texts if "<" in text and MARK in text for _, item in _spans(text, by_id)]
 
 
 def runs(text: str) -> list[Run]:
+    """The text's envelopes, grouped into runs."""
     found: list[Run] = []
     for start, envelope in _spans(text, {}):
         end = start + len(envelope.text)
@@ -105,7 +109,7 @@ def runs(text: str) -> list[Run]:
 
 
 def replace(text: str, substitute: Callable[[Envelope], str]) -> str:
-    """The text with what `substitute` returns in place of each whole envelope."""
+    """The text with what `substitute` returns in place of each intact envelope."""
     pieces = []
     position = 0
     for start, envelope in _spans(text, {}) if MARK in text else ():

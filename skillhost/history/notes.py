@@ -1,4 +1,4 @@
-"""Our envelopes within a history. A note is a user's message that holds nothing else."""
+"""Finding and removing our envelopes in messages. A *note* is a user message that holds nothing but envelopes."""
 
 from collections.abc import Callable, Iterable
 
@@ -10,7 +10,7 @@ from skillhost.history.envelopes import MARK, Envelope
 Note = list[Envelope]
 
 COMMAND_KINDS = ("invocation", "answered", "past")
-"""The envelopes that hold the user's own words, which no session can write again."""
+"""The kinds of envelope that hold the user's own words. Unlike the others, a session cannot write them again."""
 
 
 def text_of(note: Note) -> str:
@@ -41,7 +41,7 @@ def is_reminder(codec: Codec, message: Message) -> bool:
 def strip(
     codec: Codec, messages: Iterable[Message], keep: Callable[[Envelope], bool] = lambda _: False
 ) -> list[Message]:
-    """Take our envelopes out, but for those to keep. A note that is left empty goes."""
+    """The messages without our envelopes, except those to `keep`. A note that is left empty is dropped."""
 
     def substitute(item: Envelope) -> str:
         if keep(item):

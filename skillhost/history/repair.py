@@ -1,4 +1,4 @@
-"""Pairing calls and results again after a compactor has been at them."""
+"""Pairing calls with their results again, after a compactor has removed or moved some of them."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -11,9 +11,10 @@ _LOST = Result(text="[This result was removed by compaction.]")
 
 
 def repair(codec: Codec, messages: Sequence[Message], before: Sequence[Message] = ()) -> list[Message]:
-    """Give each call exactly one result, directly after its reply. A sound step stays as it is.
+    """Give each call exactly one result, directly after its reply. A step that is already valid is left as it is.
 
-    Ids may be missing or reused, so a result that stood in `before` goes only to the reply that it answered there.
+    Call ids may be missing or reused. So a result that was in `before` is given only to the reply that it answered
+    there.
     """
     reply_of: dict[int, int] = {}  # by the identity of a message or a result, where its step started in `before`
     for step in steps_backward(codec, before):
@@ -35,7 +36,7 @@ def repair(codec: Codec, messages: Sequence[Message], before: Sequence[Message] 
 
 
 def _follow_ups(codec: Codec, messages: Sequence[Message]) -> set[int]:
-    """The identities of the results for calls that an interim result left open. They may stand anywhere after it."""
+    """The `id()` of each further result for a call whose first result was interim. These may come anywhere after it."""
     called: set[str | None] = set()
     left_open: set[str | None] = set()
     follow_ups = set()
@@ -52,7 +53,10 @@ def _follow_ups(codec: Codec, messages: Sequence[Message]) -> set[int]:
 
 
 def _replies_backward(codec: Codec, step: Step, reply_of: dict[int, int]) -> Iterator[Step]:
-    """Replies run into one when the results between them are gone, and some models take one call at a time."""
+    """Split a step into its original replies, last first.
+
+    Replies run together when the results between them are removed, and some models accept only one call in a reply.
+    """
     for index in reversed(range(1, len(step.messages))):
         earlier, later = step.messages[index - 1 : index + 1]
         origins = {reply_of.get(id(earlier)), reply_of.get(id(later))} - {None}
@@ -65,7 +69,10 @@ def _replies_backward(codec: Codec, step: Step, reply_of: dict[int, int]) -> Ite
 def _answers(
     codec: Codec, step: Step, strays: dict[str, list[ResultBlock]], fits: _Fits, follow_ups: set[int]
 ) -> Sequence[Message]:
-    """`strays` gathers the results that follow no call of theirs, in case the call stands further back."""
+    """The messages that should follow a step's reply, with one result for each of its calls.
+
+    A result that answers none of these calls is put in `strays`, since its call may be in an earlier step.
+    """
     later_results = [result.block for result in step.results(codec) if id(result.block) in follow_ups]
     results = [result for result in step.results(codec) if id(result.block) not in follow_ups]
     unclaimed = list(results)

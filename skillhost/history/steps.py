@@ -1,4 +1,4 @@
-"""The shape of a history in any format: its steps, and which of them are in flight."""
+"""Dividing a history of any format into steps, and finding the turn that is in progress."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -15,7 +15,7 @@ class Step(NamedTuple):
     """One message of the user or the system, or one reply of the model with the results that follow it."""
 
     role: Role
-    """It is "tool" for results that follow no reply."""
+    """The role of `messages`. It is "tool" for results that follow no reply."""
     messages: Sequence[Message]
     """The message or the reply itself. In some formats a reply spans several."""
     answers: Sequence[Message]
@@ -31,7 +31,7 @@ class Step(NamedTuple):
 
 
 def steps_backward(codec: Codec, messages: Sequence[Message]) -> Iterator[Step]:
-    """From the last step to the first, so that a question about the end costs little."""
+    """The steps from the last to the first, so that a question about the end of a long history is cheap."""
 
     def role_before(index: int) -> Role | None:
         return codec.role(messages[index - 1]) if index else None
@@ -54,7 +54,7 @@ def steps_backward(codec: Codec, messages: Sequence[Message]) -> Iterator[Step]:
 
 
 def open_reply_start(codec: Codec, messages: Sequence[Message]) -> int | None:
-    """Where the last reply starts, if it awaits results, so that nothing else may follow yet."""
+    """The index at which the last reply starts, if it still awaits results, so that nothing else may follow it yet."""
     last = next(steps_backward(codec, messages), None)
     if last is None or last.role != "assistant":
         return None
@@ -63,7 +63,7 @@ def open_reply_start(codec: Codec, messages: Sequence[Message]) -> int | None:
 
 
 def unread(codec: Codec, messages: Sequence[Message]) -> Sequence[Message]:
-    """What has come since the model last spoke."""
+    """The messages after the model's last reply."""
     start = len(messages)
     while start and codec.role(messages[start - 1]) != "assistant":
         start -= 1
@@ -71,7 +71,7 @@ def unread(codec: Codec, messages: Sequence[Message]) -> Sequence[Message]:
 
 
 def is_finished(codec: Codec, messages: Sequence[Message]) -> bool:
-    """Whether the model has given its answer, and nothing is asked of it."""
+    """Whether the history ends with the model's final answer, so that no request is in progress."""
     last = next((step for step in steps_backward(codec, messages) if step.role != "system"), None)
     if last is None or last.role != "assistant" or last.answers or open_reply_start(codec, messages) is not None:
         return False
@@ -96,10 +96,10 @@ class Parts(NamedTuple):
 
 
 def split(codec: Codec, messages: list[Message]) -> Parts:
-    """The turn in flight runs from the user's last request.
+    """Divide a history for compaction. The user's last request and the replies to it are normally spared.
 
-    An agent may work for hours on one request. So when that turn is long, is over, or is all there is, only the
-    request and the latest round are spared.
+    But an agent may work for hours on one request. So if that turn is long, is finished, or is the only one, then only
+    the request and the latest round are spared. A *round* is one reply with the results of its calls.
     """
     first = next((index for index, message in enumerate(messages) if codec.role(message) != "system"), len(messages))
     rest = [message for message in messages[first:] if not notes.is_reminder(codec, message)]
@@ -113,7 +113,7 @@ def split(codec: Codec, messages: list[Message]) -> Parts:
 
 
 def _find_request(codec: Codec, messages: list[Message]) -> slice:
-    """The span of the user's last message, with the notes of each `/name` beside it and a few more that are unread."""
+    """The span of the user's last message, with any `/name` notes beside it, and a few more user messages if unread."""
     end = next((step.start + 1 for step in steps_backward(codec, messages) if step.role == "user"), 0)
     unread_run = unread(codec, messages)
     is_short = len(unread_run) <= _FEW_MESSAGES and len(unread_run) < len(messages)

@@ -1,10 +1,10 @@
-"""Keeping the turns of user and model in alternation, as many chat templates and Bedrock demand.
+"""Making the user and the model take turns, as Bedrock and many chat templates require.
 
-The strictest rule leaves out calls and their results, and wants the rest to go user, model, user. So not only two
-messages of the user's in a row are refused, but also one straight after a tool's result. There are two remedies:
+The strictest templates ignore calls and their results, and want the other messages to go user, model, user. So they
+refuse two user messages in a row, and also a user message straight after a tool result. There are two remedies:
 
-- A note is *folded* into the user's message or the tool's result beside it, set off by a blank line.
-- Where that cannot be, a *filler* takes the turn that is missing.
+- A note is *folded* into the user message or tool result beside it, set off by a blank line.
+- Where that is not possible, a *filler* message takes the turn that is missing.
 
 `unfold` undoes both, so that the rest of compaction sees each note as a message of its own.
 """
@@ -18,13 +18,13 @@ from skillhost.formats.text_results import AWAITING_MEDIA
 from skillhost.history import envelopes, notes, steps
 from skillhost.history.envelopes import MARK, wrap
 
-# Stored histories are read by this, so it can never change.
+# This separator is how folded notes are found in stored histories, so it can never change.
 _SEPARATOR = "\n\n"
 _COMPACTED = "Earlier messages were compacted."
 
 
 class _Unfolded(NamedTuple):
-    """A text, apart from the notes that were folded into it."""
+    """A message's own text, and the notes that were folded in before and after it."""
 
     before: list[str]
     own: str
@@ -77,7 +77,7 @@ def with_notes(
 
 
 def alternate(codec: Codec, messages: Sequence[Message]) -> list[Message]:
-    """The messages with a filler wherever a turn is missing. They follow the leading system messages."""
+    """The messages with a filler wherever a turn is missing. Pass them without the leading system messages."""
     alternating: list[Message] = []
     due = {"user"}
     for step in reversed(list(steps.steps_backward(codec, messages))):
@@ -103,11 +103,11 @@ def alternate(codec: Codec, messages: Sequence[Message]) -> list[Message]:
 
 
 def _due_after(codec: Codec, reply: steps.Step) -> set[str]:
-    """Who may speak next."""
+    """The roles that may speak after this reply."""
     if any(map(codec.results, reply.answers)) or reply.calls(codec):
         return {"model"}
     is_broken_off = codec.is_paused(reply.messages[-1]) or codec.last_compaction(reply.messages) is not None
-    # A built-in tool's output is no result of ours, but the model goes on after it.
+    # A built-in tool's output is not a result that we pair, but the model goes on after it.
     has_output = not all(map(codec.carries_media, reply.answers))
     return {"user", "model"} if is_broken_off or has_output else {"user"}
 
@@ -131,7 +131,10 @@ def _is_filler(codec: Codec, message: Message, texts: list[str]) -> bool:
 
 
 def _unfold_message(codec: Codec, message: Message) -> list[Message]:
-    """A reminder in a result is dropped. It may be a tool's imitation, which must not move into the user's role."""
+    """Split a message into its notes and the rest.
+
+    A reminder inside a tool result is dropped. The tool could have imitated it, so it must not become a user message.
+    """
     is_users = codec.role(message) == "user"
     before: list[str] = []
     after: list[str] = []
@@ -147,7 +150,7 @@ def _unfold_message(codec: Codec, message: Message) -> list[Message]:
 
 
 def unfold_texts(texts: Iterable[str]) -> list[str]:
-    """As `unfold`, for a history's texts alone."""
+    """Do what `unfold` does, given only a history's texts."""
     unfolded: list[str] = []
     for text in texts:
         if MARK in text:
@@ -159,7 +162,11 @@ def unfold_texts(texts: Iterable[str]) -> list[str]:
 
 
 def _split(text: str, is_users: bool) -> _Unfolded:
-    """A tool's result holds only reminders, at its end. None opens with a skill's text, as a load's result does."""
+    """Separate the folded notes from a text.
+
+    In a tool result, only reminders at the end count as folded. A run that starts with a skill's text is the result of
+    a load, and stays.
+    """
     runs = envelopes.runs(text)
     start = 0
     end = len(text)

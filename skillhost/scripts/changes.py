@@ -17,20 +17,22 @@ _NOT_RESULTS = frozenset({".git", ".hg", ".svn", ".venv", "node_modules", "__pyc
 
 
 class Changes(NamedTuple):
-    """What is new or different, by relative path."""
+    """The entries of a folder that are new or different, by relative path."""
 
     files: list[str]
     others: list[str]
     """Links, pipes, sockets and devices."""
     complete: bool
-    """False if the folder was too large to look at all of it."""
+    """Whether the whole folder was examined. It is False if the folder was too large."""
 
 
 class FolderWatch:
-    """A folder as it was before a run."""
+    """A record of a folder's entries before a run, to compare with them afterwards."""
 
     def __init__(self, folder: Path, *, whole: bool) -> None:
-        """Unless `whole`, the time taken is bounded, and the deepest entries of a large folder go unseen."""
+        """Record the folder. Unless `whole` is set, the work is limited, and a large folder's deepest entries are
+        skipped.
+        """
         self._folder = folder
         self._whole = whole
         self._started = time.time_ns()
@@ -39,7 +41,10 @@ class FolderWatch:
         self._saw_all = whole or len(entries) < _COMPARED_ENTRIES
 
     def changes(self, mentioned: Iterable[str] = ()) -> Changes:
-        """`mentioned` are words that may be paths. In a folder that is too large, those are looked at too."""
+        """Return what has changed.
+
+        If the folder is too large to examine, the paths among `mentioned` are checked too.
+        """
         entries = self._entries()
         found = dict(itertools.islice(entries, None if self._whole else _SEARCHED_ENTRIES))
         complete = next(entries, None) is None
@@ -69,7 +74,9 @@ class FolderWatch:
         return max(status.st_mtime_ns, status.st_ctime_ns) >= self._started
 
     def _entries(self, start: str = "") -> Iterator[tuple[str, os.stat_result]]:
-        """Breadth first, but a folder that has gained or lost an entry since the start goes ahead of the others."""
+        """The entries, breadth first, except that a folder which has gained or lost an entry since the start goes
+        first.
+        """
         pending = deque([start])
         while pending:
             prefix = pending.popleft()

@@ -1,4 +1,4 @@
-"""From whatever a host gave as `scripts=` to a runner."""
+"""Turning the session option `scripts=` into a runner."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -16,7 +16,7 @@ Scripts = bool | str | Runner | RunScript
 
 
 class Choice(NamedTuple):
-    """What `scripts=` stands for."""
+    """The runner that `scripts=` asks for, or None if scripts are off."""
 
     runner: Runner | None
     workspace: str | os.PathLike[str] | None = None
@@ -24,7 +24,7 @@ class Choice(NamedTuple):
 
 
 def choose_runner(scripts: Scripts | None, registry: PluginRegistry) -> Choice:
-    """Raises `ConfigError` for a name that no plugin gives."""
+    """Return the runner for this option. Raises `ConfigError` for a wrong type, or a name that no plugin provides."""
     if not scripts:
         return Choice(None)
     if isinstance(scripts, Runner):
@@ -38,7 +38,7 @@ def choose_runner(scripts: Scripts | None, registry: PluginRegistry) -> Choice:
 
     if not isinstance(scripts, ScriptRunner):
         return Choice(_from_function(scripts))
-    if type(scripts).__call__ is not ScriptRunner.__call__:  # a subclass's own way must not be passed over
+    if type(scripts).__call__ is not ScriptRunner.__call__:  # a subclass's override must be called
         return Choice(_from_function(scripts, approval=scripts.approval), scripts.cwd)
     return Choice(scripts.named(type(scripts).__name__), scripts.cwd)
 
@@ -47,7 +47,7 @@ def _named(name: str, registry: PluginRegistry) -> Runner:
     runners = {runner.name: runner for runner in registry.contributions(Runner)}
     if name not in runners:
         hint = " It comes with the plugin skillhost-sandbox." if name == "sandbox" else ""
-        raise ConfigError(f"scripts={name!r} is not on offer.{hint} The choices are: {', '.join(runners) or 'none'}.")
+        raise ConfigError(f"scripts={name!r} is not available.{hint} The choices are: {', '.join(runners) or 'none'}.")
     return runners[name]
 
 

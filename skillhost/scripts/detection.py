@@ -28,7 +28,7 @@ def scripts_of(skill: Skill, files: Iterable[str]) -> list[str]:
     files = list(files)
     candidates = [path for path in files if is_script_path(path)]
     if skill.entry.fetched_on_demand:
-        return candidates  # once it is trusted, its copy is judged
+        return candidates  # its files are not fetched for this; its private copy is checked later
     if not any(_is_among_tools(skill, path) for path in candidates):
         return candidates
     tool_code = _tool_code(skill, files, candidates)
@@ -36,7 +36,7 @@ def scripts_of(skill: Skill, files: Iterable[str]) -> list[str]:
 
 
 def is_script_path(path: str) -> bool:
-    """Whether a file of that name and place can be a script."""
+    """Whether a file with this path can be a script, judging by its folder and suffix."""
     _, suffix = posixpath.splitext(path)
     if path.startswith("scripts/"):
         return (suffix in INTERPRETERS or suffix in _OTHER_SUFFIXES) and not path.endswith("/__init__.py")
@@ -58,7 +58,7 @@ def _is_among_tools(skill: Skill, path: str) -> bool:
 
 
 def _tool_code(skill: Skill, files: list[str], candidates: list[str]) -> set[str]:
-    """The tools' files and helpers. The `__main__` block of a file with tools would be a way round their approval."""
+    """The files that define tools, and their helpers. Running one as a script would bypass the tools' approval."""
     from skillhost.skills.tool_files import ToolFiles, Verdict, acts_when_run
 
     syntax = ToolFiles(skill, files)

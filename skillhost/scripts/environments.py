@@ -25,10 +25,10 @@ _FOR_UV = ("UV_", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 
 
 class Environment:
-    """The place of one set of packages, whether or not it has been built."""
+    """The virtual environment for one set of packages, which may not have been built yet."""
 
     def __init__(self, packages: Packages, env: Mapping[str, str]) -> None:
-        """`env` is for uv, beside the host's own settings for it."""
+        """`env` has the variables for uv, in addition to the host's own uv and proxy settings."""
         import hashlib
 
         self._packages = packages
@@ -48,12 +48,14 @@ class Environment:
         return next(self.folder.glob("Lib/site-packages" if os.name == "nt" else "lib/*/site-packages"))
 
     async def build(self) -> None:
-        """Raises `ToolError`. Of several runs or processes that need it at once, one builds and the others wait."""
+        """Install the packages, or raise `ToolError`. If several runs need them at once, one builds and the others
+        wait.
+        """
         import filelock
 
         uv = find_uv(self._env.get("PATH"))
         if not uv:
-            raise ToolError("The script declares packages, which are installed for it only when uv is installed.")
+            raise ToolError("The script declares packages, but uv, which installs them, is not installed.")
         lock = filelock.FileLock(make_private_folder(self.folder.parent) / f"{self.folder.name}.lock")
         while True:
             try:
@@ -68,7 +70,10 @@ class Environment:
             lock.release()
 
     async def _install_unless_paused(self, uv: str) -> None:
-        """A slow failure, such as an index that never answers, must not hold up each run that follows."""
+        """Install, unless a slow attempt has just failed.
+
+        An index that never answers must not delay every later run.
+        """
         failure = self.folder.with_suffix(".failure")
         if failure.exists() and time.time() - failure.stat().st_mtime < _PAUSE_SECONDS:
             raise ToolError(failure.read_text(encoding="utf-8"))
@@ -113,5 +118,5 @@ class Environment:
 
 
 def find_uv(search_path: str | None) -> str | None:
-    """pip puts it beside the host's Python, which is on PATH only in an activated environment."""
+    """Find uv on PATH, or beside the host's Python, where pip puts it."""
     return find_program("uv", search_path) or find_program("uv", sysconfig.get_path("scripts"))

@@ -1,6 +1,6 @@
-"""Where a conversation's workspace and its skills' data folders are. Nothing here makes a folder.
+"""The paths of a conversation's workspace and of its skills' data folders. Nothing here creates a folder.
 
-A folder's name is a hash of all that tells it from the others, so no name, id or state can spell a path.
+Each folder's name is a hash of what identifies it, so that no name, id or state can be crafted to form a path.
 """
 
 import os
@@ -15,14 +15,15 @@ from skillhost.skills.skill import Skill
 
 
 class Tenant(NamedTuple):
-    """Whose folders a resolver or view uses. The default is the resolver's own."""
+    """The owner of the folders that a resolver or view uses. The default value is the resolver itself."""
 
     names: tuple[str, ...] = ()
     """The `tenant=` of each view from the resolver down."""
     unnamed_view: str = ""
-    """Random, for a view that no name tells from the others."""
+    """A random id for a view that has no `tenant=`, or "" for any other."""
     outline: str = ""
-    """What such a view was made from. A state brings its data folders only to a view that was made alike."""
+    """The filters and sources of an unnamed view. A resumed session keeps its data folders only if these are the same.
+    """
 
     @property
     def id(self) -> str:
@@ -30,19 +31,19 @@ class Tenant(NamedTuple):
         return _hash(self.names) if self.names else ""
 
     def of_view(self, name: str | None, made_from: Iterable[str]) -> "Tenant":
-        """The tenant of a view below this one. Without a name, it shares with no other view."""
+        """The tenant of a view that is made from this one. A view without a name shares no folders with other views."""
         if name is not None:
             if not isinstance(name, str) or not name:
-                raise ConfigError(f"tenant must be a text that is not empty, not {name!r}.")
+                raise ConfigError(f"tenant must be a non-empty string, not {name!r}.")
             return Tenant(names=(*self.names, name))
         return Tenant(self.names, unnamed_view=os.urandom(16).hex(), outline=repr([self.outline, *made_from]))
 
 
 class SavedFolders(TypedDict):
-    """A `Folders`."""
+    """What a session's state needs in order to find the same folders again."""
 
     key: str
-    """Random. The session's id shows in logs and events, so it must not be enough to reach the workspace."""
+    """A random secret. The session's id appears in logs and events, so it must not be enough to find the workspace."""
     unnamed_view: str
 
 
@@ -74,17 +75,17 @@ class Folders:
         return self._hosts_workspace or lasting_folder() / "workspaces" / self.conversation
 
     def data_folder(self, skill: Skill) -> Path:
-        """A skill's own, or its plugin's. Give the skill as the library lists it, not a private copy."""
+        """The data folder of a skill, or of its plugin. Pass the skill as the library lists it, not a private copy."""
         name = skill.entry.namespace or (skill.plugin_root.name if skill.plugin_root else skill.name)
         readable = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:40]
-        return lasting_folder() / "data" / f"{readable}-{_hash(tuple(self._tenant), _home_of(skill), name)}"
+        return lasting_folder() / "data" / f"{readable}-{_hash(tuple(self._tenant), _identity_of(skill), name)}"
 
     def save(self) -> SavedFolders:
         return SavedFolders(key=self._key, unnamed_view=self._tenant.unnamed_view)
 
 
-def _home_of(skill: Skill) -> tuple[object, ...]:
-    """What tells a skill from another of its name, and stays the same when it is updated."""
+def _identity_of(skill: Skill) -> tuple[object, ...]:
+    """What distinguishes a skill from others with its name, and stays the same when the skill is updated."""
     kind = (skill.scope, bool(skill.entry.namespace or skill.plugin_root))
     if skill.scope == "installed":
         distribution, _, _version = skill.source.partition(" ")

@@ -23,7 +23,7 @@ class Interpreter(NamedTuple):
     program: str
     options: Sequence[str] = ()
     is_our_python: bool = False
-    """Whether it stands for the Python that has the script's packages, which is the host's unless one is built."""
+    """Whether to run the Python that has the script's packages: a built environment's, or else the host's."""
 
     @property
     def may_use_python(self) -> bool:
@@ -51,6 +51,7 @@ def interpreter_of(script: Path, chosen: Mapping[str, Sequence[str]], search_pat
 
 
 def installed(command: Sequence[str], needed_by: str, search_path: str | None) -> Interpreter:
+    """The interpreter for a command, with its program's full path. Raises `ToolError` if the program is not found."""
     program, *options = command
     if not (found := find_program(program, search_path)):
         raise ToolError(f"{quoted(needed_by)} needs {quoted(program)}, which is not installed.")
@@ -67,7 +68,7 @@ def find_program(program: str, search_path: str | None) -> str | None:
 
 
 def _shebang(script: Path) -> list[str]:
-    """Where the path that it names does not exist, as on Windows, the program is looked up by its name."""
+    """The words of the script's `#!` line. If the path there does not exist, as on Windows, only its name is kept."""
     with open(script, "rb") as file:
         line = file.readline(1024).decode("utf-8-sig", errors="replace")
     words = line[2:].split() if line.startswith("#!") else []

@@ -1,4 +1,4 @@
-"""What goes into a child process, and what comes of it."""
+"""The description of a child process to start, and of how it ended."""
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -8,31 +8,39 @@ import attrs
 
 @attrs.frozen(kw_only=True)
 class Launch:
-    """A process that is about to start."""
+    """A process that is about to start. A `ScriptRunner` subclass gets one in `execute`, and may change it."""
 
     command: Sequence[str]
+    """The program and its arguments."""
     cwd: Path
+    """The working folder, which is the conversation's workspace."""
     env: Mapping[str, str] = attrs.field(repr=False)
-    """Its whole environment."""
+    """All of its environment variables."""
     timeout: float
+    """Its time limit, in seconds."""
     max_output: int
+    """How many bytes to keep of stdout, and as many of stderr."""
     stdin: str | None = attrs.field(default=None, repr=False)
+    """The text for its standard input, if any."""
     secrets: Mapping[str, str] = attrs.field(factory=dict, repr=False)
-    """The values to mask in its output, by name."""
+    """The secret values to mask in its output, by name."""
     environment: Path | None = None
     """The virtual environment that was built for it, if it needs one."""
     check: Callable[[int], str | None] | None = None
-    """Asked many times a second, with the process's id. A text that it returns stops the run, and says why."""
+    """A function that is called with the process id many times a second. To stop the run, it returns the reason."""
 
 
 @attrs.frozen
 class Outcome:
-    """How a process ended, and what it wrote."""
+    """How a script's process ended, and what it wrote. It is the `value` of the script's `Result`."""
 
     exit_code: int | None
-    """None if we stopped it."""
+    """The exit code, or None if skillhost stopped the process."""
     stdout: str
+    """Its standard output, with secrets masked, and without the middle if it was too long."""
     stderr: str
+    """Its standard error, treated in the same way."""
     stopped_because: str | None = None
+    """Why skillhost stopped it, such as "timed out after 120 seconds", or None."""
     left_running: bool = False
-    """Whether it left other processes behind, which we then ended."""
+    """Whether it left other processes running, which skillhost then stopped."""

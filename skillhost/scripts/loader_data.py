@@ -7,5 +7,9 @@ from skillhost.skills.skill import Skill
 
 
 def data_folder(skill: Skill) -> Path:
-    """A listed skill's lasting folder, or its plugin's, as the resolver's own sessions have it. It is not made."""
+    """Return the folder in which a skill, or its plugin, keeps data that must last. This does not create the folder.
+
+    It is for tool loaders, whose tools all sessions share. Scripts get the same folder as `$SKILL_DATA`, except in a
+    view, which has data folders of its own. Pass the skill as the resolver lists it.
+    """
     return Folders(Tenant(), session_id="", saved=None, workspace=None).data_folder(skill)

@@ -22,12 +22,13 @@ class MissingModule(NamedTuple):
 
     name: str
     scripts: tuple[str, ...]
-    """Those that import it."""
+    """The scripts that import it."""
     hint: str
     """How to supply it."""
 
 
 def how_to_supply(*, trusted: bool) -> str:
+    """Advice on how to make a missing module available to a skill's scripts."""
     by_host = "The host can install its package, or name that in packages= of its script runner."
     if trusted:
         return f"{by_host} Or the skill can declare it, in requirements.txt or in the script's inline metadata."
@@ -35,10 +36,10 @@ def how_to_supply(*, trusted: bool) -> str:
 
 
 def missing_modules(skill: Skill, *, trusted: bool = True, packages: Sequence[str] = ()) -> list[MissingModule]:
-    """What the skill's Python scripts could not import, with a runner that has these `packages`.
+    """The modules that the skill's Python scripts could not import, with a runner that has these `packages`.
 
-    Only an installer knows which modules a package has. So where packages are declared and uv has yet to install
-    them, nothing is reported. Nor is it for a skill that is not on disk.
+    Only an installer knows which modules a package has. So nothing is reported while declared packages have yet to be
+    installed. Nothing is reported for a skill that is not on disk either.
     """
     if skill.path is None:
         return []
@@ -66,7 +67,7 @@ class _Lacking(NamedTuple):
     hint: str
 
 
-def _lacking(skill: Skill, script: str, modules: list[str], trusted: bool, hosts: Sequence[str]) -> _Lacking:
+def _lacking(skill: Skill, script: str, modules: list[str], trusted: bool, host_packages: Sequence[str]) -> _Lacking:
     from skillhost.scripts.environments import Environment, find_uv
     from skillhost.scripts.packages import packages_for
 
@@ -74,7 +75,7 @@ def _lacking(skill: Skill, script: str, modules: list[str], trusted: bool, hosts
     hint = how_to_supply(trusted=trusted)
     not_in_host = [name for name in modules if not _is_in_the_hosts_python(name)]
     try:
-        packages = packages_for(skill.path, Path(skill.path, script), hosts, trusted=trusted)
+        packages = packages_for(skill.path, Path(skill.path, script), host_packages, trusted=trusted)
     except ToolError as error:
         return _Lacking(not_in_host, str(error))
     if not packages or packages.are_in_the_hosts_python():
@@ -97,7 +98,10 @@ def _is_in_the_hosts_python(name: str) -> bool:
 
 
 def _own_modules(files: Iterable[str]) -> set[str]:
-    """Any of these may be importable, since scripts often extend `sys.path`."""
+    """The names of the skill's own modules and folders.
+
+    Any may be importable, since scripts often extend `sys.path`.
+    """
     paths = [PurePosixPath(path) for path in files if path.endswith(".py")]
     return {name for path in paths for name in (*path.parent.parts, path.stem)}
 
@@ -111,7 +115,7 @@ def _imported_by(skill: Skill, script: str) -> set[str]:
 
 
 def _required_imports(node: ast.AST) -> Iterator[str]:
-    """Not those that the script can do without, nor those for a type checker or another system."""
+    """The modules that the code imports, except optional ones and those for a type checker or another system."""
     if isinstance(node, ast.Import):
         yield from (alias.name for alias in node.names)
     elif isinstance(node, ast.ImportFrom):

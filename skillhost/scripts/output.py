@@ -12,13 +12,16 @@ class Masker:
         longest_first = sorted(self._masks, key=len, reverse=True)
         self._pattern = re.compile(b"|".join(map(re.escape, longest_first))) if self._masks else None
         self._longest = max(map(len, self._masks), default=0)
-        self._held = b""
+        self._unsent = b""
 
     def mask(self, chunk: bytes, *, is_last: bool) -> bytes:
-        """It holds back an end that the next piece could complete to a secret."""
+        """Return the next piece with its secrets masked.
+
+        The last few bytes are kept back, as they may begin a secret.
+        """
         if not self._pattern:
             return chunk
-        data = self._held + chunk
+        data = self._unsent + chunk
         undecided = len(data) if is_last else max(0, len(data) - self._longest + 1)
         pieces = []
         position = 0
@@ -28,7 +31,7 @@ class Masker:
             pieces += [data[position : found.start()], self._masks[found[0]]]
             position = found.end()
         end = max(position, undecided)
-        self._held = data[end:]
+        self._unsent = data[end:]
         return b"".join([*pieces, data[position:end]])
 
 
@@ -48,6 +51,7 @@ class Capture:
         self._dropped += excess
 
     def finish(self) -> str:
+        """Return what was kept, with a line in place of the part that was left out."""
         self.add(b"", is_last=True)
         gap = f"\n[{self._dropped:,} bytes of output left out]\n".encode() if self._dropped else b""
         return (self._data[: self._half] + gap + self._data[self._half :]).decode(errors="replace")

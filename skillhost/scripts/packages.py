@@ -19,19 +19,20 @@ class Packages(NamedTuple):
     """What to install for a run."""
 
     requirements: tuple[str, ...] = ()
-    """The host's, and those of a pyproject.toml."""
+    """The requirements from the host's `packages=` and from a pyproject.toml."""
     files: tuple[Path, ...] = ()
-    """Each a requirements.txt."""
+    """The paths of requirements.txt files."""
     script: Path | None = None
-    """One with inline metadata, which then stands for all that the skill declares."""
+    """A script with inline metadata, which then replaces whatever else the skill declares."""
     may_build: bool = True
+    """Whether packages may be built from source. If not, only wheels are installed."""
 
     def __bool__(self) -> bool:
         return bool(self.requirements or self.files or self.script)
 
     @property
     def fingerprint(self) -> str:
-        """Equal for two that install the same, wherever their skills lie."""
+        """A hash that is equal for two sets that install the same packages, wherever their skills are."""
         import hashlib
 
         lines = [line for file in self.files for line in _lines(file)]
@@ -44,23 +45,27 @@ class Packages(NamedTuple):
         return hashlib.sha256(ascii(described).encode()).hexdigest()
 
     def are_in_the_hosts_python(self) -> bool:
+        """Whether the host's Python has them all already, so that no environment is needed."""
         lines = [*self.requirements, *(line for file in self.files for line in _lines(file))]
         return not self.script and all(map(_is_installed, lines))
 
 
-def packages_for(skill_folder: Path, script: Path | None, hosts: Sequence[str], *, trusted: bool) -> Packages:
-    """`script` is None for a command. An untrusted skill has no say: a requirement can name any address or build."""
+def packages_for(skill_folder: Path, script: Path | None, host_packages: Sequence[str], *, trusted: bool) -> Packages:
+    """The packages for running a script, or a command if `script` is None.
+
+    What an untrusted skill declares is ignored, since a requirement can fetch from any address and run build code.
+    """
     if not trusted:
-        return Packages(tuple(hosts), may_build=False)
+        return Packages(tuple(host_packages), may_build=False)
     if script and _inline_metadata(script):
-        return Packages(tuple(hosts), script=script)
+        return Packages(tuple(host_packages), script=script)
     if script and script.is_relative_to(skill_folder):
         folders = [folder for folder in script.parents if folder.is_relative_to(skill_folder)]
     else:
         folders = [skill_folder / "scripts", skill_folder]
     files = [file for folder in folders if (file := folder / "requirements.txt").is_file() and any(_lines(file))]
     declared = [line for folder in folders for line in _project_dependencies(folder / "pyproject.toml")]
-    return Packages((*hosts, *declared), tuple(files))
+    return Packages((*host_packages, *declared), tuple(files))
 
 
 def hosts_site_folders() -> list[str]:
@@ -102,7 +107,7 @@ def _project_dependencies(file: Path) -> list[str]:
 
 
 def _is_installed(line: str) -> bool:
-    """False also where only an installer could tell."""
+    """Whether the host's Python meets a requirement. It is False where only an installer could tell."""
     import importlib.metadata
 
     from packaging.requirements import InvalidRequirement, Requirement

@@ -1,4 +1,4 @@
-"""A child process with capped output and a time limit, which takes its descendants with it."""
+"""Running a child process with limits on its output and time. The processes that it starts end with it."""
 
 import asyncio
 import contextlib
@@ -41,6 +41,7 @@ class _Watcher(asyncio.SubprocessProtocol):
 
 
 async def run_process(launch: Launch) -> Outcome:
+    """Start the process, and wait until it and all that it started have ended."""
     try:
         return await _run(launch)
     except NotImplementedError:  # the selector loop, which many servers choose on Windows, starts no process
@@ -84,7 +85,7 @@ def _send(transport: asyncio.SubprocessTransport, text: str) -> None:
 
 
 async def _supervise(launch: Launch, pid: int, exited: asyncio.Event) -> str | None:
-    """Wait for the process to end. Or return why it must be stopped."""
+    """Wait for the process to end and return None, or return the reason why it must be stopped."""
     deadline = time.monotonic() + launch.timeout
     while (left := deadline - time.monotonic()) > 0:
         await _wait(exited, min(left, _CHECK_SECONDS) if launch.check else left)
@@ -96,6 +97,7 @@ async def _supervise(launch: Launch, pid: int, exited: asyncio.Event) -> str | N
 
 
 async def _stays_true(condition: Callable[[], bool]) -> bool:
+    """Whether the condition is still true after a short grace period."""
     deadline = time.monotonic() + _GRACE_SECONDS
     while condition():
         if time.monotonic() > deadline:

@@ -26,7 +26,7 @@ INHERITED = (
     *("XDG_CACHE_HOME", "UV_CACHE_DIR"),
     *("SYSTEMROOT", "PATHEXT", "COMSPEC", "TEMP", "TMP", "USERPROFILE", "APPDATA", "LOCALAPPDATA"),
 )
-LEFT_RUNNING = "[It left processes running, which were stopped: nothing outlives a run.]"
+LEFT_RUNNING = "[It left processes running. They were stopped, because no process may outlive a run.]"
 _DATA_VARIABLES = ("SKILL_DATA", "CLAUDE_PLUGIN_DATA", "PLUGIN_DATA")
 
 Secrets = Mapping[str, str] | Callable[[Any], Mapping[str, str]]
@@ -47,52 +47,61 @@ def _requirements(given: str | Iterable[str]) -> tuple[str, ...]:
 
 @attrs.frozen(kw_only=True)
 class ScriptRunner:
-    """The default script runner: a child process with the host's permissions, and no shell.
+    """The default script runner. It starts a script as a child process with the host's permissions, without a shell.
 
-    A subclass that wraps the process in a sandbox overrides `execute`, and sets `confines`.
+    Pass one as `scripts=` to change its options. To run scripts in a sandbox of your own, make a subclass that
+    overrides `execute` and sets `confines`.
     """
 
     confines: ClassVar[bool] = False
+    """Whether a run can do no harm outside its folders. If so, it may run untrusted scripts and the model's commands.
+    """
     inherited: ClassVar[Sequence[str]] = INHERITED
-    """The host's variables that a script gets."""
+    """The names of the host's environment variables that a script gets."""
 
     interpreters: Mapping[str, Sequence[str]] = attrs.field(factory=dict)
-    """Commands by suffix, such as `{".py": ["/opt/venv/bin/python"]}`, over the `#!` line and the defaults."""
+    """The command for each suffix, such as `{".py": ["/opt/venv/bin/python"]}`. It overrides a script's `#!` line."""
     cwd: str | os.PathLike[str] | None = None
-    """The workspace of each session that names none itself."""
+    """The workspace for sessions that do not set `workspace=`. By default each conversation has its own."""
     env: Mapping[str, str] = attrs.field(factory=dict, repr=False)
-    """Variables for every script, added to a short list of inherited ones such as PATH and HOME."""
+    """Environment variables for every script. They are added to a few inherited ones, such as PATH and HOME."""
     timeout: float = 120.0
-    """In seconds. The time taken to install packages does not count."""
+    """The time limit for one run, in seconds. The time taken to install packages does not count."""
     max_output: int = 30_000
-    """The bytes kept of stdout and of stderr, half from the start and half from the end."""
+    """How many bytes to keep of stdout, and as many of stderr. Longer output loses its middle."""
     packages: tuple[str, ...] = attrs.field(default=(), converter=_requirements)
-    """Python packages for every script, such as `["pypdf", "pillow>=10"]`."""
+    """Python packages to install for every script, such as `["pypdf", "pillow>=10"]`. This needs uv."""
     secrets: Secrets = attrs.field(factory=dict, repr=False)
-    """Values by name, or a function from `deps` to them. A trusted skill's script gets those that it declares."""
+    """Secret values by variable name, or a function that returns them when given the session's `deps`.
+
+    A trusted skill's script gets those that the skill declares. They are masked in the output that the model reads.
+    """
     approval: bool = False
-    """Whether a run waits for a yes."""
+    """Whether each run must be approved first."""
 
     def named(self, name: str) -> Runner:
-        """This runner as the record that a plugin yields."""
+        """Return this runner as a `Runner`, which a plugin can yield from `skillhost_script_runners`."""
         return Runner(
             name=name, run=self.run, confines=self.confines, approval=self.approval, unmet=self.unmet, mask=self._mask
         )
 
     def search_path(self) -> str:
-        """The PATH on which a script finds programs, apart from those that its packages bring."""
+        """Return the PATH on which a script finds programs, other than those that its packages install."""
         hosts = self.env.get("PATH", os.environ.get("PATH", os.defpath))
         return _joined(os.path.dirname(sys.executable), hosts) if self.confines else hosts
 
     def unmet(self, skill: Skill) -> "list[Unmet]":
-        """What the skill declares, and its scripts would not find."""
+        """Return the programs, variables and systems that the skill requires and that its scripts would not find."""
         env = _from_host(self.inherited) | dict(self.env)
         requires = skill.requires
         secrets = requires.variables if callable(self.secrets) else self._secrets(None)  # a function needs `deps`
         return requires.unmet(self.search_path(), {*env, *secrets})
 
     async def __call__(self, skill: Skill, script: str, args: Sequence[str]) -> Result:
-        """For a host's own function that hands a script on. With no session, it runs in `cwd` or the working folder."""
+        """Run a script without a session, as from your own `scripts=` function.
+
+        It runs in `cwd` or the working folder.
+        """
         assert skill.path
         workspace = Path(self.cwd or ".").absolute()
         # Which tenant asks is not known here, so no data folder is safe to give.
@@ -196,12 +205,12 @@ def _joined(*folders: str | None) -> str:
 
 
 def _folder_variables(run: ScriptRun) -> dict[str, str]:
-    """Each folder under every name that a vendor gives it."""
+    """The variables that name the run's folders, under each name that some agent uses for them."""
     skill = run.skill
     assert skill.path
     plugin_root = written_paths.plugin_root_meant(str(skill.path), skill.entry)
     if skill.copied_from and not Path(plugin_root).is_relative_to(_collection_of(skill)):
-        plugin_root = str(_collection_of(skill))  # what lies around a private copy is anyone's
+        plugin_root = str(_collection_of(skill))  # anyone can write to the folder above a private copy
     variables = dict.fromkeys(written_paths.FOLDER_VARIABLES, str(skill.path))
     variables |= dict.fromkeys(written_paths.ROOT_VARIABLES, plugin_root)
     variables["CLAUDE_PROJECT_DIR"] = str(run.workspace)
@@ -212,7 +221,7 @@ def _folder_variables(run: ScriptRun) -> dict[str, str]:
 
 
 def _import_roots(skill: Skill, script: Path | None) -> list[str]:
-    """Where `from scripts.util import X` starts: the skill's folder, and first that above a shared script's own."""
+    """The folders for PYTHONPATH, so that `from scripts.util import X` works in a skill's own and shared scripts."""
     assert skill.path
     if script is None or script.is_relative_to(skill.path):
         return [str(skill.path)]

@@ -1,4 +1,4 @@
-"""A conversation's workspace, whose contents are data: nothing in it makes us read outside it, or wait."""
+"""A conversation's workspace. Scripts control its contents, so no link or pipe there may misdirect or block a read."""
 
 import contextlib
 import json
@@ -27,11 +27,14 @@ class Workspace:
 
     @property
     def _record(self) -> Path:
-        """Lists what runs made in a folder of the host's. It is not in the state, which is saved before a call."""
+        """The file that lists what runs made in a host's folder.
+
+        The state cannot, as it may be saved before the call.
+        """
         return cache_folder() / "made" / self._folders.conversation
 
     def remember(self, made: Iterable[str]) -> None:
-        """Let the model read these files. The rest of a host's folder is not ours to show."""
+        """Let the model read these files. In a folder that the host chose, it may read no others."""
         if self.is_the_hosts and (lines := "".join(json.dumps(path) + "\n" for path in made)):
             with contextlib.suppress(OSError):  # then they cannot be read, which the model is told when it tries
                 make_private_folder(self._record.parent)
@@ -65,8 +68,8 @@ class Workspace:
             raise ToolError(f"{quoted(path)} is over the limit of {limits.RESOURCE_BYTES:,} bytes for reading.")
         return data
 
-    def remove_traps(self, paths: Iterable[str]) -> list[str]:
-        """Of these links, pipes and sockets, delete and return those that could mislead or block a reader."""
+    def remove_unsafe(self, paths: Iterable[str]) -> list[str]:
+        """Of these links, pipes and sockets, delete and return those that could misdirect or block a reader."""
         removed = []
         for path in paths:
             with contextlib.suppress(OSError):  # it is gone already
@@ -77,9 +80,7 @@ class Workspace:
 
     def remove(self) -> None:
         if self.is_the_hosts:
-            raise ConfigError(
-                f"The workspace {self.path} is a folder that the host chose, so it is not ours to remove."
-            )
+            raise ConfigError(f"The workspace {self.path} is a folder that the host chose, so it is not removed.")
         if not self.path.exists():
             return
         self.path.chmod(0o700)
@@ -91,7 +92,7 @@ class Workspace:
 
 
 def _leads_down(file: Path) -> bool:
-    """Whether it is a link that stays inside, wherever its folder is moved to."""
+    """Whether it is a link whose target stays below the link's folder, even if that folder is moved."""
     if not file.is_symlink():
         return False
     target = PurePosixPath(os.readlink(file))
@@ -99,7 +100,7 @@ def _leads_down(file: Path) -> bool:
 
 
 def _open_parent(root: Path, path: str) -> int:
-    """One folder at a time, since a run that is still going could swap any of them for a link."""
+    """Open the folder that holds `path` one level at a time, since a running script could swap any level for a link."""
     folder = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
     for name in PurePosixPath(path).parent.parts:
         try:

@@ -1,13 +1,14 @@
-"""Which code a yes was for.
+"""Working out which code an approval was for, so that it never covers code that was edited afterwards.
 
-`approved=True` says only that someone said yes. To learn what they were asked about, we go by the first of these
-that there is:
+`approved=True` says only that someone approved the call. To learn which code they were asked about, we use the first of
+these that exists:
 
-1. The `code_digest` that the host hands back from the result that asked.
-2. The questions that this conversation asked about the tool and that are still open. They are part of the state.
-3. The code that the skill had when the state was saved, since the question may have come after that.
+1. The `code_digest` that the host passes back from the result that asked for approval.
+2. This conversation's open *questions* about the tool, which are its unanswered requests for approval. They are part
+   of the state.
+3. The code that the skill had when the state was saved, since the question may have been asked after the save.
 
-With none of them, nobody was asked, and the yes is for the code as it is.
+If there is none of these, nobody was asked, and the approval covers the code as it is now.
 """
 
 import json
@@ -20,7 +21,7 @@ from skillhost.session.loaded_skills import SessionSkill
 if TYPE_CHECKING:
     from skillhost.session.state import SavedApprovals, SavedCode, SavedQuestion
 
-# We never hear of a no, so questions pile up. Older ones are merged, and keep only their tool and code.
+# The host never tells us of a refusal, so questions pile up. Older ones are merged, and keep only their tool and code.
 _MOST_DETAILED_QUESTIONS = 100
 
 
@@ -32,7 +33,7 @@ class Question(NamedTuple):
     """The tool's own name, or the script's path."""
     arguments_hash: str
     call_id: str
-    """Empty if the call had none."""
+    """The provider's id of the call, or "" if it had none."""
     code_digest: str
 
 
@@ -53,14 +54,17 @@ class Approvals:
             self._code_when_saved = {name: _copy(code) for name, code in saved["code"].items()}
 
     def hash_arguments(self, arguments: Mapping[str, Any]) -> str:
-        """The state holds no arguments. The session's id keeps equal ones from showing across conversations."""
+        """A hash for the state, which must not hold the arguments. It differs between conversations, to reveal less."""
         import hashlib
 
         text = json.dumps([self._session_id, arguments], sort_keys=True, default=str)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
     def record(self, question: Question) -> None:
-        """It replaces an earlier question that nothing tells apart from it, unless each may get a yes of its own."""
+        """Add a question, in place of an earlier one about the same call.
+
+        Identical calls without ids are an exception: each may get an approval of its own, so all are kept.
+        """
 
         def is_replaced(earlier: Question) -> bool:
             same_call = earlier._replace(code_digest=question.code_digest) == question
@@ -76,7 +80,10 @@ class Approvals:
         return any(question.skill == skill and question.tool == tool for question in self._open)
 
     def accept_approval(self, call: Question, code_digest: str | None) -> bool | None:
-        """Whether a yes is for the call's code, by rules 1 and 2, or None if neither applies. True closes one."""
+        """Apply rules 1 and 2: whether an approval is for the code that would run, or None if neither rule applies.
+
+        An approval that is accepted closes its question.
+        """
         with self._lock:
             asked = _closest(self._open, call)
             approved_code = {question.code_digest for question in asked} if code_digest is None else {code_digest}
@@ -92,7 +99,7 @@ class Approvals:
             return True
 
     def code_differs_from_saved(self, skill: SessionSkill, tool: str) -> bool:
-        """Rule 3: whether a tool that needs approval, or did, has other code than when the state was saved."""
+        """Apply rule 3: whether the tool needs or needed approval, and its code was edited since the save."""
         saved = self._code_when_saved.get(skill.name)
         if saved is None or saved["digest"] == skill.activated.code_digest:
             return False
@@ -100,7 +107,7 @@ class Approvals:
 
     @property
     def may_repeat_saved_calls(self) -> bool:
-        """Whether a call may be one that paused before the resume, since the model has had no turn after it."""
+        """Whether a call may be one that was paused before the resume, because the model has had no request since."""
         return not self._new_request_made
 
     def mark_new_request(self) -> None:
@@ -112,7 +119,7 @@ class Approvals:
             for skill in skills
             if skill.activated.tools
         }
-        if self.may_repeat_saved_calls:  # resuming and saving again must not renew a yes
+        if self.may_repeat_saved_calls:  # resuming and saving again must not extend an approval to new code
             code |= {name: _copy(saved) for name, saved in self._code_when_saved.items()}
         questions: list[SavedQuestion] = [
             {
@@ -128,7 +135,10 @@ class Approvals:
 
 
 def _closest(questions: Sequence[Question], call: Question) -> list[Question]:
-    """The questions that a yes to this call may be answering. A host may change the id, and a person the arguments."""
+    """The questions that an approval of this call may be answering, by the closest match.
+
+    An exact match is not required, because a host may change the call's id, and a person may edit its arguments.
+    """
     same_tool = [question for question in questions if question.skill == call.skill and question.tool == call.tool]
     same_arguments = [question for question in same_tool if question.arguments_hash == call.arguments_hash]
     same_call = [question for question in same_arguments if question.call_id == call.call_id]

@@ -15,6 +15,7 @@ Arguments = Mapping[str, Any] | str | None
 
 
 def parse_arguments(arguments: Any) -> dict[str, Any]:
+    """The arguments as a dict. Raises `InvalidArgumentsError` unless they are a mapping, a JSON object or empty."""
     if type(arguments) is dict:
         return arguments
     if isinstance(arguments, str | bytes):
@@ -28,7 +29,10 @@ def parse_arguments(arguments: Any) -> dict[str, Any]:
 
 
 def refuse_unknown(arguments: Mapping[str, Any], parameters: Sequence[Sequence[str]]) -> None:
-    """Each of `parameters` has the names that one goes by. A value is never dropped without a word."""
+    """Raise `InvalidArgumentsError` for an argument that would otherwise be ignored.
+
+    Each item of `parameters` lists the names that one parameter is accepted under.
+    """
     given = {key: value for key, value in arguments.items() if value is not None and value != ""}
     if unknown := given.keys() - {name for names in parameters for name in names}:
         listed = ", ".join(quoted(str(key)) for key in sorted(unknown, key=str)[:5])
@@ -40,15 +44,20 @@ def refuse_unknown(arguments: Mapping[str, Any], parameters: Sequence[Sequence[s
 
 
 def text_argument(arguments: Mapping[str, Any], name: str, *other_names: str, required: bool = True) -> str:
-    """Models that learnt another runtime use its parameter names, so a parameter may have several."""
+    """A string argument that may be given under any of several names. It is "" if it is optional and missing."""
     value = next((arguments[key] for key in (name, *other_names) if arguments.get(key)), "")
+    if not (isinstance(value, str) or required):
+        raise InvalidArgumentsError(f"Invalid arguments. {name} must be text.")
     if not isinstance(value, str) or (required and not value.strip()):
         raise InvalidArgumentsError(f"Invalid arguments. {name} is required, and must be text.")
     return value.strip()
 
 
 def checked_arguments(bound: "BoundTool", arguments: dict[str, Any]) -> dict[str, Any]:
-    """A tool's arguments, checked and converted. Models often send a list or an object as its JSON text."""
+    """Check a tool's arguments, and convert them to its parameters' types.
+
+    Models often send a list or an object as JSON text. So if the check fails, it is repeated with such texts decoded.
+    """
     try:
         return _validated(bound, arguments)
     except InvalidArgumentsError as error:
@@ -75,6 +84,7 @@ def _validated(bound: "BoundTool", arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def _decoded(value: Any, schema: Any) -> Any:
+    """The value decoded as JSON, if it is a string where the schema wants something else."""
     if not (isinstance(value, str) and isinstance(schema, Mapping)):
         return value
     if any(

@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 
 _SKILLS_PER_PAGE = 50
 _SEARCH_RESULTS = 5
-_OLD_ARGUMENTS = "\nAny arguments filled in there were for the request that gave them. Do not reuse them for another."
+_OLD_ARGUMENTS = (
+    "\nAny arguments in those instructions belong to an earlier load. Do not reuse them for another request."
+)
 # Models that were trained on other runtimes use those runtimes' parameter names.
 _SKILL_PARAMETERS = ("name", "skill", "skill_name")
 _PATH_PARAMETERS = ("path", "resource", "reference", "file")
@@ -34,14 +36,14 @@ class SkillRequest(NamedTuple):
 
     skill: Skill
     arguments: str | None = None
-    """For a load."""
+    """The arguments of a load."""
     file: "Target | None" = None
-    """None for a load, also where the call gives the path of a SKILL.md."""
+    """The file to read. It is None for a load, and a call that asks to read a SKILL.md counts as a load."""
     page: int = 1
 
 
 class Browser:
-    """Answers the model tools that run none of a skill's tools. Its methods read files, and so may block."""
+    """Answers the calls that load, read, list and search skills. Its methods read files, and so may block."""
 
     def __init__(self, loaded: LoadedSkills, settings: SessionSettings, events: EventEmitter) -> None:
         self._loaded = loaded
@@ -50,13 +52,14 @@ class Browser:
         self._events = events
 
     def skill_named(self, name: str) -> Skill:
-        """Raises `UnknownSkillError` unless the model may load it."""
+        """The skill of this name. Raises `UnknownSkillError` unless the model may load it."""
         return self._loaded.visible.get(name[: limits.PATH_CHARS], self._loaded.model_may_load)
 
     def skill_of(self, arguments: Mapping[str, Any]) -> Skill:
         return self.skill_named(skill_name_in(arguments))
 
     def parse_request(self, arguments: Mapping[str, Any], *, path_required: bool = False) -> SkillRequest:
+        """Work out what the arguments of a load or read ask for. Raises `SkillhostError` for a mistake."""
         refuse_unknown(arguments, [_SKILL_PARAMETERS, _PATH_PARAMETERS, _ARGUMENTS_PARAMETERS])
         skill = self.skill_of(arguments)
         given = next((arguments[key] for key in _ARGUMENTS_PARAMETERS if arguments.get(key) not in (None, "")), None)
@@ -77,7 +80,11 @@ class Browser:
         return SkillRequest(target.skill, file=target, page=page)
 
     def load(self, skill: Skill, arguments: str | None, sent_in_reply: set[str]) -> Result:
-        """`sent_in_reply` has the ids of the texts that other calls of the same reply have brought, and gains ours."""
+        """Load a skill, and return its text and that of the skills it requires, unless the model has them already.
+
+        `sent_in_reply` has the envelope ids of the texts that earlier calls in the same reply have returned. The ids of
+        the texts that this call returns are added to it.
+        """
         loaded = self._loaded.load(skill, arguments)
         texts = []
         problems: list[str] = []
@@ -129,7 +136,7 @@ class Browser:
         query = text_argument(arguments, "query")
         started = time.perf_counter()
         found = self._loaded.visible.search(query, _SEARCH_RESULTS, lambda skill: skill.model_invocable)
-        heading = f"Best first; load one with {self._style.tool('load')}:"
+        heading = f"These skills match, best first. Load one with {self._style.tool('load')}:"
         text = "\n".join([heading, *map(catalog.line, found)]) if found else "No skill matches. Try other words."
         self._events.emit(
             "search",
@@ -154,7 +161,7 @@ def path_in(arguments: Mapping[str, Any]) -> str:
 
 
 def _as_typed(skill: Skill, given: Any) -> str | None:
-    """A load's arguments as a user would have typed them. Models also send a list or an object, or its JSON text."""
+    """A load's arguments as one line, as a user would type them. Models also send a list, an object, or JSON text."""
     if isinstance(given, str) and len(given) > limits.PAGE_CHARS:
         raise InvalidArgumentsError(f"Invalid arguments. arguments may have up to {limits.PAGE_CHARS:,} characters.")
     declared = split_tools(skill.frontmatter.get("arguments"))
@@ -175,10 +182,12 @@ def _as_typed(skill: Skill, given: Any) -> str | None:
 
 
 def _names_only(given: Any, declared: tuple[str, ...]) -> bool:
+    """Whether `given` is a mapping whose keys are all among the skill's declared arguments."""
     return isinstance(given, Mapping) and bool(given) and given.keys() <= set(declared)
 
 
 def _as_word(value: Any) -> str:
+    """One argument, in quotes if it would otherwise be split into several."""
     word = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
     if word and not any(map(str.isspace, word)):
         return word

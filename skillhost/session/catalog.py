@@ -18,16 +18,20 @@ _PLAIN_NAME = re.compile(r"[\w./-]+")
 
 @attrs.frozen
 class Catalog:
-    """What the model is told of the library, and what had to be cut."""
+    """The list of skills that the model gets in the system prompt, and how much was left out to make it fit."""
 
     text: str
+    """The list as the model reads it."""
     listed: tuple[Skill, ...] = attrs.field(default=(), repr=False)
+    """The skills that it lists."""
     shortened: int = 0
-    """How many descriptions were cut to fit."""
+    """How many descriptions were shortened."""
     unlisted: int = 0
+    """How many skills were left out. The model can still find them by searching."""
 
     @property
     def fits(self) -> bool:
+        """Whether every skill is listed with its whole description."""
         return not (self.shortened or self.unlisted)
 
 
@@ -40,11 +44,12 @@ class _Row(NamedTuple):
 
 
 def line(skill: Skill, limit: int = _LONGEST_DESCRIPTION) -> str:
+    """A skill's name and description as one line of a list. The description is cut to `limit` characters."""
     return _label(skill) + shorten(_description(skill), limit)
 
 
 def signature(skill: Skill) -> int:
-    """Changes when the skill's line does."""
+    """A checksum that changes when the skill's line does."""
     return zlib.crc32(_raw_description(skill).encode(errors="replace"))
 
 
@@ -65,7 +70,11 @@ def _description(skill: Skill) -> str:
 
 
 def render(skills: Sequence[Skill], budget: int, load_tool: str, search_tool: str) -> Catalog:
-    """`skills` come in order of precedence. The work grows with the budget, not with the library."""
+    """List as many skills as fit in `budget` characters, shortening their descriptions first and then dropping skills.
+
+    `skills` come in order of precedence, and the last are dropped first. The time taken depends on the budget, and not
+    on the size of the library.
+    """
     if not skills:
         return Catalog("")
     header = (

@@ -16,9 +16,10 @@ class EventEmitter:
 
     @property
     def is_observed(self) -> bool:
+        """Whether any observer is installed. If not, a caller can skip the work of preparing an event."""
         return self._registry.observed
 
     def emit(self, kind: Any, **fields: Any) -> None:
-        """`kind` and `fields` are those of `Event`."""
+        """Send an `Event` with this kind and these fields."""
         if self._registry.observed:
             self._registry.emit(Event(kind=kind, session=self._session_id, deps=self._deps, **fields))

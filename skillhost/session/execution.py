@@ -42,15 +42,15 @@ class Execution(NamedTuple):
     tool: Tool
     call_id: str | None
     given_arguments: Mapping[str, Any]
-    """As the model sent them."""
+    """The arguments as the model sent them."""
     checked_arguments: dict[str, Any]
-    """As `approve` and observers see them."""
+    """The arguments after conversion, as `approve` and observers see them."""
     function: Callable[..., Any]
     positional: Sequence[Any]
     keywords: Mapping[str, Any]
     script: str | None = None
     digest_on_disk: Callable[[], str] | None = None
-    """Set for a script or command, whose code is read when it runs."""
+    """For a script or command, a function that hashes its code as it is on disk now. None for a tool."""
 
     @property
     def target(self) -> str:
@@ -59,7 +59,11 @@ class Execution(NamedTuple):
 
 
 class Executor:
-    """Takes one session's executions through three steps: `plan_…`, then `ask` or `check_yes`, then `run`."""
+    """Runs one session's tools and scripts, in three steps.
+
+    First a `plan_` method checks the call. Then `seek_approval` or `check_approval` decides whether it may run. Last,
+    `run` runs it.
+    """
 
     def __init__(
         self, loaded: LoadedSkills, approvals: Approvals, settings: SessionSettings, events: EventEmitter
@@ -68,9 +72,10 @@ class Executor:
         self._approvals = approvals
         self._settings = settings
         self._events = events
+        self._approve = settings.approve and with_deps(settings.approve, settings.deps)
 
     def plan_tool(self, skill_name: str, tool: str, arguments: dict[str, Any], call_id: str | None) -> Execution:
-        """Raises `ToolError` for a model's mistake."""
+        """Check a call of a skill's tool. Raises `ToolError` for a model's mistake."""
         skill = self.usable_skill(skill_name)
         activated = skill.activated
         bound = activated.tools.get(tool) or skill.presentation.host_tools.get(tool)
@@ -82,7 +87,10 @@ class Executor:
         return self._plan(skill, bound, arguments, call_id)
 
     def plan_host_tool(self, tool: str, arguments: dict[str, Any], call_id: str | None) -> Execution | None:
-        """On behalf of a loaded skill that names it. None if there is none."""
+        """Check a call of a host tool, on behalf of a loaded skill that names it.
+
+        Return None if no loaded skill does.
+        """
         naming = [skill for skill in self._loaded.skills.values() if tool in skill.presentation.host_tools]
         if not naming:
             return None
@@ -101,13 +109,13 @@ class Executor:
         return Execution(skill, bound.tool, call_id, arguments, checked, bound.function, positional, keywords)
 
     async def seek_approval(self, execution: Execution, driver: Driver, *, runs_later: bool = False) -> Result | None:
-        """For a call that comes without a yes: the result that stops it, or None if it may run.
+        """For a call that is not yet approved, return the result that stops it, or None if it may run.
 
-        With `runs_later`, the host will come back with `approved=True`, which then counts for this code alone.
+        `runs_later` says that the host will repeat the call with `approved=True`, which then covers only this code.
         """
         approvals = self._approvals
-        approve = self._settings.approve
-        # A framework that resumes a paused call repeats it without its yes, and the new code may ask for none.
+        approve = self._approve
+        # A framework that resumes a paused call repeats it as unapproved, and the edited tool may not ask for approval.
         code_changed = approvals.may_repeat_saved_calls and approvals.code_differs_from_saved(
             execution.skill, execution.target
         )
@@ -120,7 +128,7 @@ class Executor:
         if approve:
             skill = execution.skill.activated.skill
             arguments = dict(execution.checked_arguments)
-            answer = await driver.run(with_deps(approve, self._settings.deps), skill, execution.tool, arguments)
+            answer = await driver.run(approve, skill, execution.tool, arguments)
             await self._require_unchanged(execution, code_digest, driver)  # a person may have taken minutes
         may_run = answer is True or (answer is None and not needs_approval)
         if runs_later or not may_run:
@@ -132,7 +140,7 @@ class Executor:
         return _approval_request(execution, code_digest, code_changed=code_changed)
 
     async def check_approval(self, execution: Execution, approved_code: str | None, driver: Driver) -> Result | None:
-        """For a call that comes with a yes: a new request for approval if the yes was for other code, or else None."""
+        """For an approved call, return None, or a new request for approval if the approval was for other code."""
         approvals = self._approvals
         accepted = None
         if approved_code is not None or approvals.has_asked_about(execution.skill.name, execution.target):
@@ -147,6 +155,7 @@ class Executor:
         return _approval_request(execution, code_digest, code_changed=True)
 
     async def run(self, execution: Execution, drivers: Drivers) -> Result:
+        """Run the tool or script within its time limit. Raises what it raises."""
         driver = drivers.tools
         if execution.digest_on_disk:
             driver = drivers.general
@@ -175,7 +184,7 @@ class Executor:
         self._report("refuse", execution, is_error=True, reason="approval" if refusal.needs_approval else "declined")
 
     def _report(self, kind: str, execution: Execution, **fields: Any) -> None:
-        """Tell observers of a call."""
+        """Send observers an event about a call."""
         self._events.emit(
             kind,
             skill=execution.skill.name,
@@ -193,7 +202,7 @@ class Executor:
         return self._settings.time_limit
 
     def _validate_files(self, skill_name: str) -> None:
-        """A script runs from disk, where it may have been edited since the skill was validated."""
+        """Validate the skill again, since a script runs from disk, where it may have been edited."""
         visible = self._loaded.visible
         with visible.validated(visible.get(skill_name)):
             pass
@@ -213,10 +222,10 @@ class Executor:
         name = execution.skill.name
         replaced = self.usable_skill(name).activated is not execution.skill.activated
         if replaced or await _code_digest(execution, driver) != code_digest:
-            raise CodeChangedError(f"The skill {quoted(name)} changed meanwhile, so the call has not run.")
+            raise CodeChangedError(f"The skill {quoted(name)} changed in the meantime, so the call has not run.")
 
     def usable_skill(self, name: str) -> SessionSkill:
-        """The skill, if it is current and still trusted."""
+        """The loaded skill of this name. Raises `ToolError` unless it is current and has not lost its trust."""
         skill = self._loaded.skills.get(name)
         if skill is None or skill.outdated:
             if not self._loaded.visible.find(name):
@@ -245,7 +254,7 @@ def _approval_request(execution: Execution, code_digest: str, *, code_changed: b
 
 
 async def _code_digest(execution: Execution, driver: Driver) -> str:
-    """Stands for the code that would run now: a tool's as it was imported, and a script's as it lies on disk."""
+    """A hash of the code that would run now: a tool's as it was imported, or a script's as it is on disk."""
     if not execution.digest_on_disk:
         return execution.skill.activated.code_digest
     digest: str = await driver.run(execution.digest_on_disk)

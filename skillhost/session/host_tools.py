@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class HostTools:
-    """The `host_tools` of a session. A bare name stands for a tool that the host offers and runs by itself."""
+    """The `host_tools` of a session. A plain name stands for a tool that the host offers and runs by itself."""
 
     def __init__(self, given: Iterable[Tool | str]) -> None:
         self._tools: dict[str, Tool] = {}
@@ -36,7 +36,10 @@ class HostTools:
         return name in self._tools
 
     def bound(self, names: Iterable[str]) -> dict[str, "BoundTool"]:
-        """Those of these that the session runs. A schema is made only now, since a host may have hundreds."""
+        """The tools of these names that the session runs.
+
+        Schemas are made on first use, as a host may have hundreds.
+        """
         return {name: self._bind(self._tools[name]) for name in names if name in self._tools}
 
     def _bind(self, tool: Tool) -> "BoundTool":
@@ -46,5 +49,7 @@ class HostTools:
             try:
                 self._bound[tool.name] = BoundTool(tool)
             except Exception as error:
-                raise ConfigError(f"The host tool {tool.name!r} can have no schema: {describe(error)}.") from error
+                raise ConfigError(
+                    f"Cannot make a schema for the host tool {tool.name!r}: {describe(error)}."
+                ) from error
         return self._bound[tool.name]

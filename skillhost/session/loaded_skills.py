@@ -1,32 +1,35 @@
 """The state of each skill in one conversation. Every change of that state happens in this file.
 
-The rule that it keeps: a skill's tools are on offer only while the model has the skill's present text.
+It keeps one rule: a skill's tools are on offer only while the model has the skill's present text.
 
     State        The model has                       Its tools are
     ----------   ---------------------------------   --------------------------------------------
     not loaded   nothing of it                       not on offer
     current      its present text                    on offer
-    changed      an older text                       held back
+    outdated     an older text, or none yet          held back
     evicted      word that the skill was unloaded    not on offer; the model may load it again
 
-    Transition       From               To           When
-    --------------   ----------------   ----------   --------------------------------------------
-    load             any                current      the caller is about to deliver the text
-    follow_refresh   current            changed      its text or tool list differs in the library
-      or             current, changed   evicted      it is gone, disabled or unreadable
-      or             not loaded         changed      a loaded skill has come to require it
-    follow_edits     current            changed      the same, for an edit that needs no refresh
-    mark_delivered   changed            current      a request carries the new text
-    evict            current, changed   evicted      the pin policy lets it go
-    deactivate       any                not loaded   the host asks for it
-    resume           not loaded         any          as saved, then compared with the library
+    Transition       From                To           When
+    --------------   -----------------   ----------   --------------------------------------------
+    load             any                 current      the caller is about to send the text
+    follow_refresh   current             outdated     its text or tool list differs in the library
+      or             current, outdated   evicted      it is gone, disabled or unreadable
+      or             not loaded          outdated     a loaded skill has come to require it
+    follow_edits     current             outdated     its SKILL.md was edited, which needs no refresh
+    mark_delivered   outdated            current      a request carries the new text
+    evict            current, outdated   evicted      the pin policy lets it go
+    unload           any                 not loaded   the host calls `Session.deactivate`
+    resume           not loaded          any          as saved, then compared with the library
 
-A load also loads what the skill requires, and a pin policy evicts no skill while one that requires it stays.
+A load also loads the skills that the skill requires, and a pin policy cannot evict a skill that another one requires.
 
-An edit of the code alone is no transition, since the model has nothing new to read: the skill stays current, and
-after a refresh runs the new code. approvals.py keeps an earlier yes from covering that code.
+*Loading* is per conversation. It differs from *activating*, which is the gate's work of validating a skill and
+importing its tools, once for all conversations (see library/gate.py).
 
-Other modules get frozen records, in mappings that are replaced and never edited, so they need no lock.
+An edit of the code alone is not a transition, since the model has nothing new to read. The skill stays current, and
+runs the new code after a refresh. approvals.py makes sure that an earlier approval does not cover that code.
+
+Other modules get immutable records, in mappings that are replaced and never edited, so they can read without a lock.
 """
 
 import contextlib
@@ -48,18 +51,21 @@ if TYPE_CHECKING:
 
 
 class SessionSkill(NamedTuple):
-    """A loaded skill, current or changed, at one moment."""
+    """A loaded skill, current or outdated, at one moment."""
 
     name: str
     activated: "ActivatedSkill"
     rendering: Rendering
     requires: tuple[Skill, ...]
-    """The skills that it requires directly, as far as they are available."""
+    """The available skills that it requires directly."""
     presentation: Presentation
     envelope_ids: frozenset[str]
-    """Of the envelopes that hold this version: plain, with arguments filled in, or from another replica."""
+    """The ids of the envelopes that count as this version's text.
+
+    There can be several, because the text differs with its arguments, and with the skill's folder on another machine.
+    """
     loaded_at: int
-    """The step of its load, which also tells this load from a later one of the same skill."""
+    """The step at which it was loaded. This also tells this load from a later load of the same skill."""
     outdated: bool = False
 
 
@@ -78,15 +84,16 @@ class LoadedSkills:
         self._step = 0  # counts loads and uses, as the clock of a pin policy
         self._last_used: dict[str, int] = {}
 
-    # Questions
+    # Queries
 
     @property
     def skills(self) -> Mapping[str, SessionSkill]:
-        """The current and the changed skills by name, in the order of loading."""
+        """The current and the outdated skills by name, in the order of loading."""
         return self._skills
 
     @property
     def evicted(self) -> tuple[str, ...]:
+        """The names of the evicted skills."""
         return self._evicted
 
     @property
@@ -101,11 +108,12 @@ class LoadedSkills:
 
     @property
     def tool_owners(self) -> Mapping[str, ToolOwner]:
-        """Each public tool name that was ever given out. Unlike the other mappings, it grows."""
+        """The skill and tool behind each public tool name that was ever given out. This mapping is edited in place."""
         return self._presenter.tool_owners
 
     @property
     def any_dispatched(self) -> bool:
+        """Whether any loaded skill's tools are called through `call_skill_tool`."""
         return any(skill.presentation.dispatched for skill in self._skills.values())
 
     def envelope_in_context(self, name: str) -> str | None:
@@ -113,11 +121,17 @@ class LoadedSkills:
         return self._in_context.get(name)
 
     def model_may_load(self, skill: Skill) -> bool:
-        """A skill that only the user may invoke does not exist for the model, until the user has done so."""
+        """Whether the model may load a skill.
+
+        A user-only skill is hidden from it until the user has invoked the skill.
+        """
         return skill.model_invocable or self.name_of(skill) in (*self._skills, *self._evicted)
 
     def name_of(self, skill: Skill) -> str:
-        """A skill keeps the name that it was loaded by, though another of that name has come or gone since."""
+        """The name that this conversation uses for a skill.
+
+        A skill keeps the name that it was loaded by, even if another skill of that name was added or removed since.
+        """
         for name in (skill.qualified_name, skill.name) if self._skills else ():
             if name != skill.lookup_name and name in self._skills:
                 found = self._visible.find(name)
@@ -161,9 +175,11 @@ class LoadedSkills:
         by_user: bool = False,
         recalled: Mapping[str, str] | None = None,
     ) -> SessionSkill:
-        """Load a skill and those that it requires. The caller delivers their texts. Raises `SkillError`.
+        """Load a skill and the skills that it requires. The caller must send their texts. Raises `SkillError`.
 
-        `recalled` marks a load that has happened elsewhere, and has what the renderers gave there, by skill.
+        `by_user` says that the user or the host asked for it, and not the model. `recalled` says that the load has
+        already happened in another session, so that no event is sent; it maps skill names to the texts that the
+        renderers gave there.
         """
         loaded = self._load_one(skill, arguments, by_user, recalled)
         pending = list(loaded.requires)
@@ -171,7 +187,7 @@ class LoadedSkills:
         for required in pending:
             if self.name_of(required) not in seen:
                 seen.add(self.name_of(required))
-                # The requiring skill's text says that it is not available.
+                # If this fails, the text of the skill that requires it says that it is not available.
                 with contextlib.suppress(SkillError, UnknownSkillError):
                     pending += self._load_one(required, None, False, recalled).requires
         return loaded
@@ -193,7 +209,7 @@ class LoadedSkills:
             rendering = Rendering(None if by_user else arguments, self._presenter.render(activated, arguments))
         with self._lock:
             earlier = self._skills.get(name)
-            if self._visible is not visible or not (earlier or rendering):  # a parallel call has been quicker
+            if self._visible is not visible or not (earlier or rendering):  # a parallel refresh or unload came first
                 return self._load_one(self._visible.get(name), arguments, by_user, recalled)
             if earlier and rendering in (None, earlier.rendering):
                 loaded = self._updated(earlier, activated)._replace(outdated=False)
@@ -210,11 +226,11 @@ class LoadedSkills:
             return loaded
 
     def follow_refresh(self) -> VisibleSkills:
-        """Catch up with the library, and return it."""
+        """Apply the library's latest refresh to the loaded skills, and return the visible skills."""
         if not self.is_behind_library:
             return self._visible
         for name in self._skills:
-            _try_activate(self._current_skills(), name)  # imports happen here, where they keep no other call waiting
+            _try_activate(self._current_skills(), name)  # import tools outside the lock, where no call waits
         with self._lock:
             visible = self._current_skills()
             for name in self._skills:
@@ -229,7 +245,7 @@ class LoadedSkills:
         return visible
 
     def follow_edits(self) -> None:
-        """Catch up with the library, and with edits to the loaded skills' texts."""
+        """Do what `follow_refresh` does, and also pick up edits to each loaded skill's SKILL.md."""
         visible = self.follow_refresh()
         for name, skill in self._skills.items():
             activated = _try_activate(visible, name)
@@ -240,7 +256,7 @@ class LoadedSkills:
                         self._rename_unshared_tools()
 
     def mark_delivered(self, delivered: Iterable[SessionSkill]) -> None:
-        """The next request has the text of these records. A skill that has changed again since stays held back."""
+        """Record that the next request has these skills' texts. A skill that was edited again since stays outdated."""
         with self._lock:
             for skill in delivered:
                 latest = self._skills.get(skill.name)
@@ -248,7 +264,7 @@ class LoadedSkills:
                     self._put(latest._replace(outdated=False))
 
     def evict_unless_required(self, names: Collection[str]) -> None:
-        """What a pin policy lets go stays if a skill that stays requires it."""
+        """Evict these skills, except for those that a skill which stays loaded requires."""
         with self._lock:
             staying = [skill for name, skill in self._skills.items() if name not in names]
             required = {skill.name for skill in self.required_by(*staying)}
@@ -256,12 +272,14 @@ class LoadedSkills:
                 self.evict(name)
 
     def evict(self, name: str) -> None:
+        """Unload a skill, and remember that the model has to be told."""
         with self._lock:
             if name in self._skills:
                 self.unload(name)
                 self._evicted = (*self._evicted, name)
 
     def unload(self, name: str) -> None:
+        """Unload a skill, and forget that it was ever loaded."""
         with self._lock:
             self._evicted = tuple(other for other in self._evicted if other != name)
             if unloaded := self._skills.get(name):
@@ -272,7 +290,7 @@ class LoadedSkills:
                 self._events.emit("evict", skill=name)
 
     def resume(self, saved: "SavedSkills") -> None:
-        """Only for a new session, which no other thread has yet."""
+        """Restore the saved skills. It takes no lock, since it runs before any other thread has the session."""
         self._step = saved["step"]
         self._presenter.restore_names(saved["tool_names"])
         evicted = list(saved["evicted"])
@@ -306,6 +324,7 @@ class LoadedSkills:
     # Bookkeeping, which leaves every skill in its state
 
     def mark_used(self, name: str) -> None:
+        """Record a use of the skill, for pin policies that keep the most recently used."""
         with self._lock:
             self._step += 1
             if name in self._skills:
@@ -316,7 +335,7 @@ class LoadedSkills:
         self._in_context = envelope_ids
 
     def accept_envelope(self, skill: SessionSkill, envelope_id: str) -> None:
-        """Count another wording of this record's text, one with arguments filled in, as its text."""
+        """Count another envelope, which has the same text with arguments filled in, as this skill's text."""
         with self._lock:
             latest = self._skills.get(skill.name)
             if latest and latest.presentation.version == skill.presentation.version:
@@ -360,7 +379,10 @@ class LoadedSkills:
         self._add_requirements(updated.requires)
 
     def _update_requirements(self, name: str) -> None:
-        """One may have come or gone though the skill is the same. The model is told of that one, not of this again."""
+        """Load a required skill that has newly become available.
+
+        The text of the skill that requires it is not resent.
+        """
         skill = self._skills.get(name)
         if skill and skill.presentation.requires.skills:
             new = self._present_again(skill)
@@ -380,7 +402,7 @@ class LoadedSkills:
         return new
 
     def _add_requirements(self, requirements: Iterable[Skill]) -> None:
-        """Their tools wait until `prepare` has delivered their texts."""
+        """Load required skills as outdated, so that their tools are held back until `prepare` has sent their texts."""
         for required in requirements:
             if self.name_of(required) not in self._skills:
                 with contextlib.suppress(SkillError, UnknownSkillError):
@@ -389,7 +411,7 @@ class LoadedSkills:
                     self._add_requirements(added.requires)
 
     def _updated(self, skill: SessionSkill, activated: "ActivatedSkill") -> SessionSkill:
-        """The record for another activation."""
+        """The skill's record after the gate has activated the skill again."""
         if activated is skill.activated:
             return skill
         rendering = skill.rendering
@@ -413,14 +435,14 @@ class LoadedSkills:
 
 
 def _as_successor(new: SessionSkill, old: SessionSkill) -> SessionSkill:
-    """It is changed if the model would read something new."""
+    """The record that replaces `old`. It is outdated if the model has something new to read."""
     if new.presentation.version != old.presentation.version:
         return new._replace(outdated=True)
     return new._replace(envelope_ids=old.envelope_ids | new.envelope_ids, outdated=old.outdated)
 
 
 def _try_activate(visible: VisibleSkills, name: str) -> "ActivatedSkill | None":
-    """None if the skill is gone or cannot be read."""
+    """The activated skill of this name, or None if it is gone or cannot be read."""
     skill = visible.find(name)
     try:
         return visible.activate(skill) if skill else None

@@ -1,7 +1,7 @@
-"""A result that is too long for the model: it gets the start and the end, and can read the middle in pages.
+"""Shortening a result that is too long. The model gets the start and the end, and can read the middle in pages.
 
-The middle is kept in the cache folder, so that a conversation which is resumed in another process finds it. Its
-file is a zip with a member for each page, so that neither writing nor reading makes a copy of the whole.
+The middle is kept in the cache folder, so that a conversation which is resumed in another process still finds it. Its
+file is a zip with one member for each page, so that neither writing nor reading copies the whole text.
 """
 
 import collections
@@ -27,17 +27,17 @@ from skillhost.tools import Result
 
 _PATH = re.compile(r"result:[0-9a-f]{8}")
 _SKILL_NAME = "results"
-"""The read tool wants a skill's name, which counts for nothing here."""
+"""The read tool requires a skill's name, so the model is given this one. It is ignored."""
 _NOTICE_CHARS = 300
 _KEPT_SECONDS = 24 * 60 * 60
 _KEPT_PER_CONVERSATION = 8
 _KEPT_BYTES = 1024 * 1024 * 1024
 _LEAST_COUNTED_BYTES = 256 * 1024
-"""What a smaller file counts as. It bounds the number of files, and so the time that a clean-up takes."""
+"""A smaller file counts as this size. That limits the number of files, and so the time that a clean-up takes."""
 
 
 class _KeptFile(NamedTuple):
-    """The middle of one result. They sort by age."""
+    """The file with the middle of one result. These sort from oldest to newest."""
 
     written: float
     name: str
@@ -49,7 +49,7 @@ def is_too_long(result: Result, settings: SessionSettings) -> bool:
 
 
 def cut(result: Result, settings: SessionSettings) -> Result:
-    """The host still has the whole in `value`."""
+    """Return the result without the middle of its text. The host still has all of it in `value`."""
     assert settings.result_chars is not None
     text = result.text
     room = max(settings.result_chars - _NOTICE_CHARS, settings.result_chars // 2)
@@ -68,7 +68,7 @@ def cut(result: Result, settings: SessionSettings) -> Result:
 
 
 def read(written: str, settings: SessionSettings) -> Result | None:
-    """A page of what `cut` left out. None if the path is not one that it gives."""
+    """Return a page of what `cut` left out, or None if the path is not one that `cut` gives to the model."""
     path, page = split_page(written)
     if not _PATH.fullmatch(path):
         return None
@@ -82,7 +82,7 @@ def read(written: str, settings: SessionSettings) -> Result | None:
             ending = page_ending(page, len(pages.namelist()), call_for)
             return Result(text=pages.read(str(page)).decode() + ending)
     except (OSError, zipfile.BadZipFile):
-        raise ToolError("The rest of that result is no longer kept.") from None
+        raise ToolError("The rest of that result is no longer available.") from None
 
 
 def _file(path: str, settings: SessionSettings) -> Path:
@@ -102,7 +102,11 @@ def _keep(file: Path, text: str, page_bounds: list[int]) -> None:
 
 
 def _surplus(new_file: Path) -> list[str]:
-    """The files that make room for a new one: the expired, its conversation's oldest, and the heaviest tenant's."""
+    """The files to delete before a new one is written.
+
+    They are the expired files, the oldest of this conversation if it has too many, and, while the folder is too large,
+    the oldest of the tenant that takes the most room.
+    """
     conversation, _, _ = new_file.name.rpartition("-")
     files = _kept_files(new_file.parent)
     own = [file for file in files if file.name.startswith(conversation)]
@@ -125,11 +129,11 @@ def _surplus(new_file: Path) -> list[str]:
 
 
 def _kept_files(folder: Path) -> list[_KeptFile]:
-    """Oldest first."""
+    """The files in the folder, oldest first."""
     files = []
     with os.scandir(folder) as entries:
         for entry in entries:
-            with contextlib.suppress(FileNotFoundError):  # another process is at the same work
+            with contextlib.suppress(FileNotFoundError):  # another process has just deleted it
                 status = entry.stat()
                 files.append(_KeptFile(status.st_mtime, entry.name, max(status.st_size, _LEAST_COUNTED_BYTES)))
     return sorted(files)

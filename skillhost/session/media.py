@@ -1,7 +1,7 @@
-"""Which of a result's parts are attached.
+"""Deciding which of a result's parts may be attached.
 
-An attachment stays in the history, so one that the provider refuses would fail every later request too. What may not go
-is left out, and the result's text says why.
+An attachment stays in the history, so one that the provider refuses would make every later request fail too. Such a
+part is left out, and the result's text says why.
 """
 
 import contextlib
@@ -22,7 +22,7 @@ _MOST_INFLATED_BYTES = 16 * 1024 * 1024
 
 
 class Attachments:
-    """The attachments of one request, which admits more while the provider's limits allow."""
+    """Counts the attachments of one request, and admits more while the provider's limits allow."""
 
     def __init__(self, provider: MediaLimits, types: frozenset[str] | None, earlier: Iterable[bytes]) -> None:
         """`types` are those that the host allows, and `earlier` is what the history holds already."""
@@ -37,7 +37,7 @@ class Attachments:
             self._count(data)
 
     def admit(self, result: Result) -> Result:
-        """The result with only the parts that may be attached."""
+        """Return the result with only the parts that may be attached, and count those parts."""
         text = result.text
         kept = []
         for media in result.parts:
@@ -49,7 +49,7 @@ class Attachments:
             refusal = f"{inert(media.name)} ({inert(media.media_type)}) is not attached: {obstacle}."
             if caption(media) not in text:
                 text = f"{text}\n{refusal}" if text else refusal
-            elif is_viewable(media):  # any other caption says so already
+            elif is_viewable(media):  # otherwise the caption already says that it cannot be shown
                 text = text.replace(caption(media), refusal, 1)
         return attrs.evolve(result, text=text, parts=tuple(kept))
 
@@ -62,6 +62,7 @@ class Attachments:
             self._image_sides.append(_longest_side(data))
 
     def _obstacle(self, media: Media) -> str | None:
+        """Why the part cannot be attached, or None if it can."""
         if media.media_type not in self._types:
             return "this type cannot be shown here"
         if media.media_type != viewable_type(media.data):
@@ -98,7 +99,7 @@ class Attachments:
 
 
 def _longest_side(image: bytes) -> int:
-    """In pixels, or 0 if the header does not say."""
+    """The image's width or height in pixels, whichever is larger, or 0 if its header cannot be read."""
     import imagesize
 
     size = imagesize.get(io.BytesIO(image))
@@ -106,12 +107,12 @@ def _longest_side(image: bytes) -> int:
 
 
 def _page_count(pdf: bytes) -> int:
-    """By the page objects, which is too many only for a file that keeps its earlier revisions."""
+    """The number of page objects in a PDF. It overstates the pages only for a file that keeps earlier revisions."""
     return sum(len(re.findall(rb"/Type\s*/Page\b", objects)) for objects in (pdf, *_object_streams(pdf)))
 
 
 def _object_streams(pdf: bytes) -> Iterator[bytes]:
-    """Since version 1.5, a PDF may keep its objects compressed."""
+    """The decompressed object streams of a PDF. Since PDF 1.5, page objects may be kept in those."""
     room = _MOST_INFLATED_BYTES
     for stream in pdf.split(b"endstream"):
         header, _, body = stream.partition(b"stream")

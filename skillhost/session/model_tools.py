@@ -1,4 +1,4 @@
-"""The model tools: those that skillhost itself gives the model, as opposed to a skill's or the host's."""
+"""The *model tools*: the tools that skillhost itself gives the model, as opposed to a skill's tools or the host's."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple
@@ -10,7 +10,7 @@ StyleName = Literal["default", "timbal", "agentium"]
 Action = Literal["load", "read", "list", "search", "dispatch", "script", "command"]
 
 EDITION = 2
-"""Of these definitions. A conversation whose tool list is fixed keeps the edition that it began with."""
+"""The edition of these definitions. A conversation whose tool list must not change keeps the one that it began with."""
 
 _TEXT = {"type": "string"}
 _SKILL = _TEXT | {"description": "The skill's name."}
@@ -28,6 +28,7 @@ class ModelTool(NamedTuple):
     optional_since_edition_2: Mapping[str, Any] = {}
 
     def spec(self, edition: int = EDITION) -> ToolSpec:
+        """The tool's definition in the given edition."""
         properties = {**self.required, **self.optional, **(self.optional_since_edition_2 if edition >= 2 else {})}
         schema = {"type": "object", "properties": properties, "required": list(self.required)}
         return ToolSpec(name=self.name, description=self.description, parameters=schema)
@@ -106,16 +107,18 @@ class Style:
             self.by_action[model_tool.action] = model_tool
         self.by_name = {model_tool.name: model_tool for model_tool in self.by_action.values()}
         self.own_actions = [model_tool.action for model_tool in _STYLES[name]]
-        """Those that the style always offers. The shared tools are offered only when they are needed."""
+        """The actions that this style always offers. Those in `_SHARED` are offered only when they are needed."""
 
     def tool(self, action: Action) -> str:
-        """The name of the model tool that does this."""
+        """The name of the model tool with this action."""
         return self.by_action[action].name
 
     def load_call(self, skill: str) -> str:
+        """The call that loads a skill, written out for the model."""
         return f"{self.tool('load')}(name={quoted(skill)})"
 
     def read_call(self, skill: str, path: str) -> str:
+        """The call that reads one of a skill's files, written out for the model."""
         reader = self.by_action.get("read") or self.by_action["load"]
         path_parameter = next(name for name in (*reader.required, *reader.optional) if name != "name")
         return f"{reader.name}(name={quoted(skill)}, {path_parameter}={quoted(path)})"

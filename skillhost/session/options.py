@@ -65,7 +65,10 @@ class SessionOptions(SharedOptions, total=False):
 def make_session(
     current_skills: Callable[[], VisibleSkills], registry: PluginRegistry, tenant: Tenant, options: SessionOptions
 ) -> Session:
-    """Raises `ConfigError` for a wrong option, and `StateError` for a state that cannot be resumed."""
+    """Check the options and make a session.
+
+    Raises `ConfigError` for a wrong option, or `StateError` for a bad state.
+    """
     state = None
     if (given_state := options.get("state")) is not None:
         from skillhost.session.state import parse_state
@@ -89,7 +92,7 @@ def _settings(
     format = _one_of("format", given_or_default("format"), FORMATS)
     style = given_or_default("style")
     if state and style != state["style"]:
-        raise StateError(f"The conversation began in the style {state['style']!r}, whose tools its instructions name.")
+        raise StateError(f"The conversation began in the style {state['style']!r}, and its style cannot change.")
     catalog_chars = given_or_default("catalog_chars")
     if not isinstance(catalog_chars, int) or catalog_chars < 0:
         raise ConfigError("catalog_chars must be a whole number, zero or more.")
@@ -148,7 +151,7 @@ def _media_types(patterns: Iterable[str] | None) -> frozenset[str] | None:
     for pattern in _names(patterns):
         matching = fnmatch.filter(known, str(pattern).strip().lower())
         if not matching:
-            raise ConfigError(f"media={pattern!r} is not on offer. The choices are: {', '.join(sorted(known))}.")
+            raise ConfigError(f"media={pattern!r} is not available. The choices are: {', '.join(sorted(known))}.")
         named.update(matching)
     return frozenset(named)
 
@@ -174,7 +177,7 @@ def _pin_policy(pin: str | PinPolicy, registry: PluginRegistry) -> PinPolicy:
 
 def _one_of(option: str, value: str, choices: Collection[str]) -> str:
     if value not in choices:
-        raise ConfigError(f"{option}={value!r} is not on offer. The choices are: {', '.join(choices) or 'none'}.")
+        raise ConfigError(f"{option}={value!r} is not available. The choices are: {', '.join(choices) or 'none'}.")
     return value
 
 

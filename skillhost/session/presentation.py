@@ -18,22 +18,22 @@ if TYPE_CHECKING:
     from skillhost.activation.binding import BoundTool
     from skillhost.skills.requirements import Requirements
 
-# OpenAI refuses a request with more.
+# OpenAI refuses a request with more tools than this.
 _MOST_TOOLS = 128
 
 
 class ToolOwner(NamedTuple):
-    """What a public tool name stands for: a skill, and the tool's own name there."""
+    """The skill and the tool behind a *public name*, which is the name that the model calls the tool by."""
 
     skill: str
     tool: str
 
 
 class Rendering(NamedTuple):
-    """What belongs to one load of a skill, and cannot be worked out again."""
+    """The inputs and output of rendering one load. They are saved in the state, as they cannot be worked out again."""
 
     arguments: str | None = None
-    """The model's. A user's are in the history, and last only as long as the request."""
+    """The arguments that the model gave. A user's arguments are kept only in the history."""
     text: str | None = None
     """What the host's renderers made of the body, if they changed it."""
 
@@ -44,27 +44,27 @@ class Presentation(NamedTuple):
     content: Envelope
     """The skill's text."""
     tools: Mapping[str, "BoundTool"]
-    """By the names that the model knows."""
+    """The skill's tools, by the names that the model knows."""
     host_tools: Mapping[str, "BoundTool"]
-    """Those of the host's that it names and the session runs. They are among `tools` too."""
+    """The host tools that the skill names and the session runs. They are in `tools` too."""
     requires: "Requirements"
     dispatched: bool
-    """Its tools are called through `call_skill_tool`: by the session's choice, or as the tool list is full."""
+    """Whether its tools are called through `call_skill_tool`, because of `expose` or because the tool list is full."""
     version: str
-    """Stands for the text and the tool list, but not for the code, nor for where the skill lies on this replica."""
+    """A hash of the text and the tool list. It does not depend on the code, or on the skill's folder."""
     with_arguments: Callable[[str], Envelope]
-    """Gives the skill's text for a user's `/name`."""
+    """A function that gives the skill's text with the arguments of a user's `/name` filled in."""
 
 
 class Presenter:
-    """Makes one conversation's presentations. A public name is never given to another tool, even after an unload."""
+    """Makes one conversation's presentations. A public name is never reused for another tool, even after an unload."""
 
     def __init__(self, settings: SessionSettings) -> None:
         self._settings = settings
         self._reserved = {*settings.reserved, *settings.style.by_name}
         self._taken = self._reserved | settings.host_tools.names
         self.tool_owners: dict[str, ToolOwner] = {}
-        """By public name."""
+        """The owner of each public name."""
 
     def render(self, activated: "ActivatedSkill", arguments: str | None) -> str | None:
         """Run the renderers that run once for a load. They may block, or raise `SkillError`."""
@@ -78,7 +78,7 @@ class Presenter:
         required: RequiredSkills,
         others: Iterable[Presentation],
     ) -> Presentation:
-        """`others` are those of the other loaded skills, whose tools take up room in the tool list."""
+        """Write a skill's text and name its tools. `others` are the presentations of the other loaded skills."""
         requires = activated.requires
         host_tools = self._settings.host_tools.bound(requires.host_tools)
         listed = [other for other in others if not other.dispatched] if activated.tools or host_tools else []
@@ -97,7 +97,7 @@ class Presenter:
             tools |= host_tools
             tool_list = list(tools)
         withheld = activated.has_code and not activated.trusted
-        # Stored states hold this hash. A change to its recipe would deliver every loaded skill again.
+        # Stored states hold this hash. If its input changed, each loaded skill's text would be sent again.
         version = wrap("content", name, activated.body + repr((tool_list, withheld, len(activated.problems)))).id
         write = functools.partial(
             wording.content, name, activated, tools, self._settings, dispatched=dispatched, rendered=rendering.text
@@ -116,12 +116,13 @@ class Presenter:
         )
 
     def restore_names(self, saved: Mapping[str, Sequence[str]]) -> None:
+        """Take over the public names of a saved state, except those that are invalid or that the host now uses."""
         for public_name, owner in saved.items():
             if len(owner) == 2 and public_name == _legal(public_name) and public_name not in self._taken:
                 self.tool_owners[public_name] = ToolOwner(*owner)
 
     def _public_name(self, owner: ToolOwner) -> str:
-        """The tool's own name if that is free."""
+        """Give a tool its public name: its own name if that is free, or else one with the skill's name too."""
         allowed = (name for name in _candidate_names(owner) if name not in self._taken)
         name = next(name for name in allowed if self.tool_owners.get(name, owner) == owner)
         self.tool_owners[name] = owner
@@ -172,6 +173,6 @@ def _candidate_names(owner: ToolOwner) -> Iterator[str]:
 
 
 def _legal(name: str) -> str:
-    """A name that all four providers accept."""
+    """The name, changed as far as needed for every provider to accept it."""
     name = re.sub(r"[^A-Za-z0-9_-]", "_", name)
     return (name if re.match(r"[A-Za-z_]", name) else f"_{name}")[:64]

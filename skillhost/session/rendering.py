@@ -1,4 +1,4 @@
-"""From a skill's body to the text that is pinned: the values of its variables, and the renderers."""
+"""Turning a skill's body into the text that the model gets, by running the renderers and filling in variables."""
 
 import os
 import posixpath
@@ -36,6 +36,7 @@ def render_rest(activated: "ActivatedSkill", text: str, arguments: str | None, s
 
 
 def _first_repeatable(renderers: Sequence[Renderer]) -> int:
+    """The index from which all the renderers are repeatable."""
     return max((index + 1 for index, renderer in enumerate(renderers) if not renderer.repeatable), default=0)
 
 
@@ -46,7 +47,7 @@ def _run(
     arguments: str | None,
     settings: SessionSettings,
 ) -> str:
-    """A renderer that fails makes the load fail: half-rendered instructions could be worse than none."""
+    """Run these renderers in turn. If one fails the load fails, since half-rendered instructions can mislead."""
     skill = activated.skill
     for renderer in renderers:
         context = RenderContext(skill, settings.deps, arguments, Variables(skill, settings))
@@ -62,8 +63,11 @@ def _run(
 
 
 def allowed_tools_of(skill: Skill, settings: SessionSettings, *, own_files_only: bool) -> list[str]:
-    """The skill's `allowed-tools` with their variables filled in. No argument may widen a rule."""
-    # A rule that leads out of the skill would have the host run, unasked, a file that nobody has vouched for.
+    """The skill's `allowed-tools` with their variables filled in.
+
+    Arguments are not filled in: they could widen a rule.
+    """
+    # Where only the skill's own files are trusted, a rule for a file outside them would pre-approve untrusted code.
     rules = [rule for rule in skill.allowed_tools if not (own_files_only and ("PLUGIN_ROOT" in rule or "../" in rule))]
     variables = Variables(skill, settings)
 
@@ -74,7 +78,7 @@ def allowed_tools_of(skill: Skill, settings: SessionSettings, *, own_files_only:
 
 
 def shown_folder(skill: Skill, settings: SessionSettings) -> str | None:
-    """Where the model is told that the skill lies."""
+    """The folder that the model is told the skill is in, or None to tell it none."""
     folder = settings.locate(skill) if settings.locate else skill.path
     return None if folder is None else str(folder)
 

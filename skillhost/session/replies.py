@@ -16,7 +16,7 @@ from skillhost.tools import Result, ToolCall
 
 
 class Answers(NamedTuple):
-    """What a reply leads to."""
+    """The messages that answer a reply, and its calls that did not run because they need approval."""
 
     messages: list[Message]
     awaiting_approval: tuple[ToolCall, ...]
@@ -52,7 +52,7 @@ class Responder:
         return [attachments.admit(result) for result in results]
 
     async def _run(self, calls: list[ToolCall], fallback: Fallback | None, drivers: Drivers) -> list[Result]:
-        """Loads go first, since the other calls may be for the tools that they bring."""
+        """Run the calls, and return their results in order. Loads go first, since other calls may need their tools."""
         results: dict[int, Result] = {}
         sent_in_reply: set[str] = set()
         for index, call in enumerate(calls):
@@ -71,7 +71,7 @@ class Responder:
 
 
 def _calls_in(reply: Any, format: str) -> list[ToolCall]:
-    """With copies of their arguments, so that a tool which edits them does not edit the history."""
+    """The calls in a reply. Their arguments are copied, so that a tool which edits them does not edit the history."""
 
     def read_as(name: str) -> list[ToolCall]:
         return [call for message in codec_of(name).reply_messages(reply) for call in codec_of(name).calls(message)]
@@ -83,6 +83,6 @@ def _calls_in(reply: Any, format: str) -> list[ToolCall]:
     if not all(codec.calls(message) or codec.is_reply(message) for message in codec.reply_messages(reply)):
         raise TypeError(
             f"Cannot read this {type(reply).__name__} as a reply in the format {format!r}. "
-            "Pass the response or its message, awaited and, if it was streamed, put together."
+            "Pass the whole response or its message. Await it first, and join its chunks if it was streamed."
         )
     return [attrs.evolve(call, arguments=copy.deepcopy(call.arguments)) for call in calls]

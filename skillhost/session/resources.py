@@ -23,20 +23,20 @@ _PAGE = re.compile(r"#page=(?P<number>\d{1,6})$")
 
 
 def split_page(resource: str) -> tuple[str, int]:
-    """The path, and the number in a `#page=N` after it."""
+    """Split `path#page=N` into the path and the page number, which is 1 by default."""
     suffix = _PAGE.search(resource[-20:])
     return (resource.removesuffix(suffix[0]), int(suffix["number"])) if suffix else (resource, 1)
 
 
 def resolve(loaded: LoadedSkills, settings: SessionSettings, skill: Skill, written: str) -> "Target":
-    """What a path stands for, written as the skill's author or we wrote it. Raises `ResourceError`."""
+    """Find the file that the model means by a path, however the skill's text writes it. Raises `ResourceError`."""
     from skillhost.library.reading import Reader
 
     return Reader(loaded.visible, loaded.model_may_load).resolve(skill, written, shown_folder(skill, settings))
 
 
 def read(target: "Target", page: int, name: str, style: Style) -> Result:
-    """`name` is what the model calls the skill."""
+    """Read a page of a file, or of a folder's listing. `name` is the name that the model knows the skill by."""
     path = target.path
     if path.endswith("/"):
         return present("\n".join(map(inert, target.listing)).encode(errors="replace"), path, page, name, style)
@@ -44,15 +44,15 @@ def read(target: "Target", page: int, name: str, style: Style) -> Result:
 
 
 def present(data: bytes, path: str, page: int, name: str, style: Style) -> Result:
-    """A file that the model asked for as `path` of the skill `name`."""
+    """Turn the bytes of the file `path` of the skill `name` into a result: a page of text, or an attachment."""
     text = _as_text(data)
     if text is None:
         return _binary(path, data)
-    return Result(text=paged(text, page, lambda number: style.read_call(name, f"{path}#page={number}")) or "[empty]")
+    return Result(text=_page_of(text, page, lambda number: style.read_call(name, f"{path}#page={number}")) or "[empty]")
 
 
 def page_starts(text: str, start: int, end: int, page_chars: int) -> list[int]:
-    """Where each page of that part of a text begins: after a line's end, where there is one."""
+    """Where each page of `text[start:end]` begins. Pages break at the end of a line where possible."""
     starts = [start]
     while end - starts[-1] > page_chars:
         latest = starts[-1] + page_chars
@@ -61,14 +61,17 @@ def page_starts(text: str, start: int, end: int, page_chars: int) -> list[int]:
 
 
 def page_ending(page: int, pages: int, call_for: Callable[[int], str]) -> str:
-    """The call that gives the next page, if there is one. Raises `InvalidArgumentsError` for a wrong number."""
+    """The line that tells the model how to get the next page, if any.
+
+    Raises `InvalidArgumentsError` for a wrong page.
+    """
     if not 1 <= page <= pages:
         raise InvalidArgumentsError(f"There is no page {page}; the last is {pages}.")
     return "" if page == pages else f"\n[Page {page} of {pages}. Continue with {call_for(page + 1)}.]"
 
 
-def paged(text: str, page: int, call_for: Callable[[int], str]) -> str:
-    """One page, with the call that gives the next."""
+def _page_of(text: str, page: int, call_for: Callable[[int], str]) -> str:
+    """One page of a text, with the line that tells the model how to get the next."""
     bounds = [*page_starts(text, 0, len(text), limits.PAGE_CHARS), len(text)]
     ending = page_ending(page, len(bounds) - 1, call_for)
     return text[bounds[page - 1] : bounds[page]] + ending
@@ -84,7 +87,7 @@ def _as_text(data: bytes) -> str | None:
 def _binary(path: str, data: bytes) -> Result:
     import mimetypes
 
-    # A table of our own: the module's shared one reads the machine's settings.
+    # A new table, since the module's shared one depends on the machine's settings.
     named = Media(data=b"", media_type=mimetypes.MimeTypes().guess_type(path)[0] or "application/octet-stream")
     media_type = viewable_type(data) or ("application/octet-stream" if is_viewable(named) else named.media_type)
     media = Media(data=data, media_type=media_type, name=inert(posixpath.basename(path)))

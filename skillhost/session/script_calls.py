@@ -57,7 +57,7 @@ class ScriptCalls:
         self._has_warned_of_data = False
 
     def plan_script(self, name: str, arguments: Mapping[str, Any], call_id: str | None, driver: Driver) -> Execution:
-        """Raises `ToolError` for a model's mistake. It lists the skill's files, and so may block."""
+        """Check a call that runs a script. It reads the skill's files, and raises `ToolError` for a model's mistake."""
         refuse_unknown(arguments, [["skill", "name"], ["script", "path"], ["args"], ["stdin"]])
         skill = self._runnable_skill(name)
         script = self._script_meant(skill, text_argument(arguments, "script", "path"))
@@ -70,6 +70,7 @@ class ScriptCalls:
         return self._execution(skill, run, given, call_id, driver)
 
     def plan_command(self, name: str, arguments: Mapping[str, Any], call_id: str | None, driver: Driver) -> Execution:
+        """Check a call that runs a shell command. Raises `ToolError` for a model's mistake."""
         assert self._runner.confines  # else no call is routed here
         refuse_unknown(arguments, [["skill", "name"], ["command"]])
         skill = self._runnable_skill(name)
@@ -86,6 +87,7 @@ class ScriptCalls:
         return skill
 
     def _script_meant(self, skill: SessionSkill, written: str) -> str:
+        """The path of the script that the model means. Raises `ToolError` unless it is a script that may run."""
         activated = skill.activated
         if written in activated.scripts and not written.startswith("../"):
             return written
@@ -94,14 +96,14 @@ class ScriptCalls:
         script = target.path if is_a_file_of_it else written
         if activated.own_files_only and script.startswith("../"):
             raise UntrustedCodeError(f"{quoted(script)} is a shared file, withheld until the user trusts the skill.")
-        # A copy's list is complete. Any other has only the shared scripts that SKILL.md itself names.
+        # For a private copy, `scripts` is complete. Otherwise it lacks the shared scripts that SKILL.md does not name.
         runs_from_copy = activated.runnable and copied_files(activated.runnable)
         if script in activated.scripts or (is_a_file_of_it and not runs_from_copy and is_shared_script(script)):
             return script
         raise UnknownToolError(f"{quoted(script)} is not a script.{suggestion(script, activated.scripts)}")
 
     def _new_run(self, skill: SessionSkill, **request: Any) -> ScriptRun:
-        """It gets the folder to run from only when it starts, which may be after a long wait for approval."""
+        """Describe a run. `_run` adds the folder to run from, since the wait for approval may be long."""
         activated = skill.activated
         return ScriptRun(
             skill=activated.runnable or activated.skill,
@@ -143,7 +145,7 @@ class ScriptCalls:
             result = results.from_value(await driver.run(self._runner.run, run))
         except BaseException:
             if self._runner.confines:
-                workspace.remove_traps(watch.changes().others)
+                workspace.remove_unsafe(watch.changes().others)
             raise
 
         def report() -> Result:
@@ -164,13 +166,14 @@ class ScriptCalls:
             return confined_folder(skill.activated, reader, named, with_hidden=run.trusted and not run.command)
 
     def _with_rescued_writes(self, result: Result, skill: SessionSkill, folder: ScriptFolder) -> Result:
+        """Move what the run wrote into a temporary copy of the skill to the data folder, and tell the model."""
         rescued = folder.rescue_writes(self._folders.data_folder(skill.activated.skill))
         if not rescued:
             return result
         paths = ", ".join(inert(str(file)) for file in rescued[:5]) + (" and more" if len(rescued) > 5 else "")
         note = (
-            "[Not saved where the script meant: it wrote into its own folder, which is a temporary copy, so its next "
-            f"run will not find that. What it wrote was moved to its data folder, $SKILL_DATA: {paths}]"
+            "[Not saved where the script meant: it wrote into the skill's folder, which is a temporary copy, so its "
+            f"next run will not find those files. They were moved to its data folder, $SKILL_DATA: {paths}]"
         )
         return attrs.evolve(result, text=f"{result.text}\n{note}", is_error=True)
 
@@ -186,14 +189,15 @@ class ScriptCalls:
             )
 
     def _with_files(self, result: Result, skill_name: str, run: ScriptRun, watch: FolderWatch) -> Result:
+        """Add the files that the run made or changed to its result."""
         workspace = self._workspace
         words = re.findall(r"""[^\s"'`=,;()<>]+""", " ".join([*run.args, run.command or "", result.text]))
         changes = watch.changes(mentioned=dict.fromkeys([*run.args, *words]))
         workspace.remember(changes.files)
         lines = self._file_lines(skill_name, changes)
-        if self._runner.confines and (removed := workspace.remove_traps(changes.others)):
+        if self._runner.confines and (removed := workspace.remove_unsafe(changes.others)):
             names = ", ".join(map(quoted, removed[: limits.LISTED_FILES]))
-            lines.append(f"[Removed, since a pipe or a link that can lead outside is no result: {names}]")
+            lines.append(f"[Removed, because the workspace may not hold pipes or links that lead outside it: {names}]")
         if not lines:
             return result
         output = [] if result.text == "[no output]" else [result.text.removesuffix("\n")]
@@ -218,7 +222,7 @@ class ScriptCalls:
         return lines
 
     def read(self, skill: Skill, resource: str) -> Result | None:
-        """The workspace's file that `resource` names. None if it is for the skill to answer."""
+        """Read the workspace file that `resource` names. Return None if it names one of the skill's files instead."""
         path, page = resources.split_page(resource)
         if path.startswith(_IN_WORKSPACE):
             path = path.removeprefix(_IN_WORKSPACE)
@@ -237,7 +241,7 @@ class ScriptCalls:
 
 
 def _args(given: Any) -> tuple[str, ...]:
-    """Models also send the list as JSON text, or a lone argument as it is."""
+    """A script's arguments. Models also send the list as JSON text, or a single argument without a list."""
     if isinstance(given, str) and given.lstrip().startswith("["):
         with contextlib.suppress(ValueError, RecursionError):
             given = json.loads(given)
@@ -250,7 +254,7 @@ def _args(given: Any) -> tuple[str, ...]:
 
 
 def without_file_list(result: Result) -> str:
-    """A run's text for a person or a test, who have `result.files` and no tool to read them with."""
+    """A run's text without the list of files that the model gets, for a person or a test that has `result.files`."""
     output, heading, _ = result.text.rpartition(_FILES_HEADING)
     return output if result.files and heading else result.text
 
@@ -263,7 +267,7 @@ def _size(file: Path) -> str:
 
 
 def _scripts_digest(run: ScriptRun) -> str:
-    """Over all the skill's scripts, since one may import or start another."""
+    """A hash of all the skill's scripts, since one script may import or start another."""
     from skillhost.skills.digest import digest
 
     skill = run.skill

@@ -1,4 +1,4 @@
-"""One conversation's view of the skills."""
+"""`Session`, the public class for one conversation."""
 
 import contextlib
 import functools
@@ -44,41 +44,54 @@ if TYPE_CHECKING:
 
 
 class Session:
-    """The skills of one conversation. It is cheap to make, safe for parallel calls, and resumable from `state()`.
+    """The skills of one conversation. Make one with `Resolver.session` or `Resolver.asession`.
 
-    Put `instructions()` in the system prompt. For each request, send `prepare(messages)` and `tools()`, and answer
-    the model's calls with `respond(reply)`. A method that may block has an async twin, named with a leading "a".
+    Put `instructions()` in the system prompt. For each request, send `prepare(messages)` and `tools()`. Answer the tool
+    calls in the model's reply with `respond(reply)`.
 
-    `Resolver.session` and `Resolver.asession` make one, from these keyword options:
+    A session is cheap to make, is safe for parallel calls, and can be resumed from `state()`. The methods that can take
+    long have async versions, whose names start with "a".
 
-        format: The provider's shape of messages and tools: "openai-chat" (the default), "openai-responses",
+    Args:
+        format: The provider's format for messages and tools: "openai-chat" (the default), "openai-responses",
             "anthropic", "gemini" or "bedrock".
-        style: Whose names the model's own tools have: "default", "timbal" or "agentium".
-        expose: "native" adds a loaded skill's tools to the tool list. "dispatch" keeps the list fixed, and the model
-            calls them through `call_skill_tool`. The default is what the format can bear.
-        pin: A `PinPolicy` or its name, which decides what stays loaded when the history is cut. "all" by default.
-        catalog_chars: The most characters that the catalog takes in the system prompt. 20,000 by default.
-        suggest: How many skills that the catalog leaves out `prepare` names for a new request. 5 by default.
-        preload: The names of skills that are loaded from the start, with their text in `instructions()`.
-        reserved: The names of the host's own tools, which ours then avoid.
-        deps: Any value. A tool gets it as `ToolContext.deps`, an observer as `event.deps`, and `approve`,
-            `delegate` and a `scripts` function through a parameter named `deps`.
-        approve: `approve(skill, tool, arguments)`, sync or async, is asked before a tool or script runs. True runs
-            it, None leaves it to the tool's own `approval`, and anything else declines.
-        scripts: True lets the model run trusted skills' scripts. A runner's name such as "sandbox", a `ScriptRunner`,
-            a `Runner`, or a function of the skill, the script and its arguments, runs them your way. Off by default.
-        workspace: The folder in which scripts run, such as "." for a coding agent. By default, the conversation's own.
-        locate: `locate(skill)` gives the folder that the model is told of, or None to name none.
-        media: The media types that may be attached to results, such as `["image/*", "application/pdf"]`. `()` is
-            none. By default images and PDFs for "anthropic" and "gemini", and none for the other formats.
-        tool_timeout: The seconds that a tool's call may take, or None for no limit. 300 by default, except for a plain
-            function that a sync method calls, which then stays on the caller's thread.
-        result_chars: The most characters of a result that the model gets at once, or None. 100,000 by default.
-        host_tools: The host's own `Tool`s, each on offer only while a loaded skill names it.
-        delegate: `delegate(child, task)`, sync or async, runs a `context: fork` skill. `child` is a `Session` with
-            the skill loaded, and the text that it returns is the load's result.
-        state: What `state()` returned, or its JSON text, to resume from. It takes the place of `preload`, and gives
-            the defaults of `format`, `style`, `expose` and `catalog_chars`.
+        style: The names of the tools that load and read skills. "default" gives `load_skill`. "timbal" and
+            "agentium" give the names that those runtimes use.
+        expose: How a loaded skill's tools are offered. "native" adds them to the tool list. "dispatch" keeps the list
+            fixed, and the model calls them through `call_skill_tool`. The default is "dispatch" for "anthropic" and
+            "bedrock", whose tool lists must not change during a conversation, and "native" for the other formats.
+        pin: A `PinPolicy` or its name. It decides which skills stay loaded when the history is shortened. The
+            default, "all", keeps every one.
+        catalog_chars: The size limit, in characters, of the list of skills in the system prompt. The default is 20,000.
+        suggest: When the catalog cannot list every skill, how many of the others `prepare` may suggest for a new
+            request. The default is 5, and 0 turns suggestions off.
+        preload: The names of skills to load at the start. Their text is part of `instructions()`.
+        reserved: The names of your own tools. A skill's tool or one of skillhost's is renamed if it has such a name.
+        deps: Any value that your code needs, such as the current user. A tool gets it as `ToolContext.deps`, and an
+            observer as `event.deps`. `approve`, `delegate` and a `scripts` function get it if they have a parameter
+            named `deps`.
+        approve: A function `approve(skill, tool, arguments)`, sync or async, that is asked before each tool or script
+            runs. Return True to run the call, None to go by the tool's own `approval`, or False to decline. Any
+            other value declines too.
+        scripts: Whether and how the model may run a skill's scripts. It may not by default. True runs trusted skills'
+            scripts as child processes. You can also pass a runner's name such as "sandbox", a `ScriptRunner`, a
+            `Runner`, or a function `run(skill, script, args)`.
+        workspace: The folder in which scripts run, such as "." for a coding agent. By default each conversation gets
+            a folder of its own.
+        locate: A function `locate(skill)` that returns the folder that the model is told the skill is in, or None to
+            tell it none. Use it when the agent's own shell sees the files at another path.
+        host_tools: Your own `Tool` objects, each offered only while a loaded skill names it. A plain name stands for
+            a tool that you offer and run yourself; see `requested_host_tools`.
+        delegate: A function `delegate(child, task)`, sync or async, that runs a `context: fork` skill in a subagent.
+            `child` is a `Session` with the skill loaded. The text that it returns becomes the result of the load.
+        media: The media types that may be attached to results, such as `["image/*", "application/pdf"]`, or `()` for
+            none. The default is images and PDFs for "anthropic" and "gemini", and none for the other formats.
+        tool_timeout: The time limit for one tool call, in seconds, or None for no limit. The default is 300, except
+            that a sync tool under `call` or `respond` then runs on your thread, where it can have no limit.
+        result_chars: The size limit for one result, in characters, or None for no limit. The default is 100,000. The
+            model gets the start and the end of a longer result, and can read the rest in pages.
+        state: What `state()` returned, or its JSON text, to resume that conversation. `preload` is then ignored, and
+            `format`, `style`, `expose` and `catalog_chars` default to the saved values. Pass the other options again.
     """
 
     def __init__(
@@ -112,7 +125,7 @@ class Session:
         self._pinning = Pinning(loaded, self._prompt, settings, self._logger, registry.provider)
         self._approvals = Approvals(settings.id, state["approvals"] if state else None)
         self.awaiting_approval: tuple[ToolCall, ...] = ()
-        """The calls in the reply last given to `respond` that need approval, and so did not run."""
+        """The calls in the last reply that did not run because they need approval. They are not part of `state()`."""
 
     # These parts are needed only once the model has replied, so they are imported and made on first use.
     # They keep no state of their own, so it does no harm if two threads each make one.
@@ -139,48 +152,60 @@ class Session:
 
     @property
     def id(self) -> str:
-        """Random, kept across a resume, and carried by this session's events."""
+        """A random id for the conversation. It stays the same after a resume, and each event of the session has it."""
         return self._settings.id
 
     @property
     def workspace(self) -> Path:
-        """The folder in which this conversation's scripts run. It is made on first use, and outlasts a resume."""
+        """The folder in which this conversation's scripts run.
+
+        It is made on first use, and is the same after a resume.
+        """
         return make_private_folder(self._settings.folders.workspace)
 
     def remove_workspace(self) -> None:
-        """Delete the conversation's own workspace and its files. Raises `ConfigError` for a folder that you chose."""
+        """Delete the conversation's workspace and its files.
+
+        Raises:
+            ConfigError: If the workspace is a folder that you chose with `workspace=`.
+        """
         from skillhost.scripts.workspace import Workspace
 
         Workspace(self._settings.folders).remove()
 
     def instructions(self) -> str:
-        """Text for the system prompt. It never changes during a conversation."""
+        """Return the text to put in the system prompt. It never changes during a conversation."""
         return self._prompt.text
 
     def catalog(self) -> Catalog:
-        """The catalog of the library as it is now, with what had to be cut."""
+        """Return the list of skills as it would be written now, with counts of what did not fit."""
         return self._prompt.catalog_of(self._loaded.follow_refresh())
 
     def tools(self) -> list[Any]:
-        """The tool definitions for the next request, in the session's format."""
+        """Return the tool definitions for the next request, in the session's format."""
         return self._settings.codec.tools(self.tool_specs())
 
     def tool_specs(self, *, held: bool = False) -> list[ToolSpec]:
-        """The same tools in no format, for a framework that has its own.
+        """Return the same tools as `tools`, in no provider's format, for a framework that has its own.
 
-        `held` adds those of an edited skill, which `missing` will release, for a framework that asks for tools first.
+        Args:
+            held: Whether to include the tools that are held back because their skill was edited and the model has yet
+                to get its new text. Use it if your framework asks for the tools before you can call `missing`.
         """
         return self._tool_list.specs(include_outdated=held)
 
     @property
     def active(self) -> list[str]:
-        """The names of the loaded skills, in the order of loading."""
+        """The names of the loaded skills, in the order in which they were loaded."""
         self._loaded.follow_refresh()
         return list(self._loaded.skills)
 
     @property
     def allowed_tools(self) -> tuple[str, ...]:
-        """What the loaded, trusted skills ask the host to pre-approve. It restricts nothing."""
+        """The `allowed-tools` rules of the loaded, trusted skills, with their variables filled in.
+
+        They name the calls that these skills ask you to approve in advance. skillhost itself does not act on them.
+        """
         self._loaded.follow_refresh()
         current = [skill.activated for skill in self._loaded.skills.values() if not skill.outdated]
         rules = (
@@ -192,31 +217,38 @@ class Session:
         return tuple(dict.fromkeys(rules))
 
     def requested_host_tools(self, *, held: bool = False) -> list[str]:
-        """The names of the host's tools that the loaded skills ask for. `held` is as for `tool_specs`."""
+        """Return the names of your tools that the loaded skills ask for. `held` is as for `tool_specs`."""
         self._loaded.follow_refresh()
         skills = [skill for skill in self._loaded.skills.values() if held or not skill.outdated]
         return list(dict.fromkeys(name for skill in skills for name in skill.presentation.requires.host_tools))
 
     def host_tool_call(self, name: str, arguments: "Arguments") -> ToolCall | None:
-        """For a call of `call_skill_tool` that reaches one of the host's tools, the same call by that tool's name."""
+        """Unwrap a call of `call_skill_tool` that is for one of your `host_tools`.
+
+        Returns:
+            The same call under that tool's own name, so that your framework can run it. None for any other call.
+        """
         self._loaded.follow_refresh()
         return self._router.host_tool_call(ToolCall(name=name, arguments=arguments))
 
     def would_delegate(self, name: str) -> bool:
-        """Whether loading or activating the skill `name` would run a subagent."""
+        """Return whether loading or activating the skill `name` would run a subagent."""
         skill = self._loaded.follow_refresh().find(name.removeprefix("/"))
         return skill is not None and self._subagents.would_run(skill)
 
     def handles(self, name: str) -> bool:
-        """Whether a call of the tool `name` is ours to answer."""
+        """Return whether a call of the tool `name` should go to this session, and not to your own code."""
         return self._tool_list.handles(name)
 
     def may_need_approval(self, name: str) -> bool:
-        """Whether any call of the tool `name`, with the skills loaded now, could come back with `needs_approval`."""
+        """Return whether a call of the tool `name` could need approval, with the skills that are loaded now."""
         return self._tool_list.may_need_approval(name)
 
     def model_may_load(self, name: str) -> bool:
-        """Whether the model could load the skill `name` itself. A user-only skill counts once it has been invoked."""
+        """Return whether the model may load the skill `name`.
+
+        It may load a user-only skill once the user has done so.
+        """
         skill = self._loaded.follow_refresh().find(name.removeprefix("/"))
         return skill is not None and self._loaded.model_may_load(skill)
 
@@ -229,12 +261,16 @@ class Session:
         id: str | None = None,
         code_digest: str | None = None,
     ) -> Result:
-        """Run the tool `name`. A model's mistake or a failing tool gives an error result, not an exception.
+        """Run one tool call. A model's mistake or a failing tool gives an error result, and raises no exception.
 
-        `arguments` is a mapping or its JSON text, and `id` is the provider's id of the call.
-
-        `approved=True` says that someone has said yes. If the code has changed since they were asked, the call
-        needs approval again. `code_digest`, from the result that asked, says exactly which code the yes is for.
+        Args:
+            name: The name of the tool.
+            arguments: The arguments, as a mapping or its JSON text.
+            approved: Whether someone has approved this call. If the tool's code has changed since they were asked,
+                the call does not run and needs approval again.
+            id: The provider's id of the call.
+            code_digest: The `code_digest` of the result that asked for approval. It says exactly which code was
+                approved.
         """
         self._pinning.mark_answered()
         call = ToolCall(name=name, arguments=arguments, id=id)
@@ -250,7 +286,7 @@ class Session:
         id: str | None = None,
         code_digest: str | None = None,
     ) -> Result:
-        """As `call`, with blocking work kept off the event loop."""
+        """The async version of `call`. A sync tool runs in a thread."""
         self._pinning.mark_answered()
         call = ToolCall(name=name, arguments=arguments, id=id)
         result = await self._router.run(call, ON_EVENT_LOOP, approved=approved, approved_code=code_digest)
@@ -261,7 +297,7 @@ class Session:
         return result if self._settings.media is None else self.limit_media(result)
 
     def limit_media(self, result: Result) -> Result:
-        """The `result` as `respond` would send it: without the parts that `media` or the provider's limits rule out."""
+        """Return the result as `respond` sends it, without the attachments that `media` or the provider forbids."""
         return self.attachment_limits().admit(result) if result.parts else result
 
     def attachment_limits(self, earlier: Iterable[bytes] = ()) -> "Attachments":
@@ -278,9 +314,11 @@ class Session:
         return Attachments(self._settings.codec.media_limits, self._settings.media, earlier)
 
     async def acheck(self, name: str, arguments: "Arguments" = None, *, id: str | None = None) -> Result | None:
-        """The result that would stop a call, such as one that `needs_approval`. None if the call would run.
+        """Check a call without running it. It takes the same arguments as `call`, and asks `approve` if there is one.
 
-        It takes what `call` takes, consults `approve` and runs nothing, so follow a None with `approved=True`.
+        Returns:
+            The result that would stop the call, such as one with `needs_approval`. None if the call may run; then run
+            it with `approved=True`, so that `approve` is not asked twice.
         """
         return await self._router.check(ToolCall(name=name, arguments=arguments, id=id), AWAITING)
 
@@ -291,11 +329,14 @@ class Session:
         *,
         rendered: Mapping[str, str] | None = None,
     ) -> None:
-        """Catch up with `calls` that were answered elsewhere: what they loaded is loaded, and no tool runs again.
+        """Catch up with calls that another session has answered. The skills that they loaded are loaded here too.
 
-        With `texts`, those of the history, a load counts only if the skill's text is among them, and a repeated load
-        of such a text gets the short notice. `rendered` merges those of the loads' results, so that no renderer runs
-        again.
+        No tool runs again. This is for adapters whose framework stores the history, but not every change of state.
+
+        Args:
+            calls: The answered calls, in order.
+            texts: The texts of the history. If they are given, a skill is loaded only if its text is among them.
+            rendered: The `Result.rendered` mappings of those loads, merged, so that no renderer has to run again.
         """
         from skillhost.session.browsing import Browser
         from skillhost.session.recall import Recall
@@ -311,27 +352,48 @@ class Session:
             self._pinning.add_invocation(self._loaded.load(skill, arguments, by_user=True, recalled={}), arguments)
 
     def respond(self, reply: Any, fallback: Fallback | None = None) -> list[Message]:
-        """Run every call in the model's `reply`, loads first, and return the messages to append after it.
+        """Run every tool call in the model's reply, and return the messages to append to the history after it.
 
-        `fallback(name, arguments)` runs the host's own tools.
+        Loads run first, since the other calls may be for the tools that they bring. A call that needs approval does not
+        run, and is listed in `awaiting_approval`.
+
+        Args:
+            reply: The provider's response or its message, as an SDK object or a dict.
+            fallback: A function `fallback(name, arguments)` that runs your own tools. It may be sync or async, and may
+                return whatever a tool may.
+
+        Raises:
+            TypeError: If the reply cannot be read, or is in another format than the session's.
         """
         messages, self.awaiting_approval = run_blocking(self._responder.respond(reply, fallback, self._blocking))
         return messages
 
     async def arespond(self, reply: Any, fallback: Fallback | None = None) -> list[Message]:
-        """As `respond`, but the calls other than loads run at the same time."""
+        """The async version of `respond`. After the loads, the other calls run concurrently."""
         messages, self.awaiting_approval = await self._responder.respond(reply, fallback, ON_EVENT_LOOP)
         return messages
 
     def activate(self, name: str, arguments: str = "") -> Result:
-        """The user's own `/name arguments`. The next `prepare` adds the returned text to the history.
+        """Load a skill because the user typed `/name arguments`.
 
-        With `delegate`, a `context: fork` skill runs now, and the text is its subagent's answer.
+        The skill's tools are on offer at once, and the next `prepare` adds its text to the history. If a skill is
+        activated twice before that, the later arguments count. With `delegate`, a `context: fork` skill runs now.
+
+        Args:
+            name: The skill's name, with or without the slash.
+            arguments: What the user typed after the name.
+
+        Returns:
+            The text that `prepare` will add, or the subagent's answer. You do not need to add it yourself.
+
+        Raises:
+            UnknownSkillError: If there is no such skill, or it has `user-invocable: false`. This is a `LookupError`.
+            SkillError: If the skill cannot be loaded.
         """
         return run_blocking(self._invoke(name, arguments, self._blocking))
 
     async def aactivate(self, name: str, arguments: str = "") -> Result:
-        """As `activate`, with the import of the skill's tools kept off the event loop."""
+        """The async version of `activate`. The skill's tools are imported in a thread."""
         return await self._invoke(name, arguments, ON_EVENT_LOOP)
 
     async def _invoke(self, name: str, arguments: str, drivers: Drivers) -> Result:
@@ -352,46 +414,74 @@ class Session:
     def _invocable_skill(self, name: str) -> Skill:
         skill = self._loaded.follow_refresh().get(name.removeprefix("/")[: limits.PATH_CHARS])
         if not skill.user_invocable:
-            raise UnknownSkillError(f"The skill {quoted(skill.name)} is for the model alone (user-invocable: false).")
+            raise UnknownSkillError(
+                f"The skill {quoted(skill.name)} can be loaded only by the model (user-invocable: false)."
+            )
         return skill
 
     def deactivate(self, name: str) -> None:
-        """Unload the skill `name`, if it is loaded. Its tools go now, and its text with the next compaction."""
+        """Unload the skill `name`, if it is loaded.
+
+        Its tools go at once, and its text goes with the next compaction.
+        """
         name = name.removeprefix("/")
         skill = self._loaded.follow_refresh().find(name)
         self._loaded.unload(self._loaded.name_of(skill) if skill else name)
 
     def prepare(self, messages: Iterable[Message]) -> list[Message]:
-        """Call it before each request. Returns the history, `messages`, with whatever pinned text it lacks appended."""
+        """Return the history with what the model still needs to be told. Call it before each request.
+
+        It adds the text of each loaded skill that is missing or was edited, the user's `/name`, news of changes to the
+        library, and suggestions. It changes only messages that the model has not yet seen, and a second call adds
+        nothing. Keep the returned list as your history.
+        """
         self._approvals.mark_new_request()
         return self._pinning.prepare(messages)
 
     async def aprepare(self, messages: Iterable[Message]) -> list[Message]:
-        """As `prepare`, with its search and the imports that an edit may cause kept off the event loop."""
+        """The async version of `prepare`. Searching, and importing the tools of an edited skill, happen in a thread."""
         if self._loaded.skills or self._loaded.is_behind_library or self._pinning.suggester.may_search:
             prepared: list[Message] = await AWAITING.run(self.prepare, messages)
             return prepared
         return self.prepare(messages)
 
     def suggestion(self, request: str) -> str:
-        """The note on unlisted skills that `prepare` adds to a user's new `request`, or "". It may block."""
+        """Return the note on unlisted skills that `prepare` would add to the user's new `request`, or "" for none.
+
+        The first call may block while the search index is built.
+        """
         self._loaded.follow_refresh()
         return notes.text_of(self._pinning.suggester.for_request(request))
 
     def missing(self, texts: Iterable[str]) -> list[str]:
-        """`prepare` for a framework's own message types.
+        """Do what `prepare` does, for a framework that has its own message types.
 
-        Give it the `texts` that the model will see, in order, and append each returned text as a user message.
+        Args:
+            texts: Each text that the model will see, in order.
+
+        Returns:
+            The texts to add. Put them at the end of the last user message or tool result.
         """
         self._approvals.mark_new_request()
         return [notes.text_of(note) for note in self._pinning.missing(list(texts))]
 
     def compact(self, messages: Iterable[Message], compactor: Compactor) -> list[Message]:
-        """Run `compactor` over the older `messages`, and return a valid history with each pinned text in it once."""
+        """Shorten the history with your own function, without losing a loaded skill's text.
+
+        The system messages, the user's last request and the latest replies are kept as they are.
+
+        Args:
+            messages: The history. It is not changed.
+            compactor: A function, sync or async, that gets the older messages and returns a list of messages to put in
+                their place, such as a summary or the last few.
+
+        Returns:
+            A history that the provider accepts, and that has the text of each skill that stays loaded exactly once.
+        """
         return run_blocking(self._compact(messages, compactor, BLOCKING))
 
     async def acompact(self, messages: Iterable[Message], compactor: Compactor) -> list[Message]:
-        """As `compact`, with a blocking compactor kept off the event loop."""
+        """The async version of `compact`. A sync compactor runs in a thread."""
         return await self._compact(messages, compactor, AWAITING)
 
     async def _compact(self, messages: Iterable[Message], compactor: Compactor, driver: Driver) -> list[Message]:
@@ -407,13 +497,14 @@ class Session:
         return sum(map(len, self._settings.codec.texts(messages)))
 
     def dump(self, messages: Iterable[Message]) -> list[Any]:
-        """The `messages` as JSON-ready values, to store or to show a summariser. The SDKs take them back unchanged."""
+        """Return the messages as JSON-ready values, to store or to show to a summariser. `prepare` takes them back."""
         return [self._settings.codec.plain(message) for message in messages]
 
     def state(self) -> dict[str, Any]:
-        """JSON-ready values from which `Resolver.session(state=...)` resumes, in any process.
+        """Return JSON-ready values from which `Resolver.session(state=...)` resumes the conversation, in any process.
 
-        Take it after `prepare`: it leaves out a `/name` that has yet to reach the history, and its arguments.
+        The state holds neither the history nor `deps`. It never holds the arguments of a user's `/name` either, so
+        after `activate`, call `prepare` before you save it.
         """
         from skillhost.session.state import VERSION
 
@@ -441,13 +532,13 @@ def _child(
     skill: Skill,
     arguments: str | None,
 ) -> Session:
-    """A subagent's session. It has its parent's view, options and workspace, and nothing of the conversation."""
+    """Make a subagent's session. It has its parent's skills, options and workspace, but none of its conversation."""
     inherited = settings._replace(id=os.urandom(8).hex(), depth=settings.depth + 1)
     return Session(current_skills, registry, inherited, (), None, forked_skill=skill, forked_arguments=arguments)
 
 
 def _preload(loaded: LoadedSkills, names: Iterable[str]) -> None:
-    """A trusted skill.json skill is active from the start, as are those that the host names."""
+    """Load the skills that the host names, and each trusted skill.json skill, since those are loaded from the start."""
     visible = loaded.visible
     for skill in visible.packaged():
         if skill.status == "enabled" and skill.model_invocable and visible.is_trusted(skill):

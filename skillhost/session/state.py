@@ -1,4 +1,14 @@
-"""A session as versioned JSON. It names skills and grants nothing: a resume checks each against the library."""
+"""A session's state as JSON. It only names skills: a resume checks each against the library and the trust of the day.
+
+Hosts store states, so every state that a release has written must stay readable. A state's `version` says which keys it
+has, and `parse_state` upgrades an older state to the shape that is defined here:
+
+- Version 1 was written by skillhost 0.1. `_from_version_1` adds the keys that it lacks.
+- Version 2 is the one that is written now.
+
+Once a version is released, a change to its keys needs a new version and another upgrade function. Two other fields are
+not that version: a skill's `version` is a hash of its text, and `tools_edition` is explained in model_tools.py.
+"""
 
 import json
 from collections.abc import Collection, Mapping
@@ -13,28 +23,30 @@ VERSION = 2
 
 
 class SavedPrompt(TypedDict):
-    """A `SystemPrompt`."""
+    """What the model was told at the start of the conversation. It restores a `SystemPrompt`."""
 
     instructions: str
     actions: list[str]
-    """Those of the model tools that were on offer at the start."""
+    """The model tools that were on offer at the start, by their actions."""
     listed: dict[str, int]
     """For each skill in the catalog, a checksum of its line."""
     unlisted: int
+    """How many skills the catalog left out."""
     tools_edition: int
 
 
 class SavedSkill(TypedDict):
-    """A `SessionSkill`."""
+    """One loaded skill. It restores a `SessionSkill`."""
 
     name: str
     version: str
+    """A hash of the skill's text and tool list. See `Presentation.version`."""
     accepted: list[str]
-    """Its `envelope_ids`."""
+    """The ids of the envelopes that hold this version. See `SessionSkill.envelope_ids`."""
     loaded_at: int
     last_used: int
     waiting: bool
-    """Whether it is in the state "changed"."""
+    """Whether the skill is outdated: the model has yet to get its new text."""
 
 
 class SavedSkills(TypedDict):
@@ -44,15 +56,15 @@ class SavedSkills(TypedDict):
     loaded: list[SavedSkill]
     evicted: list[str]
     arguments: dict[str, str]
-    """By skill, those that the model loaded it with."""
+    """For each skill that the model loaded with arguments, those arguments."""
     rendered: dict[str, str]
-    """By skill, what the host's renderers made of its text."""
+    """For each skill whose text the host's renderers changed, the changed text."""
     tool_names: dict[str, list[str]]
     """From each public tool name to the skill and the tool's own name."""
 
 
 class SavedQuestion(TypedDict):
-    """An open `Question`."""
+    """An open request for approval. It restores a `Question`."""
 
     skill: str
     tool: str
@@ -62,25 +74,26 @@ class SavedQuestion(TypedDict):
 
 
 class SavedCode(TypedDict):
-    """A loaded skill's tool code at the moment of saving."""
+    """The digest of a loaded skill's tool code when the state was saved, and which of its tools needed approval."""
 
     digest: str
     approval_tools: list[str]
 
 
 class SavedApprovals(TypedDict):
-    """An `Approvals`."""
+    """The open requests for approval, and each skill's code by name. It restores an `Approvals`."""
 
     questions: list[SavedQuestion]
     code: dict[str, SavedCode]
 
 
 class State(SavedSkills):
-    """A whole session. Hosts store it, so a change to any key here needs a new version and a migration."""
+    """A whole session."""
 
     version: int
     id: str
     tenant: str
+    """A hash of the tenant's name, or "" if the session has no named tenant."""
     format: str
     style: str
     expose: str
@@ -91,7 +104,7 @@ class State(SavedSkills):
 
 
 def parse_state(given: Mapping[str, Any] | str | bytes) -> State:
-    """A state of any released version, checked and in today's shape. Raises `StateError`."""
+    """Check a state of any released version, and return it in the current shape. Raises `StateError`."""
     try:
         state: Any = json.loads(given) if isinstance(given, str | bytes | bytearray) else given
     except (ValueError, RecursionError) as error:
@@ -114,7 +127,7 @@ def parse_state(given: Mapping[str, Any] | str | bytes) -> State:
 
 
 def _from_version_1(state: Mapping[str, Any]) -> dict[str, Any]:
-    """Version 1 did not record which code a question was about, so a yes to one counts for the code as it is."""
+    """Upgrade a state. Version 1 did not record which code needed approval, so an approval covers the present code."""
     opening = state.get("opening")
     return {
         **state,
@@ -135,7 +148,7 @@ _FIELDS = {
 
 
 def _are_plain(values: Collection[Any], shape: Any) -> bool:
-    """Whether all are texts, or all are counts, as `shape` asks. It is quick, for a catalog has hundreds of entries."""
+    """Whether all values are strings, or all are counts, as `shape` says. One pass checks a catalog's many entries."""
     return set(map(type, values)) <= {shape} and (shape is str or min(values, default=0) >= 0)
 
 

@@ -1,4 +1,4 @@
-"""Running a `context: fork` skill in a child session, of which only the answer enters the parent."""
+"""Running a `context: fork` skill in a child session. Only the subagent's answer enters the parent's history."""
 
 import time
 from collections.abc import Callable
@@ -15,12 +15,12 @@ from skillhost.session.settings import SessionSettings
 from skillhost.skills.skill import Skill
 from skillhost.tools import Result
 
-MOST_DEPTH = 3
-"""How many subagents may lie between the host's own session and a call."""
+MAX_DEPTH = 3
+"""How deeply subagents may be nested."""
 
 
 class Subagents:
-    """Hands a session's forking skills to the host's `delegate`."""
+    """Hands a session's `context: fork` skills to the host's `delegate`."""
 
     def __init__(
         self,
@@ -36,18 +36,20 @@ class Subagents:
         self._make_child = make_child
 
     def would_run(self, skill: Skill) -> bool:
-        """A skill that is loaded already, as in its own child session, is not forked again."""
+        """Whether loading this skill runs a subagent. It does not if the skill is loaded, as in that subagent's
+        session.
+        """
         if self._settings.delegate is None or not skill.forks:
             return False
         return self._loaded.name_of(skill) not in self._loaded.skills
 
     async def run(self, skill: Skill, arguments: str | None, driver: Driver) -> Result:
-        """Raises what the delegate raises."""
+        """Run the skill in a subagent, and return its answer. Raises what `delegate` raises."""
         delegate = self._settings.delegate
         assert delegate
         name = skill.lookup_name
-        if self._settings.depth >= MOST_DEPTH:
-            raise ToolError(f"The skill {quoted(name)} needs a subagent, and those may be only {MOST_DEPTH} deep.")
+        if self._settings.depth >= MAX_DEPTH:
+            raise ToolError(f"The skill {quoted(name)} needs a subagent, but subagents can nest only {MAX_DEPTH} deep.")
         child = await driver.run(self._make_child, skill, arguments)
         task = arguments or f"Follow the instructions of the skill {quoted(name)}, and report the result."
         started = time.perf_counter()

@@ -1,4 +1,4 @@
-"""What a conversation was told at its start, which never changes, and how the library has moved since."""
+"""What the model was told at the start of a conversation, which never changes, and how the library differs now."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -32,12 +32,12 @@ class SystemPrompt:
         contents: Iterable[Envelope],
         saved: "SavedPrompt | None",
     ) -> None:
-        """Unless it is `saved`, the prompt lists `visible` and holds `contents`, the preloaded skills' texts."""
+        """Restore the `saved` prompt, or make one that lists `visible` and has the preloaded `contents`."""
         self._settings = settings
         self._visible_at_start = visible
         self._saved = _copy(saved) if saved else None
         self.preloaded = envelopes.find([saved["instructions"]]) if saved else list(contents)
-        """The skills' texts that are in the prompt, where no compactor reaches."""
+        """The skills' texts that are in the system prompt, where compaction cannot remove them."""
 
     @property
     def text(self) -> str:
@@ -51,6 +51,7 @@ class SystemPrompt:
         return _copy(self._record)
 
     def catalog_of(self, visible: VisibleSkills) -> Catalog:
+        """The catalog of these skills. Sessions with the same options share it."""
         budget = self._settings.catalog_chars
         load_tool = self._settings.style.tool("load")
         search_tool = self._settings.style.tool("search")
@@ -59,7 +60,7 @@ class SystemPrompt:
         )
 
     def actions(self, visible: VisibleSkills) -> list[str]:
-        """The model tools on offer: the first ones, and any that the library has come to need, if the list may grow."""
+        """The model tools on offer: those of the start, and, if the tool list may change, any that are needed since."""
         first = self._record["actions"]
         if not self._settings.always_dispatches:
             return list(dict.fromkeys([*first, *self._actions_needed(visible)]))
@@ -67,7 +68,10 @@ class SystemPrompt:
         return [*first, "dispatch"] if first and "dispatch" not in first else first
 
     def library_differences(self, visible: VisibleSkills) -> str | None:
-        """All the differences from the catalog, so that the latest notice is complete by itself."""
+        """A notice of how the library differs from the catalog, or None if there is nothing to tell.
+
+        It lists all the differences, not only new ones, so that the model needs only the latest notice.
+        """
         if visible is self._visible_at_start and not self._saved:
             return None
         listing = self.catalog_of(visible)
@@ -94,7 +98,7 @@ class SystemPrompt:
 
     @cached_property
     def _record(self) -> "SavedPrompt":
-        """Written on first use, since a session that only runs a call needs no catalog."""
+        """The prompt and what it was made from. It is written on first use, since running one call needs no catalog."""
         if self._saved:
             return self._saved
         visible = self._visible_at_start

@@ -1,7 +1,7 @@
 """Running a tool's function within its time limit.
 
-An async function is cancelled when its time is up. A plain one cannot be stopped, so it is left to finish in its
-thread. A tool that has left too many of those behind is refused until some have ended.
+An async function is cancelled when its time is up. A sync one cannot be stopped, so it is *abandoned*: it is left to
+finish in its thread. A tool that has too many abandoned calls is refused until some of them have ended.
 """
 
 import functools
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from concurrent.futures import Future
 
 MOST_ABANDONED_CALLS = 16
-"""Of one tool, for one tenant."""
+"""The limit for one tool and one tenant."""
 
 _abandoned: dict["Future[Any]", Hashable] = {}
 """The calls that nobody waits for any more and whose threads still run, each with its tenant and tool."""
@@ -30,14 +30,15 @@ if hasattr(os, "register_at_fork"):
 
 
 async def run_limited(function: Callable[[], Any], limit: TimeLimit, owner: Hashable, driver: Driver) -> Any:
-    """What `function` returns. Raises `ToolTimeoutError`. `owner` stands for the tenant and the tool."""
+    """Return what `function` returns, or raise `ToolTimeoutError`. `owner` identifies the tenant and the tool."""
     if inspect.iscoroutinefunction(function):
         return await driver.run(_await_within, function, limit.seconds)
     if driver is AWAITING:
         return await _await_within(functools.partial(_in_thread, function, owner), limit.seconds)
-    value = (
-        function() if limit.is_default or limit.seconds is None else _wait_for_thread(function, limit.seconds, owner)
-    )
+    if limit.is_default or limit.seconds is None:
+        value = function()
+    else:
+        value = _wait_for_thread(function, limit.seconds, owner)
     return await driver.run(_await_within, lambda: value, limit.seconds) if inspect.isawaitable(value) else value
 
 
@@ -78,7 +79,7 @@ def _wait_for_thread(function: Callable[[], Any], seconds: float, owner: Hashabl
 
 def _start(function: Callable[[], Any], owner: Hashable) -> "Future[Any]":
     if list(_abandoned.values()).count(owner) >= MOST_ABANDONED_CALLS:
-        raise ToolError("This call has not run, since many earlier calls of the tool have yet to end. Try again later.")
+        raise ToolError("This call has not run, because too many earlier calls are still running. Try again later.")
     return start_thread(function)
 
 

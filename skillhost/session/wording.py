@@ -33,9 +33,9 @@ def content(
     rendered: str | None = None,
     remarks: Sequence[str] = (),
 ) -> Envelope:
-    """A skill's text, followed by lines on its files and `tools`, and by `remarks`.
+    """A skill's text, followed by lines about its files and `tools`, and then by `remarks`.
 
-    `rendered` is what the renderers that run only once have made of the body.
+    `rendered` is the body after the renderers that run only once, or None if they left it as it is.
     """
     skill = activated.skill
     folder = shown_folder(skill, settings)
@@ -46,7 +46,7 @@ def content(
         listed = [f"- {inert(path)}" for path in activated.files[: limits.LISTED_FILES]]
         lines += [f"Files, to read when needed with {settings.style.read_call(name, 'PATH')}:", *listed]
         if more := len(activated.files) - len(listed):
-            lines.append(f"{more} more files; the path of a folder, or '.', lists them.")
+            lines.append(f"{more} more files are not listed. To list them, read the path of a folder, or '.'.")
     if tools:
         lines += _dispatch_lines(name, tools, settings.style) if dispatched else [_native_tools_line(tools)]
     lines += _code_lines(name, activated, settings)
@@ -61,7 +61,7 @@ def content(
 def requirement_remarks(
     skill: Skill, requires: "Requirements", required: RequiredSkills, settings: SessionSettings
 ) -> list[str]:
-    """Which of the skills, host tools, programs and variables that a skill requires are there."""
+    """Lines that tell the model which of a skill's required skills, tools, programs and variables are available."""
     remarks = []
     if required.found:
         names = ", ".join(quoted(other.lookup_name) for other in required.found)
@@ -74,10 +74,10 @@ def requirement_remarks(
     absent = [name for name in requires.host_tools if name not in host_tools and name not in settings.reserved]
     if absent and host_tools:  # without host_tools, we know nothing of the host's tools
         remarks.append(f"It names these tools, which are not available: {', '.join(map(quoted, absent))}.")
-    # Only our own runners know the machine. The agent's own shell may be on another.
-    find_unmet = getattr(settings.runner, "unmet", None)
+    # Only a runner can say what is missing, since the agent's own shell may be on another machine.
+    find_unmet = settings.runner.unmet if settings.runner else None
     if find_unmet and (unmet := [item.message for item in find_unmet(skill)]):
-        remarks.append(f"Where its scripts run, something is missing. {' '.join(unmet)}")
+        remarks.append(f"Something that it requires is missing where its scripts run. {' '.join(unmet)}")
     return remarks
 
 
@@ -113,14 +113,16 @@ def _code_lines(name: str, activated: "ActivatedSkill", settings: SessionSetting
 
 
 def problems(activated: "ActivatedSkill") -> tuple[str, ...]:
-    """The passages of a skill's text that quote why its tools failed to load."""
+    """The passages of a skill's text that say why some of its tools failed to load."""
     return tuple(shorten(inert(problem.message), 300) for problem in activated.problems[:10])
 
 
 def already_loaded(name: str) -> Envelope:
+    """What the model gets in place of a skill's text that it has already."""
     return wrap("active", name, "This skill is already loaded; its instructions are above and apply.")
 
 
 def unloaded(name: str, style: Style, *, reloadable: bool) -> Envelope:
+    """What the model is told when a skill is unloaded."""
     again = f"To use it again, call {style.load_call(name)}." if reloadable else "It is no longer available."
     return wrap("unloaded", name, f"This skill is unloaded: its instructions and tools no longer apply. {again}")

@@ -28,7 +28,7 @@ def skillhost_script_runners(context: HookContext) -> Iterator[Runner]:
 
 
 def __getattr__(name: str) -> object:
-    """Every resolver imports this module, and most of them run no script."""
+    """Import `Sandbox` on first use. Every resolver imports this module, and most of them run no script."""
     if name != "Sandbox":
         raise AttributeError(f"module 'skillhost_sandbox' has no attribute {name!r}")
     from skillhost_sandbox.sandbox import Sandbox

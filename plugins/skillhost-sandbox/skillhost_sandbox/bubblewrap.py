@@ -44,13 +44,18 @@ class Bubblewrap:
 
 
 def _mounts(granted: Grants) -> list[str]:
-    """Each path at its own place and at its real one, outer ones first, so that a read-only one inside stays so."""
-    options_by_place: dict[str, str] = {}
+    """The options that mount each granted path, both where it is named and where its links lead.
+
+    Outer folders come first, so that a read-only folder inside a writable one stays read-only.
+    """
+    options_by_path: dict[str, str] = {}
     for option, paths in (("--ro-bind", granted.read), ("--bind", [*granted.write, granted.scratch])):
-        options_by_place |= {place: option for path in paths for place in (str(path), os.path.realpath(path))}
+        options_by_path |= {
+            mount_point: option for path in paths for mount_point in (str(path), os.path.realpath(path))
+        }
     mounted: dict[str, str] = {}
-    for place in sorted(options_by_place):
-        around = [option for outer, option in mounted.items() if place.startswith(f"{outer}/")]
-        if around[-1:] != [options_by_place[place]]:
-            mounted[place] = options_by_place[place]
-    return [word for place, option in mounted.items() for word in (option, place, place)]
+    for mount_point in sorted(options_by_path):
+        around = [option for outer, option in mounted.items() if mount_point.startswith(f"{outer}/")]
+        if around[-1:] != [options_by_path[mount_point]]:
+            mounted[mount_point] = options_by_path[mount_point]
+    return [word for mount_point, option in mounted.items() for word in (option, mount_point, mount_point)]

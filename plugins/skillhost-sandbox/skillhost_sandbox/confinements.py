@@ -4,7 +4,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -27,7 +27,7 @@ class Confinement(Protocol):
         """The command that runs `command` confined."""
 
     def processes(self, pid: int) -> list[psutil.Process]:
-        """Those of the run that was started as `pid`."""
+        """The processes of the run that was started as `pid`."""
 
 
 _KINDS: dict[str, type[Confinement]] = {"bubblewrap": Bubblewrap, "landlock": Landlock}
@@ -36,24 +36,30 @@ _lock = threading.Lock()
 
 
 def available(wanted: str | None) -> Confinement:
-    """The one of that name, or else the first that works. Raises `ToolError`."""
+    """The confinement of that name, or the first that works if `wanted` is None.
+
+    Raises `ToolError` if there is none.
+    """
     if sys.platform != "linux":
         raise ToolError(f"The sandbox refuses to run: it can confine a script only on Linux, not on {sys.platform}.")
     with _lock:
-        causes = []
-        for name in [wanted] if wanted else _KINDS:
-            if wanted in _working:
-                break
-            try:
-                _working[wanted] = _tried(_KINDS[name]())
-            except (OSError, RuntimeError, ImportError, subprocess.SubprocessError) as error:
-                causes.append(f"{name}: {str(error).rstrip('.')}.")
         if wanted not in _working:
-            raise ToolError(f"The sandbox refuses to run, as nothing here can confine a script. {' '.join(causes)}")
+            _working[wanted] = _first_that_works([wanted] if wanted else _KINDS)
         return _working[wanted]
 
 
+def _first_that_works(names: Iterable[str]) -> Confinement:
+    causes = []
+    for name in names:
+        try:
+            return _tried(_KINDS[name]())
+        except (OSError, RuntimeError, ImportError, subprocess.SubprocessError) as error:
+            causes.append(f"{name}: {str(error).rstrip('.')}.")
+    raise ToolError(f"The sandbox refuses to run, as nothing here can confine a script. {' '.join(causes)}")
+
+
 def _tried(confinement: Confinement) -> Confinement:
+    """Return the confinement after running a trivial program in it. Raises if that fails."""
     with tempfile.TemporaryDirectory(prefix="skillhost-sandbox-") as folder:
         granted = grants.Grants(read=grants.system(network=False), write=[], scratch=Path(folder), network=False)
         bounds = limits.Limits(memory=1024**3, processes=8, file_size=1024)

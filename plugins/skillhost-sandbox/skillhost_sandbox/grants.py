@@ -17,7 +17,7 @@ _SYSTEM = (
     "/sys/devices/system/cpu",
 )
 _FOR_THE_NETWORK = ("/etc/resolv.conf", "/etc/hosts", "/etc/ssl/certs", "/etc/pki/tls/certs", "/etc/pki/ca-trust")
-# Never the program of a `#!` line, by which a skill could name any file.
+# The program in a `#!` line is never granted, since a skill could name any file there.
 _INTERPRETERS = ("bash", "node", "deno", "bun", "ruby", "perl", "pwsh")
 _INSTALLATION = ("bin", "lib", "lib64", "pyvenv.cfg", "ssl/openssl.cnf")
 _LONGEST_CHAIN_OF_LINKS = 10
@@ -29,7 +29,7 @@ class Grants(NamedTuple):
     read: list[Path]
     write: list[Path]
     scratch: Path
-    """Its home and temporary folder, which goes when it ends."""
+    """The run's home and temporary folder, which is deleted when the run ends."""
     network: bool
 
 
@@ -38,6 +38,7 @@ def existing(paths: Iterable[Path]) -> list[Path]:
 
 
 def system(network: bool) -> list[Path]:
+    """The system's programs, libraries and settings that any run may read."""
     return existing(map(Path, (*_SYSTEM, *_FOR_THE_NETWORK) if network else _SYSTEM))
 
 
@@ -47,7 +48,7 @@ def hosts_python() -> list[Path]:
 
 
 def programs(hosts_own: Iterable[str], search_path: str | None, environment: Path | None = None) -> list[Path]:
-    """The interpreters that we know or the host names, wherever they are installed."""
+    """The installations of the interpreters that we know or that the host names, wherever they are."""
     found = [shutil.which(name, path=search_path) for name in (*_INTERPRETERS, *hosts_own)]
     if environment:
         found.append(str(environment / "bin/python"))

@@ -42,7 +42,7 @@ class Landlock:
         return [*launcher, *rules, "--", *command]
 
     def processes(self, pid: int) -> list[psutil.Process]:
-        """The filter keeps them all in one process group."""
+        """The members of the run's process group, which the seccomp filter stops them from leaving."""
         members = []
         for other in psutil.pids():
             with contextlib.suppress(ProcessLookupError, psutil.NoSuchProcess):

@@ -44,7 +44,7 @@ def _apply_landlock(native_module: str, rules: list[str], *, network: bool) -> N
 
 
 def _drop_privileges() -> None:
-    """Root keeps its user id, and loses its powers for good."""
+    """Give up all capabilities for good. A root process keeps its user id, but none of root's powers."""
     _prctl(_PR_SET_NO_NEW_PRIVS, 1, 0)
     header = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0)
     _check(_libc.capset(header, (ctypes.c_uint32 * 6)()))

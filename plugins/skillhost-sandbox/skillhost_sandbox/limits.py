@@ -18,8 +18,8 @@ from skillhost import Outcome
 # The kernel counts threads as processes.
 _THREADS_FOR_EACH_PROCESS = 8
 _LEFT_RUNNING = "\x1eleft running\n"
-# The first process of a namespace takes all others with it. Signal 0 only asks whether there are any.
-_RUN_AND_LOOK_AROUND = f"""
+# When a namespace's first process ends, so do all others. It first checks, with signal 0, whether any are left.
+_RUN_AND_REPORT_LEFTOVERS = f"""
 "$@"
 status=$?
 if kill -0 -1 2>/dev/null && sleep 0.1 && kill -0 -1 2>/dev/null; then printf '{_LEFT_RUNNING}' >&2; fi
@@ -35,7 +35,7 @@ class Limits(NamedTuple):
     file_size: int
 
     def command(self, command: Sequence[str], *, as_first_process: bool) -> list[str]:
-        """The command under the kernel's limits, which it cannot raise again."""
+        """Wrap a command so that it runs under the kernel's limits, which it cannot raise again."""
         import resource
 
         def within(kind: int, wanted: int) -> int:
@@ -44,10 +44,10 @@ class Limits(NamedTuple):
 
         memory = within(resource.RLIMIT_DATA, self.memory) // 1024
         file_size = within(resource.RLIMIT_FSIZE, self.file_size) // 1024
-        # It may count all the user's threads, those outside the run too.
+        # The kernel may count all the user's threads, including those outside the run.
         threads = within(resource.RLIMIT_NPROC, _threads_on_this_machine() + _THREADS_FOR_EACH_PROCESS * self.processes)
         script = f"ulimit -c 0 -d {memory} -f {file_size} -u {threads} || exit 125\n"
-        script += _RUN_AND_LOOK_AROUND if as_first_process else 'exec "$@"'
+        script += _RUN_AND_REPORT_LEFTOVERS if as_first_process else 'exec "$@"'
         return ["/bin/bash", "--norc", "-c", script, "sandbox", *command]
 
     def exceeded(self, processes: Sequence[psutil.Process]) -> str | None:
@@ -61,7 +61,7 @@ class Limits(NamedTuple):
 
 
 def interpreted(outcome: Outcome) -> Outcome:
-    """With what the wrapper and the exit code say about the run."""
+    """The outcome, with the wrapper's report of leftover processes and the signal for an oversized file decoded."""
     if _LEFT_RUNNING in outcome.stderr:
         outcome = attrs.evolve(outcome, stderr=outcome.stderr.replace(_LEFT_RUNNING, ""), left_running=True)
     if outcome.exit_code in (-signal.SIGXFSZ, 128 + signal.SIGXFSZ):

@@ -25,36 +25,41 @@ def _paths(given: _PathsInput) -> tuple[Path, ...]:
 
 @attrs.frozen(kw_only=True)
 class Sandbox(ScriptRunner):
-    """A runner whose scripts read their skill, write their workspace and data folder, and reach nothing else.
+    """A script runner for Linux that confines each run. It takes the options of `ScriptRunner` too.
 
-    It takes the options of `ScriptRunner` too.
+    A run can read its skill and the system's programs, and can write its workspace and its data folder. It can reach no
+    other files and no network, unless these options allow it.
     """
 
     confines: ClassVar[bool] = True
     inherited: ClassVar[Sequence[str]] = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ")
 
     read: tuple[Path, ...] = attrs.field(default=(), converter=_paths)
-    """Further files and folders that every run may read."""
+    """More files and folders that every run may read."""
     write: tuple[Path, ...] = attrs.field(default=(), converter=_paths)
-    """Further ones that it may also write."""
+    """More files and folders that every run may read and write."""
     network: bool = attrs.field(default=False, validator=attrs.validators.instance_of(bool))
-    """Whether it has the host's whole network, loopback included."""
+    """Whether a run may use the host's whole network, including loopback."""
     max_memory: int = attrs.field(default=2 * 1024**3, validator=attrs.validators.gt(0))
-    """In bytes, for all its processes together."""
+    """The memory limit in bytes, for all the processes of a run together."""
     max_processes: int = attrs.field(default=64, validator=attrs.validators.gt(0))
+    """How many processes a run may have at once."""
     max_file_size: int = attrs.field(default=512 * 1024**2, validator=attrs.validators.gt(0))
-    """In bytes, for each file that it writes."""
+    """The size limit in bytes for each file that a run writes."""
     confinement: Literal["bubblewrap", "landlock"] | None = attrs.field(
         default=None, validator=attrs.validators.in_((None, "bubblewrap", "landlock"))
     )
-    """By default, the first of the two that works on this machine."""
+    """Which mechanism to use. The default is bubblewrap if it works on this machine, and otherwise Landlock."""
 
     def check(self) -> str:
-        """The name of the confinement that runs would get. Raises `ToolError`, with the cause, if there is none."""
+        """Return the name of the mechanism that runs would use.
+
+        Raises `ToolError`, with the cause, if none works here.
+        """
         return confinements.available(self.confinement).name
 
     def search_path(self) -> str:
-        """Without the folders whose programs a run could not start."""
+        """Return the PATH of a run, without the folders that the sandbox hides."""
         whole = super().search_path()
         granted = [
             *grants.system(network=False),
@@ -62,22 +67,22 @@ class Sandbox(ScriptRunner):
             *self.read,
             *self.write,
         ]
-        folders = [Path(folder) for folder in whole.split(os.pathsep) if os.path.isabs(folder)]
-        usable = [
-            folder
-            for folder in folders
-            if any(folder.is_relative_to(path) or path.parent == folder for path in granted)
-        ]
-        return os.pathsep.join(map(str, usable))
+        # Compared as strings, since pathlib took a tenth of the time that the sandbox adds to a launch.
+        prefixes = tuple(os.path.join(path, "") for path in granted)
+        parents = {os.path.dirname(path) for path in granted}
+        folders = [os.path.normpath(folder) for folder in whole.split(os.pathsep) if os.path.isabs(folder)]
+        return os.pathsep.join(folder for folder in folders if folder in parents or f"{folder}/".startswith(prefixes))
 
     def _own_programs(self) -> list[str]:
         return [command if isinstance(command, str) else command[0] for command in self.interpreters.values()]
 
     async def run(self, run: ScriptRun) -> Result:
+        """Check that the sandbox works, and then run the script or command in it."""
         await asyncio.to_thread(self.check)  # before any package is installed
         return await super().run(run)
 
     async def execute(self, run: ScriptRun, launch: Launch) -> Outcome:
+        """Start the process inside the sandbox, and wait until it and all that it started have ended."""
         scratch = tempfile.TemporaryDirectory(prefix="skillhost-sandbox-", ignore_cleanup_errors=True)
         try:
             confined = await asyncio.to_thread(self._confined, run, launch, Path(scratch.name))
@@ -113,11 +118,11 @@ class Sandbox(ScriptRunner):
 
 
 def _refuse_overlap(readable: Iterable[Path], run: ScriptRun) -> None:
-    """A grant covers all that lies below it, so none that we make by ourselves may hold what a run must not see."""
+    """Raise `ToolError` if a folder that is granted by default contains the home, temporary or data folders."""
     private = [Path(os.path.expanduser("~")), Path(tempfile.gettempdir())]
     private += [run.data_folder.parent] if run.data_folder else []
     real = [os.path.join(os.path.realpath(folder), "") for folder in private]
     for path in readable:
         prefix = os.path.join(os.path.realpath(path), "")
         if inside := next((folder for folder in real if folder.startswith(prefix)), None):
-            raise ToolError(f"The sandbox refuses to run: a run has to read {path}, and {inside} lies within that.")
+            raise ToolError(f"The sandbox refuses to run: a run has to read {path}, which contains {inside}.")

@@ -1,4 +1,7 @@
-"""Tools that were written for Timbal or LangChain, as ours. Neither framework is imported here."""
+"""Converting tools that were written for Timbal or LangChain into `Tool` objects.
+
+Neither framework is imported here.
+"""
 
 import inspect
 import sys
@@ -17,11 +20,15 @@ _LANGCHAIN_BASE = ("langchain_core.tools.base", "BaseTool")
 
 
 def is_tool(value: object) -> bool:
+    """Whether the value is a `Tool`, or a tool of Timbal or LangChain."""
     return issubclass(type(value), Tool) or _is_instance(value, *_TIMBAL_BASE) or _is_instance(value, *_LANGCHAIN_BASE)
 
 
 def as_tool(value: Any, functions_too: bool) -> Tool | None:
-    """The tool that `value` is, if any. With `functions_too`, it has to be a tool or a plain function."""
+    """The value as a `Tool`, or None if it is not a tool.
+
+    With `functions_too`, a plain function becomes one as well.
+    """
     if issubclass(type(value), Tool):
         return cast(Tool, value)
     if _is_instance(value, *_TIMBAL_BASE):
@@ -32,12 +39,12 @@ def as_tool(value: Any, functions_too: bool) -> Tool | None:
 
 
 def _is_instance(value: object, module: str, name: str) -> bool:
-    # By type, since `isinstance` would wake a lazy proxy among a module's globals.
+    # By type, since `isinstance` would trigger a lazy proxy among a module's globals.
     return issubclass(type(value), getattr(sys.modules.get(module), name, ()))
 
 
 def _from_timbal(tool: Any) -> Tool:
-    approval = bool(tool.requires_approval)  # a policy that Timbal would work out call by call counts as yes
+    approval = bool(tool.requires_approval)  # a policy that Timbal would work out call by call counts as required
     if not _needs_timbal(tool):
         return Tool(name=tool.name, description=tool.description, handler=tool.handler, approval=approval)
     settings: dict[str, Any] = {"requires_approval": False, "offload_blocking": True, "background_mode": "never"}
@@ -59,7 +66,7 @@ def _from_timbal(tool: Any) -> Tool:
 
 
 def _needs_timbal(tool: Any) -> bool:
-    """Whether it is more than a function with a name, and means something only to Timbal's own runner."""
+    """Whether the tool uses features that only Timbal's own runner provides, so that its handler is not enough."""
     if type(tool).__module__ != "timbal.core.tool" or tool.schema_params_mode != "all":
         return True
     if any(getattr(tool, feature, None) for feature in _TIMBAL_FEATURES):

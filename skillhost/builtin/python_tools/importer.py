@@ -27,13 +27,17 @@ _dropped: list["PrivatePackage"] = []
 
 
 def remove_dropped_packages() -> None:
+    """Take the modules of the skills that are no longer in use out of `sys.modules`."""
     with contextlib.suppress(IndexError):
         while True:
             _dropped.pop().unregister()
 
 
 class PrivatePackage:
-    """The finder and loader of a skill's modules. They stay for as long as the `Skill` object does."""
+    """The finder and loader of one skill's modules.
+
+    The modules stay imported for as long as the `Skill` object lives.
+    """
 
     def __init__(self, skill: Skill) -> None:
         remove_dropped_packages()
@@ -54,6 +58,7 @@ class PrivatePackage:
         weakref.finalize(skill, _dropped.append, self)
 
     def import_file(self, path: str) -> ModuleType:
+        """Import one of the skill's files, given its path within the skill."""
         if self.name not in sys.modules:
             root = importlib.util.module_from_spec(self._spec(self.name))
             sys.modules[self.name] = root
@@ -88,8 +93,8 @@ class PrivatePackage:
         """For `importlib.resources.files`."""
         return SimpleNamespace(files=lambda: Path(self._folder, self._files[name]).parent)
 
-    def holder_of(self, module: str, package: str) -> str | None:
-        """The private package in which a plain `import module`, made from `package`, finds a file of the skill."""
+    def package_with(self, module: str, package: str) -> str | None:
+        """The skill's package in which `import module`, written in `package`, finds a file. None if it finds none."""
         top = module.partition(".")[0]
         if top in sys.stdlib_module_names or top == "skillhost":
             return None
@@ -138,14 +143,14 @@ class _SiblingImports(ast.NodeTransformer):
         return node if isinstance(node, ast.expr) else super().visit(node)
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.stmt:
-        if node.module and not node.level and (holder := self._modules.holder_of(node.module, self._package)):
+        if node.module and not node.level and (holder := self._modules.package_with(node.module, self._package)):
             node.module = f"{holder}.{node.module}"
         return node
 
     def visit_Import(self, node: ast.Import) -> list[ast.stmt]:
         statements: list[ast.stmt] = []
         for alias in node.names:
-            holder = self._modules.holder_of(alias.name, self._package)
+            holder = self._modules.package_with(alias.name, self._package)
             top = alias.name.partition(".")[0]
             if holder is None:
                 statements.append(ast.Import([alias]))

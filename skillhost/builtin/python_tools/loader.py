@@ -60,7 +60,7 @@ def _declares(skill: Skill) -> list[str]:
 
 
 def _depends_on(skill: Skill) -> list[str]:
-    """The code, and the data that it may read on import: what lies in `tools/`, and files that the code names."""
+    """The Python files, and the data that they may read on import: files in `tools/`, and files that they name."""
     from skillhost.skills.own_outputs import own_outputs
 
     listed = skill.files()

@@ -22,7 +22,7 @@ _ANNOTATE = (
 
 
 def module_values(module: ModuleType) -> Iterator[object]:
-    """Where tools are collected from: a module's globals, and the items of those that are lists or tuples."""
+    """The values that tools are collected from: a module's globals, and the items of those that are lists or tuples."""
     for value in list(vars(module).values()):
         yield from value if type(value) in (list, tuple) else [value]
 
@@ -103,7 +103,7 @@ def unoffered_tools(
             if function.name not in names and not is_tool(vars(module).get(function.name)):
                 lost[function.name] = function.lineno
         for name, line in lost.items():
-            yield problem(path, f"The tool {quoted(name)} of {path} is in no global, list or tuple.", line)
+            yield problem(path, f"The tool {quoted(name)} of {path} is not held by a global, list or tuple.", line)
         gave_tools = any(map(is_tool, module_values(module))) or names.intersection(syntax.declared_names(path))
         if not (lost or gave_tools or path in helpers):
             yield problem(path, f"{path} seems to define a tool, but its globals hold none that skillhost can use.")
