@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
 import attrs
 
+from skillhost._util.records import frozen
 from skillhost._util.text import sendable
 from skillhost.skills.skill import Skill
 
@@ -90,7 +91,7 @@ def tool(
     return define if handler is None else define(handler)
 
 
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class ToolContext(Generic[Deps]):
     """What a tool can know about the call that it is answering.
 
@@ -105,7 +106,7 @@ class ToolContext(Generic[Deps]):
     """The provider's id of the call, if the session was given one."""
 
 
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class ToolSpec:
     """A tool's definition as the model sees it, independent of any provider's format."""
 
@@ -117,7 +118,7 @@ class ToolSpec:
     """The JSON Schema of its arguments."""
 
 
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class ToolCall:
     """One tool call in a model's reply."""
 
@@ -129,7 +130,7 @@ class ToolCall:
     """The provider's id of the call, if it has one."""
 
 
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class Media:
     """An image, a PDF or other binary content, from a skill's file or a tool. A tool may return one."""
 
@@ -141,7 +142,7 @@ class Media:
     """The name that the model is told, such as the file's name."""
 
 
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class Result:
     """The outcome of a call. Only `text` and `parts` go to the model; the other fields are for the host."""
 

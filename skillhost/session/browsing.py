@@ -136,7 +136,7 @@ class Browser:
         query = text_argument(arguments, "query")
         started = time.perf_counter()
         found = self._loaded.visible.search(query, _SEARCH_RESULTS, lambda skill: skill.model_invocable)
-        heading = f"These skills match, best first. Load one with {self._style.tool('load')}:"
+        heading = f"Best first. Load one with {self._style.tool('load')}:"
         text = "\n".join([heading, *map(catalog.line, found)]) if found else "No skill matches. Try other words."
         self._events.emit(
             "search",

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import attrs
 
+from skillhost._util.records import frozen
 from skillhost._util.text import inert, quoted, shorten
 from skillhost.skills.skill import Skill
 
@@ -16,7 +17,7 @@ _SHORTEST_DESCRIPTION = 80
 _PLAIN_NAME = re.compile(r"[\w./-]+")
 
 
-@attrs.frozen
+@frozen()
 class Catalog:
     """The list of skills that the model gets in the system prompt, and how much was left out to make it fit."""
 

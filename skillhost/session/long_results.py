@@ -82,7 +82,7 @@ def read(written: str, settings: SessionSettings) -> Result | None:
             ending = page_ending(page, len(pages.namelist()), call_for)
             return Result(text=pages.read(str(page)).decode() + ending)
     except (OSError, zipfile.BadZipFile):
-        raise ToolError("The rest of that result is no longer available.") from None
+        raise ToolError("The rest of that result is no longer kept.") from None
 
 
 def _file(path: str, settings: SessionSettings) -> Path:

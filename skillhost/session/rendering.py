@@ -49,8 +49,9 @@ def _run(
 ) -> str:
     """Run these renderers in turn. If one fails the load fails, since half-rendered instructions can mislead."""
     skill = activated.skill
+    trusted = activated.trusted and not activated.is_revoked()
     for renderer in renderers:
-        context = RenderContext(skill, settings.deps, arguments, Variables(skill, settings))
+        context = RenderContext(skill, settings.deps, arguments, Variables(skill, settings), trusted)
         try:
             text = renderer.render(text, context)
             if not isinstance(text, str):

@@ -115,3 +115,15 @@ def test_check_and_why_name_what_has_no_effect(tmp_path):
     for output in (cli("check", tmp_path).output, cli("why", "-s", tmp_path, "call").output):
         assert "no effect" in output
         assert all(key in output for key in ("model", "paths", "hooks"))
+
+
+def test_a_renderer_learns_whether_the_skill_is_trusted(tmp_path):
+    class Plugin:
+        @hookimpl
+        def skillhost_renderers(self):
+            yield Renderer(name="trust", render=lambda text, context: f"Trusted: {context.trusted}.")
+
+    write_skill(tmp_path / "ours", "ours")
+    view = Resolver(tmp_path / "ours", scopes=(), plugins=[Plugin()]).view(add=write_skill(tmp_path, "theirs"))
+    assert "Trusted: True." in view.session().call(*load("ours")).text
+    assert "Trusted: False." in view.session().call(*load("theirs")).text

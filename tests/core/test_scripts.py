@@ -183,7 +183,7 @@ def test_a_script_that_fails_for_want_of_uv_says_so(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setattr("sysconfig.get_path", lambda name: str(tmp_path))
     result = session.call(*request("scripts/a.py"))
-    assert result.is_error and "not_here" in result.text and "only when uv is installed" in result.text
+    assert result.is_error and "not_here" in result.text and "uv, which installs them, is not installed" in result.text
 
 
 def test_a_script_gets_its_input(tmp_path):

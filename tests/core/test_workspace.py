@@ -64,7 +64,7 @@ def test_only_the_host_removes_it_and_never_a_folder_of_its_own(resolver, projec
     assert file.exists()
     resolver.session(state=state).remove_workspace()
     assert not file.parent.parent.exists()
-    with pytest.raises(ConfigError, match="not ours to remove"):
+    with pytest.raises(ConfigError, match="a folder that the host chose"):
         start(resolver, workspace=".").remove_workspace()
 
 
