@@ -90,7 +90,7 @@ def test_hanging_tools_hold_up_no_other_work(resolver, gate):
             assert (await other.acall("work")).text == "done"
             return await hanging.acall("work")
 
-    assert "has not run, since many earlier calls" in asyncio.run(main()).text
+    assert "too many earlier calls are still running" in asyncio.run(main()).text
 
 
 def test_a_refused_tool_works_again_once_its_calls_have_ended(resolver, gate):

@@ -169,7 +169,7 @@ def test_our_own_plugins_can_be_blocked(tmp_path):
     assert "ping" not in tool_names(Resolver(folder, config=blocking("python-tools")).session(preload=["odd_name"]))
     with pytest.raises(SourceError, match="blocked"):
         Resolver(folder, config=blocking("folders"))
-    with pytest.raises(ValueError, match="not on offer"):
+    with pytest.raises(ValueError, match="not available"):
         Resolver(folder, config=blocking("pin-all")).session()
 
 
