@@ -1,7 +1,6 @@
 """Asking a model, through a real session and Pydantic AI, and seeing which skill it loads."""
 
 import asyncio
-import sys
 from collections.abc import Sequence
 
 from pydantic_ai.direct import model_request
@@ -14,14 +13,14 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.models import Model, ModelRequestParameters, infer_model
 from pydantic_ai.tools import ToolDefinition
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 
 from skillhost import ConfigError, Resolver
+from skillhost.cli import Progress, progress
 from skillhost_eval.cases import Case
+from skillhost_eval.copies import original_name
+from skillhost_eval.names import SkillsByName
 from skillhost_eval.picking import by_command
 from skillhost_eval.results import Result, Run
-from skillhost_eval.suite import original_name
 
 _MOST_REPLIES = 4
 """Enough to search twice, mistype a name and then load."""
@@ -30,14 +29,16 @@ _ERROR_CHARS = 500
 
 
 def by_model(library: Resolver, cases: Sequence[Case], name: str, *, runs: int, concurrency: int) -> list[Result]:
-    """Raises `ConfigError` if the model cannot be set up, or fails its very first request."""
+    """Try each case `runs` times with the model of this name.
+
+    Raises `ConfigError` if the model cannot be set up, or fails its very first request.
+    """
     try:
         model = infer_model(name)
     except Exception as error:  # each provider has its own way to say that a key or a package is missing
         raise ConfigError(f"Cannot use the model {name}: {error}") from error
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as progress:
-        return asyncio.run(_Asker(library, model, progress).results(cases, runs, concurrency))
+    with progress("Asking the model") as asking:
+        return asyncio.run(_Asker(library, model, asking).results(cases, runs, concurrency))
 
 
 class _Asker:
@@ -51,26 +52,27 @@ class _Asker:
     async def results(self, cases: Sequence[Case], runs: int, concurrency: int) -> list[Result]:
         done: list[list[Run]] = [[] for _ in cases]
         queue = []
+        copies = SkillsByName(self._library.skills())
         for case, case_runs in zip(cases, done, strict=True):
-            if invoked := by_command(self._library, case.request):
+            if invoked := by_command(copies, case.request):
                 case_runs.append(invoked)
             else:
                 queue += [(case, case_runs)] * runs
-        bar = self._progress.add_task("Asking", total=len(queue))
+        self._progress.update(self._progress.description, total=len(queue))
         waiting = iter(queue)
 
         async def work(*, is_trial: bool = False) -> None:
             for case, case_runs in waiting:
                 run = await self._run(case.request)
                 case_runs.append(run)
-                self._progress.advance(bar)
+                self._progress.advance()
                 if is_trial and run.error:
                     raise ConfigError(f"The model failed its first request: {run.error}")
                 if is_trial:
                     return
 
         async with self._model:
-            await work(is_trial=True)  # a wrong key or name should cost one request
+            await work(is_trial=True)  # a wrong key or name should cost only one request
             await asyncio.gather(*(work() for _ in range(min(concurrency, len(queue)))))
         return [Result(case, case_runs) for case, case_runs in zip(cases, done, strict=True)]
 
@@ -82,7 +84,7 @@ class _Asker:
             return Run(error=f"{type(error).__name__}: {error}"[:_ERROR_CHARS])
 
     async def _loaded_for(self, request: str) -> tuple[str, ...]:
-        """The conversation ends with the first load, or with an answer."""
+        """The skills that the model loads. The conversation ends with the first load, or with an answer."""
         session = await self._library.asession(format="openai-chat", expose="native")
         prepared = await session.aprepare([{"role": "user", "content": request}])
         prompts = [UserPromptPart(message["content"]) for message in prepared]

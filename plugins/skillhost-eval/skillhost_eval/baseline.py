@@ -1,4 +1,4 @@
-"""A saved evaluation, and which of today's failures count against it."""
+"""Saving an evaluation as a baseline, and comparing a later evaluation with it."""
 
 import json
 from pathlib import Path
@@ -12,22 +12,23 @@ VERSION = 1
 
 
 class Baseline(NamedTuple):
-    """What an earlier evaluation found. A case is known by its skill and request, since ids get renumbered."""
+    """What an earlier evaluation found. A case is identified by its skill and request, since ids get renumbered."""
 
     passed: dict[tuple[str, str], bool]
+    """Whether each case passed, by its skill and request."""
     problems: set[tuple[str, str]]
-    """Each as its skill and code."""
+    """The skill and code of each problem."""
 
 
 class Judgement(NamedTuple):
-    """What fails the command: with no baseline, every failure."""
+    """The results and problems that make the command fail: those that are new since the baseline, or else all."""
 
     has_baseline: bool
     results: list[Result]
     problems: list[Problem]
-    mended: int = 0
+    fixed: int = 0
     """How many cases failed in the baseline and pass now."""
-    unseen: int = 0
+    new_cases: int = 0
     """How many cases the baseline does not have."""
 
     @property
@@ -36,6 +37,7 @@ class Judgement(NamedTuple):
 
 
 def judge(evaluation: Evaluation, baseline: Baseline | None) -> Judgement:
+    """Compare an evaluation with its baseline, if it has one."""
     failures = [result for result in evaluation.results if not result.passed]
     if baseline is None:
         return Judgement(has_baseline=False, results=failures, problems=evaluation.problems)
@@ -47,13 +49,13 @@ def judge(evaluation: Evaluation, baseline: Baseline | None) -> Judgement:
         has_baseline=True,
         results=[result for result in failures if earlier(result) or result.verdict == "error"],
         problems=[found for found in evaluation.problems if (found.skill, found.code) not in baseline.problems],
-        mended=sum(result.passed and earlier(result) is False for result in evaluation.results),
-        unseen=sum(earlier(result) is None for result in evaluation.results),
+        fixed=sum(result.passed and earlier(result) is False for result in evaluation.results),
+        new_cases=sum(earlier(result) is None for result in evaluation.results),
     )
 
 
 def save(evaluation: Evaluation, path: Path) -> None:
-    """A part of the JSON report, with no path and no score, so that it changes only when a verdict does."""
+    """Write the baseline. It has no paths or scores, so that it changes only when a case starts to pass or fail."""
     record = {
         "version": VERSION,
         "model": evaluation.model,
@@ -67,17 +69,18 @@ def save(evaluation: Evaluation, path: Path) -> None:
 
 
 def load(path: Path, model: str | None) -> Baseline:
-    """Raises `ConfigError` for a file that is no baseline, or that of another way of picking."""
+    """Raises `ConfigError` if the file is not a baseline, or if only one of the two evaluations uses a model."""
     try:
         record = json.loads(path.read_bytes())
         if record["version"] != VERSION:
             raise ConfigError(f"{path} has version {record['version']!r}, and this release reads {VERSION}.")
         if bool(record["model"]) != bool(model):
-            raise ConfigError(f"{path} was saved {'with' if record['model'] else 'without'} --model. Run it likewise.")
+            option = "with --model" if record["model"] else "without --model"
+            raise ConfigError(f"{path} was saved {option}, so it can only be compared with a run {option}.")
         passed: dict[tuple[str, str], bool] = {}
         for result in record["results"]:
             key = (result["skill"], result["request"])
-            passed[key] = passed.get(key, True) and bool(result["passed"])  # two files may have one request
+            passed[key] = passed.get(key, True) and bool(result["passed"])  # two files may have the same request
         return Baseline(passed, {(problem["skill"], problem["code"]) for problem in record["problems"]})
     except ConfigError:
         raise

@@ -1,4 +1,4 @@
-"""Reading the requests in a skill's `evals/` folder, in each dialect that authors keep them in."""
+"""Reading the requests in a skill's `evals/` folder, in each of the formats that authors use."""
 
 import json
 import re
@@ -26,16 +26,18 @@ class Case(NamedTuple):
     """One request, and what should be picked for it."""
 
     skill: str
-    """The skill in whose folder it stands."""
+    """The skill in whose folder the case is."""
     request: str
     expected: tuple[str, ...]
     """Any one of these skills is right. If there is none, anything but `skill` is right."""
     file: str
+    """The file that has the case, as a path from the skill's folder."""
     id: str
+    """The case's own id or name, or else its number in the file."""
 
 
 class Problem(NamedTuple):
-    """A fault that keeps requests from being tried, or that no request is needed to show."""
+    """A fault that keeps requests from being tried, or that shows without trying one, such as a vague description."""
 
     skill: str
     code: str
@@ -43,11 +45,11 @@ class Problem(NamedTuple):
 
 
 class _MalformedError(ValueError):
-    """A file is in none of the dialects."""
+    """A file or a case is in none of the known formats."""
 
 
 def read_cases(skill: Skill) -> Iterator[Case | Problem]:
-    """The cases, with the skills' names as their author wrote them."""
+    """A skill's cases, and a problem for each that cannot be read. Expected skills are named as their author wrote."""
     for path in filter(_may_hold_cases, skill.files()):
         try:
             entries = _entries(_parsed(skill.read_bytes(path), path))
@@ -56,7 +58,7 @@ def read_cases(skill: Skill) -> Iterator[Case | Problem]:
                     continue
                 raise _MalformedError("it holds no list of cases with a prompt, question or query")
         except (ValueError, yaml.YAMLError, RecursionError, SkillError) as error:
-            # Settings and results lie in the same folder.
+            # The folder also holds settings and results, so another shape is a fault only in a file named for cases.
             if not isinstance(error, _MalformedError) or _NAMED_FOR_CASES.fullmatch(PurePosixPath(path).stem):
                 yield Problem(skill.lookup_name, "bad-evals", f"{path} cannot be read: {error}.")
             continue
@@ -82,6 +84,7 @@ def _parsed(data: bytes, path: str) -> Any:
 
 
 def _entries(document: Any) -> list[Any] | None:
+    """The list of cases in a parsed file, or None if it has none."""
     if not isinstance(document, Mapping):
         return document if isinstance(document, list) else None
     if split := [key for key in _SPLIT_LISTS if isinstance(document.get(key), list)]:
@@ -105,6 +108,7 @@ def _case(skill: Skill, entry: Any, path: str, number: int) -> Case:
 
 
 def _expected(skill: Skill, entry: Mapping[str, Any]) -> tuple[str, ...]:
+    """The skills that would be right for a case. It is empty if any skill but the case's own would be."""
     named = entry.get("expected_skill", skill.name)
     if not isinstance(named, str | None):
         raise _MalformedError("has an expected_skill that is neither a name nor null")
@@ -113,7 +117,7 @@ def _expected(skill: Skill, entry: Mapping[str, Any]) -> tuple[str, ...]:
     if not named:
         return ()
     alternatives = _texts(entry, _ALTERNATIVE_KEYS)
-    # A case that checks for a hand-over is as well served by picking the other skill at once.
+    # If a case expects the skill to defer to another, then picking that other skill directly is right too.
     deferred_to = [name for check in _texts(entry, _CHECK_KEYS) for name in _DEFERRAL.findall(check)]
     return (named, *alternatives, *deferred_to)
 

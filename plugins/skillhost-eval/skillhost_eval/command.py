@@ -1,11 +1,11 @@
-"""The command `skillhost eval`. Every run of `skillhost --help` imports this, so the rest waits."""
+"""The command `skillhost eval`. `skillhost --help` imports this module, so it imports the others only when run."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from skillhost.cli import echo_json, json_option, note
+from skillhost.cli import echo_json, json_option, note, progress
 
 if TYPE_CHECKING:
     from skillhost_eval.results import Evaluation
@@ -15,21 +15,44 @@ _OUTPUT_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 @click.command("eval")
 @click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path(readable=False))
-@click.option("-s", "--source", "rivals", multiple=True, metavar="SOURCE", help="Further skills to compete with.")
 @click.option(
-    "--model", metavar="PROVIDER:NAME", help="Ask this model, as Pydantic AI names it, in place of searching."
+    "-s",
+    "--source",
+    "competitors",
+    multiple=True,
+    metavar="SOURCE",
+    help="More skills to choose among, whose own requests are not tried.",
 )
-@click.option("--runs", default=3, type=click.IntRange(1), show_default=True, help="How often to ask each request.")
-@click.option("--concurrency", default=4, type=click.IntRange(1), show_default=True, help="Requests at a time.")
-@click.option("--ranker", default="keywords", metavar="NAME", help="Search with this plugin's ranker.")
+@click.option(
+    "--model",
+    metavar="PROVIDER:NAME",
+    help="Let this model pick the skills, instead of a search. Name it as in Pydantic AI.",
+)
+@click.option(
+    "--runs",
+    default=3,
+    type=click.IntRange(1),
+    show_default=True,
+    help="How many times to send each request to the model.",
+)
+@click.option(
+    "--concurrency",
+    default=4,
+    type=click.IntRange(1),
+    show_default=True,
+    help="How many requests to send to the model at once.",
+)
+@click.option("--ranker", default="keywords", metavar="NAME", help="Search with this ranker, which a plugin provides.")
 @click.option("--config", type=click.Path(dir_okay=False), help="A TOML or JSON config file.")
 @click.option(
     "--baseline",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Fail only on what has got worse since this file was saved.",
 )
-@click.option("--save-baseline", type=_OUTPUT_FILE, help="Accept today's verdicts, and save them in this file.")
-@click.option("--failures", "only_failures", is_flag=True, help="Leave the requests that pass out of the table.")
+@click.option(
+    "--save-baseline", type=_OUTPUT_FILE, help="Accept the current results, and save them in this file for --baseline."
+)
+@click.option("--failures", "only_failures", is_flag=True, help="Show only the requests that fail.")
 @click.option("--junit", type=_OUTPUT_FILE, help="Write JUnit XML to this file.")
 @click.option("--html", type=_OUTPUT_FILE, help="Write a report for a browser to this file.")
 @json_option
@@ -45,8 +68,8 @@ def evaluate(
 ) -> None:
     """Test whether the right skill is picked for each request in evals/.
 
-    A PATH is a skill's folder or a folder of skills; all of them compete. The default is the working folder.
-    No skill code runs.
+    A PATH is a skill's folder or a folder of skills, and the default is the working folder. For each request, the
+    skill is picked among all of them. No skill code runs.
     """
     from skillhost import write_atomically
     from skillhost_eval import baseline as baselines
@@ -65,7 +88,7 @@ def evaluate(
         echo_json(reports.as_json(evaluation, judgement))
     else:
         reports.print_tables(evaluation, judgement, only_failures=only_failures)
-    reports.print_summary(evaluation, judgement, as_remarks=as_json)
+    reports.print_summary(evaluation, judgement, to_stderr=as_json)
 
     is_accepted = not judgement.fails or (save_baseline is not None and earlier is None)
     if not is_accepted or evaluation.count("error") or not evaluation.results:
@@ -80,7 +103,7 @@ def evaluate(
 def _evaluation(
     *,
     paths: tuple[str, ...],
-    rivals: tuple[str, ...],
+    competitors: tuple[str, ...],
     model: str | None,
     runs: int,
     concurrency: int,
@@ -89,27 +112,28 @@ def _evaluation(
 ) -> "Evaluation":
     from skillhost import Resolver
     from skillhost_eval import picking, suite
+    from skillhost_eval.copies import view_of_copies
     from skillhost_eval.results import Evaluation
 
     context = click.get_current_context()
-    before_command = context.parent.params if context.parent else {}
-    rivals = (*before_command.get("sources", ()), *rivals)
+    global_options = context.parent.params if context.parent else {}
+    competitors = (*global_options.get("sources", ()), *competitors)
     paths = paths or (".",)
 
     def resolver_of(*sources: str) -> Resolver:
-        """With no scope, so that the verdicts do not depend on what this machine has installed."""
-        settings = config or before_command.get("config")
+        """It has no scopes, so that the results do not depend on the skills that this machine has installed."""
+        settings = config or global_options.get("config")
         return context.with_resource(Resolver(*sources, scopes=(), config=settings, ranker=ranker))
 
-    own = resolver_of(*paths)
-    resolver = resolver_of(*rivals, *paths) if rivals else own
-    locations = {skill.location for skill in own.skills()}
-    gathered = suite.gather(
-        resolver, [skill for skill in resolver.skills() if skill.location in locations], own.diagnostics
-    )
-    if not (gathered.cases or gathered.problems):
-        raise click.ClickException("No skill here has requests to try. Put them in a skill's evals/evals.json.")
-    library = suite.copies(resolver, with_bodies=model is not None)
+    with progress("Reading skills"):
+        own = resolver_of(*paths)
+        resolver = resolver_of(*competitors, *paths) if competitors else own
+        locations = {skill.location for skill in own.skills()}
+        tested = [skill for skill in resolver.skills() if skill.location in locations]
+        gathered = suite.gather(resolver, tested, own.diagnostics)
+        if not (gathered.cases or gathered.problems):
+            raise click.ClickException("No skill here has requests to try. Put them in a skill's evals/evals.json.")
+        library = view_of_copies(resolver, with_bodies=model is not None)
     if model:
         from skillhost_eval.asking import by_model
 

@@ -20,12 +20,13 @@ class Run(NamedTuple):
     """One try of a request."""
 
     picked: tuple[str, ...] = ()
-    """A model may load several skills at once, or none."""
+    """The skills that were picked. A model may load several at once, or none."""
     error: str | None = None
+    """Why the model gave no answer, if it gave none."""
 
 
 class Rate(NamedTuple):
-    """So many right, out of so many."""
+    """How many tries were right, out of how many."""
 
     right: int
     total: int
@@ -66,7 +67,7 @@ class Result:
 
     @property
     def rate(self) -> Rate:
-        """Of the runs that were answered."""
+        """How many of the answered runs were right."""
         return Rate(sum(map(self.is_right, self.answered)), len(self.answered))
 
     def is_right(self, run: Run) -> bool:
@@ -92,8 +93,8 @@ class Result:
         """The commonest pick among the runs that agree with the verdict."""
         if self.verdict == "false trigger":
             return self.case.skill
-        telling = [run for run in self.answered if self.is_right(run) == self.passed]
-        picks = collections.Counter(name for run in telling for name in run.picked or [None])
+        agreeing = [run for run in self.answered if self.is_right(run) == self.passed]
+        picks = collections.Counter(name for run in agreeing for name in run.picked or [None])
         return max(picks, key=lambda name: (name in self.case.expected, picks[name]), default=None)
 
     @property
@@ -143,7 +144,7 @@ class Evaluation:
 
     @property
     def rate(self) -> Rate:
-        """By case, since the runs of one case are not independent."""
+        """How many cases passed. Cases are counted and not runs, since the runs of one case are not independent."""
         judged = [result for result in self.results if result.verdict != "error"]
         return Rate(sum(result.passed for result in judged), len(judged))
 
@@ -157,7 +158,7 @@ class Evaluation:
         return grouped
 
     def skill_totals(self) -> list[SkillTotals]:
-        """The worst first."""
+        """The totals of each skill, the worst first."""
         totals = []
         for skill, results in self.by_skill().items():
             verdicts = collections.Counter(result.verdict for result in results)
@@ -166,7 +167,7 @@ class Evaluation:
         return sorted(totals, key=lambda total: (total.rate.share, total.skill))
 
     def confusions(self) -> list[Confusion]:
-        """The commonest first."""
+        """The pairs of skills that were confused, the commonest first."""
         missed = [result for result in self.results if result.verdict == "miss"]
         pairs = collections.Counter((result.case.expected[0], result.picked) for result in missed if result.picked)
         return [Confusion(expected, picked, times) for (expected, picked), times in pairs.most_common()]

@@ -1,31 +1,35 @@
-"""The cases of the skills under test, and the copies of all the skills that those cases are tried on."""
+"""Gathering the cases of the skills under test, and the problems that show without trying a request."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-import yaml
-
-from skillhost import ConfigError, Diagnostic, Resolver, Skill, SkillEntry, SkillError, Source, check
+from skillhost import Diagnostic, Resolver, Skill, SkillError, Source, check
 from skillhost_eval.cases import Case, Problem, read_cases
-
-_UNSEEN_KEYS = ("tags", "keywords", "triggers")
-"""Search reads these, but a model is never shown them."""
+from skillhost_eval.copies import SkillCopy
+from skillhost_eval.names import SkillsByName
 
 
 class Suite(NamedTuple):
-    """All that there is to try, and what was found wrong before trying."""
+    """The cases to try, and what was found wrong before trying them."""
 
     cases: list[Case]
     problems: list[Problem]
     without_cases: list[str]
+    """The names of the skills that have no cases."""
     user_only: list[str]
-    """Skills with cases that no model may pick."""
+    """The names of the skills that have cases, but that no model may pick."""
 
 
 def gather(resolver: Resolver, tested: Sequence[Skill], diagnostics: Iterable[Diagnostic]) -> Suite:
-    """`resolver` has the `tested` skills and their rivals. `diagnostics` are those of the tested skills' sources."""
-    refusals = [found for found in diagnostics if found.severity == "error"]
-    suite = Suite([], [Problem(found.skill or "", found.code, str(found)) for found in refusals], [], [])
+    """The suite of the `tested` skills.
+
+    `resolver` has those skills and the others that they compete with. `diagnostics` are those of the tested skills'
+    sources, and each error among them is a problem.
+    """
+    errors = [Problem(found.skill or "", found.code, str(found)) for found in diagnostics if found.severity == "error"]
+    suite = Suite(cases=[], problems=errors, without_cases=[], user_only=[])
+    known = SkillsByName(resolver.skills())
+    to_try = []
     for skill in tested:
         try:
             found = list(read_cases(skill))
@@ -36,74 +40,32 @@ def gather(resolver: Resolver, tested: Sequence[Skill], diagnostics: Iterable[Di
         elif not skill.model_invocable:
             suite.user_only.append(skill.lookup_name)
         else:
+            to_try.append(skill)
             suite.problems.extend(item for item in found if isinstance(item, Problem))
-            suite.cases.extend(_resolved(item, skill, resolver) for item in found if isinstance(item, Case))
-            suite.problems.extend(_vague_description(skill))
+            suite.cases.extend(_with_known_names(item, skill, known) for item in found if isinstance(item, Case))
+    suite.problems.extend(_vague_descriptions(to_try))
     return suite
 
 
-def _resolved(case: Case, owner: Skill, resolver: Resolver) -> Case:
-    """A skill that is not there cannot be picked. A case that expects only such skills still rules out its owner."""
+def _with_known_names(case: Case, owner: Skill, known: SkillsByName) -> Case:
+    """The case with each expected skill under its name in this library, and without those that the library lacks.
+
+    If none is left, the case passes when any skill but its owner is picked.
+    """
     plugin, _, _ = owner.qualified_name.rpartition(":")
     expected = []
     for name in case.expected:
         if name in (owner.name, owner.entry.folder_name):
             expected.append(owner.lookup_name)
-        elif skill := find(resolver, f"{plugin}:{name}") or find(resolver, name):
+        elif skill := known.find(f"{plugin}:{name}") or known.find(name):
             expected.append(skill.lookup_name)
     return case._replace(expected=tuple(dict.fromkeys(expected)))
 
 
-def find(resolver: Resolver, name: str) -> Skill | None:
-    try:
-        return resolver.get(name)
-    except LookupError:
-        return None
-
-
-def _vague_description(skill: Skill) -> Iterator[Problem]:
-    """Requests that quote the skill's name would pass without any description."""
-    bare = _Copy(skill, body="", with_files=False)
-    for found in check(Source(name="eval", scan=lambda: [bare])):
+def _vague_descriptions(skills: Sequence[Skill]) -> Iterator[Problem]:
+    """Requests that quote a skill's name would pass with any description, so descriptions are checked directly."""
+    copies = [SkillCopy(skill, body="", with_files=False) for skill in skills]
+    name_by_location = {copy.manifest_location: copy.original.lookup_name for copy in copies}
+    for found in check(Source(name="eval", scan=lambda: copies)):
         if found.code == "vague-description":
-            yield Problem(skill.lookup_name, found.code, found.message)
-
-
-class _Copy(SkillEntry):
-    """A skill with its SKILL.md written anew. No trust or signature covers that, so none of its code can run."""
-
-    def __init__(self, skill: Skill, *, body: str, with_files: bool = True) -> None:
-        super().__init__(skill.entry.id, location=f"<copy of {skill.location}>")
-        self.original = skill
-        self.namespace = skill.entry.namespace
-        self._with_files = with_files
-        fields = {**skill.frontmatter, "name": skill.name}
-        if not body:
-            fields = {key: value for key, value in fields.items() if key not in _UNSEEN_KEYS}
-            fields["metadata"] = {key: value for key, value in skill.metadata.items() if key not in _UNSEEN_KEYS}
-        # The comment keeps the copy apart from its original, and from another skill's that differs only in its body.
-        self._text = f"---\n# {skill.location!a}\n{yaml.safe_dump(fields)}---\n{body}"
-
-    def files(self) -> Iterable[str]:
-        """The other files are there for validators that ask for them."""
-        return ["SKILL.md", *(self.original.files() if self._with_files else ())]
-
-    def read(self, path: str, limit: int) -> bytes:
-        return self._text.encode() if path == "SKILL.md" else self.original.read_bytes(path)
-
-
-def copies(resolver: Resolver, *, with_bodies: bool) -> Resolver:
-    """A view of the skills that a model may pick. Without bodies, a search sees only what a catalog would show."""
-    skills = [skill for skill in resolver.skills() if skill.model_invocable]
-    entries = [_Copy(skill, body=skill.body if with_bodies else "") for skill in skills]
-    view = resolver.view(include=[], add=[Source(name="eval", scan=lambda: entries)])
-    offered = {skill.entry for skill in view.skills()}
-    if lost := next((entry for entry in entries if entry not in offered), None):
-        cause = " ".join(view.why(lost.original.name))
-        raise ConfigError(f"Requests are tried on a copy of each skill, and one is not on offer. {cause}")
-    return view
-
-
-def original_name(copy: Skill) -> str:
-    assert isinstance(copy.entry, _Copy)
-    return copy.entry.original.lookup_name
+            yield Problem(name_by_location[str(found.path)], found.code, found.message)

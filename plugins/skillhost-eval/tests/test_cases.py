@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support.skills import cli, write_skill
+from support.skills import cli, write_files, write_skill
 
 BILL = "Correct the VAT on this invoice"
 PARCEL = "Track my late parcel"
@@ -163,3 +163,16 @@ def test_a_wrong_baseline_is_named(library, content, cause):
     result = cli("eval", "skills", "--baseline", "baseline.json")
     assert result.exit_code == 1
     assert cause in result.stderr
+
+
+def test_each_vague_description_is_reported_under_its_own_skill(library):
+    for plugin in ("legal", "sales"):
+        write_files(f"skills/{plugin}", {".claude-plugin/plugin.json": json.dumps({"name": plugin})})
+        files = {"evals/evals.json": '[{"prompt": "Write a brief"}]'}
+        write_skill(f"skills/{plugin}/skills", "summary", "Use when needed.", body=plugin, files=files)
+    _, report = library.evaluate()
+    tried = {result["skill"] for result in report["results"]}
+    assert len(tried) == 2
+    assert {(problem["skill"], problem["code"]) for problem in report["problems"]} == {
+        (skill, "vague-description") for skill in tried
+    }

@@ -4,13 +4,15 @@ from typing import Any
 from xml.etree import ElementTree
 
 from skillhost_eval.baseline import VERSION, Judgement
-from skillhost_eval.reports.wording import outcome, spelt_out
+from skillhost_eval.reports.wording import escape_controls, outcome
 from skillhost_eval.results import Evaluation, Rate, Result
 
 _NAME_CHARS = 80
+_TAG_BY_TOTAL = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
 def as_json(evaluation: Evaluation, judgement: Judgement) -> dict[str, Any]:
+    """The report as data for JSON."""
     regressed = set(map(id, judgement.results)) if judgement.has_baseline else set()
     return {
         "version": VERSION,
@@ -52,34 +54,33 @@ def _rate_record(rate: Rate, evaluation: Evaluation) -> dict[str, Any]:
 
 
 def as_junit(evaluation: Evaluation, judgement: Judgement) -> bytes:
-    """A suite for each skill. A failure that the baseline allows is skipped, so that the file agrees with the exit."""
+    """The report as JUnit XML, with a test suite for each skill.
+
+    A failure that the baseline allows is marked as skipped, so that the file agrees with the exit status.
+    """
     root = ElementTree.Element("testsuites", name="skillhost eval")
     suites: dict[str, ElementTree.Element] = {}
 
-    def add(skill: str, name: str, kind: str | None, message: str, detail: str) -> None:
+    def add_test(skill: str, name: str) -> ElementTree.Element:
+        skill = escape_controls(skill)
         if skill not in suites:
-            suites[skill] = ElementTree.SubElement(root, "testsuite", name=spelt_out(skill))
-        case = ElementTree.SubElement(suites[skill], "testcase", classname=spelt_out(skill), name=spelt_out(name))
-        if kind:
-            ElementTree.SubElement(case, kind, message=spelt_out(message)).text = spelt_out(detail)
+            suites[skill] = ElementTree.SubElement(root, "testsuite", name=skill)
+        return ElementTree.SubElement(suites[skill], "testcase", classname=skill, name=escape_controls(name))
 
     failing = set(map(id, judgement.results))
     for result in evaluation.results:
         case = result.case
-        kind = "error" if result.verdict == "error" else "failure" if id(result) in failing else "skipped"
-        name = f"{case.file} {case.id}: {' '.join(case.request.split())[:_NAME_CHARS]}"
-        add(
-            case.skill, name, None if result.passed else kind, outcome(result), f"{case.request}\n\n{evaluation.method}"
-        )
+        test = add_test(case.skill, f"{case.file} {case.id}: {' '.join(case.request.split())[:_NAME_CHARS]}")
+        if not result.passed:
+            tag = "error" if result.verdict == "error" else "failure" if id(result) in failing else "skipped"
+            fault = ElementTree.SubElement(test, tag, message=escape_controls(outcome(result)))
+            fault.text = escape_controls(f"{case.request}\n\n{evaluation.method}")
+    failing_problems = set(judgement.problems)
     for problem in evaluation.problems:
-        add(problem.skill, problem.code, "failure" if problem in judgement.problems else "skipped", problem.message, "")
+        tag = "failure" if problem in failing_problems else "skipped"
+        ElementTree.SubElement(add_test(problem.skill, problem.code), tag, message=escape_controls(problem.message))
     for element in (root, *suites.values()):
-        for attribute, tag in {
-            "tests": "testcase",
-            "failures": "failure",
-            "errors": "error",
-            "skipped": "skipped",
-        }.items():
+        for attribute, tag in _TAG_BY_TOTAL.items():
             element.set(attribute, str(len(element.findall(f".//{tag}"))))
     ElementTree.indent(root)
     document: bytes = ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)

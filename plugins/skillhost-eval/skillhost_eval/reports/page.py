@@ -6,6 +6,7 @@ from skillhost_eval.results import Evaluation
 
 
 def as_html(evaluation: Evaluation, judgement: Judgement) -> bytes:
+    """The report as a page of HTML."""
     import jinja2
 
     environment = jinja2.Environment(
@@ -16,4 +17,4 @@ def as_html(evaluation: Evaluation, judgement: Judgement) -> bytes:
         lstrip_blocks=True,
     )
     page = environment.get_template("page.html").render(evaluation=evaluation, judgement=judgement, wording=wording)
-    return wording.spelt_out(page).encode()
+    return wording.escape_controls(page).encode()

@@ -13,7 +13,7 @@ _REQUEST_CHARS = 200
 
 
 def print_tables(evaluation: Evaluation, judgement: Judgement, *, only_failures: bool) -> None:
-    """What needs attention comes last, where it is still on the screen."""
+    """Print the results. Failures come last, so that they are still on the screen at the end."""
     regressed = set(map(id, judgement.results)) if judgement.has_baseline else set()
     shown = [result for result in evaluation.results if not (only_failures and result.passed)]
     shown.sort(key=lambda result: (id(result) in regressed, not result.passed))
@@ -35,21 +35,21 @@ def _row(result: Result, has_regressed: bool, *, with_rate: bool) -> list[str]:
     return [f"REGRESSED: {verdict}" if has_regressed else verdict, expected, result.picked or "-", *rate, request]
 
 
-def print_summary(evaluation: Evaluation, judgement: Judgement, *, as_remarks: bool) -> None:
-    """`as_remarks` keeps stdout for the JSON."""
+def print_summary(evaluation: Evaluation, judgement: Judgement, *, to_stderr: bool) -> None:
+    """Print the problems and totals. `to_stderr` leaves stdout to the JSON report."""
     for problem in evaluation.problems:
-        echo_line(f"{problem.skill}: {problem.message}", err=as_remarks, fg="red")
+        echo_line(f"{problem.skill}: {problem.message}", err=to_stderr, fg="red")
     if error := next((result.error for result in evaluation.results if result.error), None):
-        echo_line(f"The first run without an answer: {error}", err=as_remarks, fg="red")
+        echo_line(f"The model did not answer every request. The first error was: {error}", err=to_stderr, fg="red")
     if names := evaluation.suite.without_cases:
-        note(f"No requests to try: {_first_few(names)}.")
+        note(f"These skills have no requests to try: {_first_few(names)}.")
     if names := evaluation.suite.user_only:
-        note(f"Not tried, since no model may pick them: {_first_few(names)}.")
-    echo_line(evaluation.method, err=as_remarks)
-    echo_line(wording.totals(evaluation), err=as_remarks, bold=True)
+        note(f"These skills were not tried, since only a user may invoke them: {_first_few(names)}.")
+    echo_line(evaluation.method, err=to_stderr)
+    echo_line(wording.totals(evaluation), err=to_stderr, bold=True)
     if judgement.has_baseline:
         colour = "red" if judgement.fails else "green"
-        echo_line(wording.against_baseline(judgement), err=as_remarks, bold=True, fg=colour)
+        echo_line(wording.against_baseline(judgement), err=to_stderr, bold=True, fg=colour)
 
 
 def _first_few(names: Sequence[str]) -> str:
