@@ -8,6 +8,8 @@ from skillhost import Resolver, Skill
 
 def files_naming(skill: Skill, moved: Iterable[str]) -> dict[str, set[str]]:
     """Find the skill's own files, other than Markdown, that name a moved file. Returns the paths as each wrote them."""
+    if all(path.lower().endswith(".md") for path in skill.files()):
+        return {}  # which saves a search through the files of most skills
     moved = set(moved)
     naming = collections.defaultdict(set)
     for source, written, target in skill.mentions():

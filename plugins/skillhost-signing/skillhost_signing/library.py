@@ -4,38 +4,63 @@ The library takes 0.3 seconds to import, so this module is imported only when th
 """
 
 import contextlib
+import hashlib
+import os
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from model_signing import hashing, manifest, signing, verifying
+from model_signing._hashing.hashing import Digest  # the public FileManifestItem takes one, but it is not exported
 
 from skillhost import Diagnostic
 from skillhost_signing.codes import finding
 from skillhost_signing.publishers import Publisher
 from skillhost_signing.signature_file import SIGNATURE, differences, signed_hashes
 
+# What the library's own command leaves out of a signature by default.
+_GIT_PATHS = (".git", ".gitattributes", ".github", ".gitignore")
 
-class _PrivateCopy(NamedTuple):
-    """A skill's files in a temporary folder, and the path of its signature, which is outside that folder."""
 
-    folder: Path
-    signature: Path
+class _MemoryHasher(hashing.Config):
+    """Has the library hash a skill's files from memory, where nobody can change them meanwhile.
+
+    This is more than twice as fast as giving the library a private copy on disk.
+    """
+
+    def __init__(self, contents: Mapping[str, bytes], ignored: Iterable[str] = ()) -> None:
+        self._contents = contents
+        self._ignored = list(ignored)
+        self.hashed_paths: frozenset[str] | None = None
+        """None until the library asks for the hashes. It never does if the signature was made with another key."""
+
+    def add_ignored_paths(self, *, model_path: hashing.PathLike, paths: Iterable[hashing.PathLike]) -> None:
+        """The library calls this with the paths that the signer left out."""
+        self._ignored += map(os.fsdecode, paths)
+
+    def hash(self, model_path: hashing.PathLike, **options: object) -> manifest.Manifest:
+        files = {
+            path: Digest("sha256", hashlib.sha256(data).digest())
+            for path, data in self._contents.items()
+            if path != SIGNATURE and not any(map(PurePosixPath(path).is_relative_to, self._ignored))
+        }
+        self.hashed_paths = frozenset(files)
+        items = [manifest.FileManifestItem(path=PurePosixPath(path), digest=digest) for path, digest in files.items()]
+        method = {"method": "files", "hash_type": "sha256", "allow_symlinks": False, "ignore_paths": self._ignored}
+        return manifest.Manifest(os.fsdecode(model_path), items, manifest.SerializationType.from_args(method))
 
 
 @contextlib.contextmanager
-def _private_copy(contents: Mapping[str, bytes], folder_name: str = "skill") -> Iterator[_PrivateCopy]:
-    """Write the files where nobody else can change them, since the library reads only from folders."""
-    with tempfile.TemporaryDirectory(prefix="skillhost-") as root:
-        copy = _PrivateCopy(folder=Path(root, "files", folder_name), signature=Path(root, SIGNATURE))
-        for path, data in contents.items():
-            file = copy.signature if path == SIGNATURE else copy.folder / path
-            file.parent.mkdir(parents=True, exist_ok=True)
-            # On a disk that ignores letter case, one file must not overwrite another.
-            with file.open("xb") as stream:
-                stream.write(data)
-        yield copy
+def _temporary_file(data: bytes = b"") -> Iterator[Path]:
+    """The library reads and writes a signature only as a file, which on Windows must not be open meanwhile."""
+    descriptor, name = tempfile.mkstemp(prefix="skillhost-")
+    try:
+        with open(descriptor, "wb") as stream:
+            stream.write(data)
+        yield Path(name)
+    finally:
+        os.unlink(name)
 
 
 class Signer:
@@ -59,9 +84,9 @@ class Signer:
 
     def sign(self, folder_name: str, contents: Mapping[str, bytes]) -> bytes:
         """Return the content of the signature file for a skill's own files."""
-        with _private_copy(contents, folder_name) as copy:
-            self._config.sign(copy.folder, copy.signature)
-            return copy.signature.read_bytes()
+        with _temporary_file() as signature:
+            self._config.set_hashing_config(_MemoryHasher(contents, _GIT_PATHS)).sign(folder_name, signature)
+            return signature.read_bytes()
 
 
 class Verification(NamedTuple):
@@ -71,20 +96,6 @@ class Verification(NamedTuple):
     problem: Diagnostic | None = None
 
 
-class _RecordingHasher(hashing.Config):
-    """Records which files the library hashes. It hashes none unless the signature was made with the key."""
-
-    def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
-        self.paths: frozenset[str] | None = None
-        self.set_ignored_paths(paths=(), ignore_git_paths=False)  # only what the signer left out is passed over
-
-    def hash(self, *arguments: Any, **options: Any) -> manifest.Manifest:
-        hashed = super().hash(*arguments, **options)
-        self.paths = frozenset(file.identifier for file in hashed.resource_descriptors())
-        return hashed
-
-
 def verify(contents: Mapping[str, bytes], publishers: Sequence[Publisher]) -> Verification:
     """Check a skill's own files, which include its signature, against each publisher's key."""
     try:
@@ -92,25 +103,25 @@ def verify(contents: Mapping[str, bytes], publishers: Sequence[Publisher]) -> Ve
     except ValueError as error:
         return _failure("bad-signature", f"{SIGNATURE} {error}.")
     unusable_key = None
-    with _private_copy(contents) as copy:
+    with _temporary_file(contents[SIGNATURE]) as signature:
         for publisher in publishers:
             try:
                 config = _config_for(publisher)
             except Exception as error:
                 unusable_key = _failure("bad-signing-setting", f"The key of {publisher.name} is unusable: {error}")
                 continue
-            hasher = _RecordingHasher()
-            is_valid = _is_valid(config.set_hashing_config(hasher), copy)
-            if hasher.paths is None:  # someone else signed it
+            hasher = _MemoryHasher(contents)
+            is_valid = _is_valid(config.set_hashing_config(hasher), signature)
+            if hasher.hashed_paths is None:  # someone else signed it
                 continue
             if not is_valid:
-                changes = differences(signed, {path: contents[path] for path in hasher.paths if path in contents})
+                changes = differences(signed, {path: contents[path] for path in hasher.hashed_paths})
                 return _failure(
                     "signature-mismatch", f"The skill differs from what {publisher.name} signed: {changes}."
                 )
-            if not any(path.lower() in ("skill.md", "skill.json") for path in hasher.paths):
+            if not any(path.lower() in ("skill.md", "skill.json") for path in hasher.hashed_paths):
                 return _failure("bad-signature", f"The signature of {publisher.name} leaves out SKILL.md.")
-            return Verification(hasher.paths)
+            return Verification(hasher.hashed_paths)
     names = " or ".join(publisher.name for publisher in publishers)
     return unusable_key or _failure("unknown-signer", f"{SIGNATURE} is not a signature by {names}.")
 
@@ -122,9 +133,9 @@ def _config_for(publisher: Publisher) -> verifying.Config:
     return config.use_elliptic_key_verifier(public_key=publisher.file)
 
 
-def _is_valid(config: verifying.Config, copy: _PrivateCopy) -> bool:
+def _is_valid(config: verifying.Config, signature: Path) -> bool:
     try:
-        config.verify(copy.folder, copy.signature)
+        config.verify("skill", signature)
     except Exception:  # the library passes on whatever its own libraries raise
         return False
     return True

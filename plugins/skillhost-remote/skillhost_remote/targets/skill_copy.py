@@ -57,7 +57,6 @@ class SkillCopy:
         }
         self.own = self._item(contents)
         """The files in the skill's folder, including shared files that it links to."""
-        self._mentions = list(skill.mentions()) if self.outside else []
         self.was_made_standalone = False
         """Whether some target has needed the shared files moved into the skill's folder."""
 
@@ -75,7 +74,7 @@ class SkillCopy:
 
         A path from the plugin's root does not, since a target has no plugin.
         """
-        for source, written, target in self._mentions:
+        for source, written, target in self.skill.mentions():
             leads_back_in = source in self.outside and not target.startswith("../")
             if written and (leads_back_in or self._has_outside(target)):
                 path = _FOLDER_VARIABLE.sub("", unquote(written).replace("\\", "/"))
