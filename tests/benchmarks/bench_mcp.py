@@ -1,6 +1,7 @@
-"""`skills/list` from `skillhost serve` and from FastMCP's skills provider, over loopback HTTP in one run.
+"""`skillhost serve` against FastMCP's skills provider, over loopback HTTP in one run.
 
-Needs plugins/skillhost-mcp and fastmcp. Each figure is for the whole listing, all pages included.
+Needs plugins/skillhost-mcp and fastmcp. A listing is the whole of `skills/list`, all pages included. FastMCP has no
+tools that load or search skills, so those rows are skillhost's alone.
 """
 
 import argparse
@@ -19,7 +20,7 @@ import httpx2
 from mcp import Client
 from mcp.extensions.skills.client import SkillsClientExtension
 
-DEADLINE_SECONDS = 900
+DEADLINE_SECONDS = 600
 VERSION = "2026-07-28"
 HEADERS = {
     "MCP-Protocol-Version": VERSION,
@@ -85,6 +86,13 @@ async def plain_listing(http, url):
         cursor = {"cursor": page["nextCursor"]}
 
 
+def print_rows(rows, skill_count):
+    print(f"{f'{skill_count:,} skills':<38}{'skillhost':>12}{'FastMCP':>12}{'ratio':>8}")
+    for name, (ours, *theirs) in rows.items():
+        peer = "".join(f"{seconds * 1000:>9.1f} ms{seconds / ours:>7.1f}x" for seconds in theirs)
+        print(f"{name:<38}{ours * 1000:>9.1f} ms{peer}")
+
+
 async def compare(commands, home, options):
     """For each row, the seconds of each server. They take turns, so that noise hits both."""
 
@@ -107,6 +115,20 @@ async def compare(commands, home, options):
     async def together(url):
         return max(await asyncio.gather(*(plain(url) for _ in range(options.clients))))
 
+    async def seconds_of(request):
+        started = time.perf_counter()
+        assert not getattr(await request, "is_error", False)
+        return time.perf_counter() - started
+
+    def read_file(client):
+        return seconds_of(client.read_resource("skill://skill-00001/references/guide.md"))
+
+    def load(client):
+        return seconds_of(client.call_tool("load_skill", {"name": "skill-00001"}))
+
+    def search(client):
+        return seconds_of(client.call_tool("search_skills", {"query": "reports on subject 7"}))
+
     async def in_turns(measure, servers, rounds):
         # Means, so that skillhost's occasional look at the disk counts.
         samples = [[await measure(server) for server in servers] for _ in range(rounds)]
@@ -126,10 +148,17 @@ async def compare(commands, home, options):
         ]
         return {
             "launch to first listing": launches,
-            "plain HTTP": await in_turns(plain, urls, options.rounds),
-            "plain HTTP, after a pause": await in_turns(after_pause, urls, 3),
-            "official client": await in_turns(lambda client: timed(official_listing(client)), clients, options.rounds),
-            f"{options.clients} clients at once": await in_turns(together, urls, 1),
+            "listing, plain HTTP": await in_turns(plain, urls, options.rounds),
+            "listing, plain HTTP, after a pause": await in_turns(after_pause, urls, 3),
+            "listing, official client": await in_turns(
+                lambda client: timed(official_listing(client)), clients, options.rounds
+            ),
+            f"listing, {options.clients} clients at once": await in_turns(together, urls, 1),
+            "reading a file": await in_turns(read_file, clients, 20 * options.rounds),
+            "first load": await in_turns(load, clients[:1], 1),
+            "later load": await in_turns(load, clients[:1], 20 * options.rounds),
+            "first search": await in_turns(search, clients[:1], 1),
+            "later search": await in_turns(search, clients[:1], 20 * options.rounds),
         }
 
 
@@ -149,9 +178,7 @@ async def main():
         ]
         async with asyncio.timeout(DEADLINE_SECONDS):
             rows = await compare(commands, home, options)
-    print(f"{f'skills/list, {options.skills:,} skills':<30}{'skillhost':>12}{'FastMCP':>12}{'ratio':>8}")
-    for name, (ours, theirs) in rows.items():
-        print(f"{name:<30}{ours * 1000:>9.0f} ms{theirs * 1000:>9.0f} ms{theirs / ours:>7.1f}x")
+    print_rows(rows, options.skills)
 
 
 if __name__ == "__main__":

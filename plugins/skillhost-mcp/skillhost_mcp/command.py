@@ -1,6 +1,8 @@
 """`skillhost serve`."""
 
 import contextlib
+import gc
+import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -85,6 +87,7 @@ def serve(
             note(str(problem))
     if not resolver.skills():
         note("There is no skill to serve yet. Name a folder with -s.")
+    _import_sdk()
     if not http:
         from skillhost_mcp.server.stdio import serve_stdio
 
@@ -102,3 +105,13 @@ def serve(
     with listen(host, port) as listener:
         note(f"Serving at http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/mcp")
         serve_http(app, listener)
+
+
+def _import_sdk() -> None:
+    """Import it with the garbage collector paused, which saves a quarter of the time: its classes are never garbage."""
+    gc.disable()
+    try:
+        importlib.import_module("skillhost_mcp.server.assembly")
+    finally:
+        gc.freeze()
+        gc.enable()

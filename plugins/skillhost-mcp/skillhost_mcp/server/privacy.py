@@ -1,11 +1,11 @@
 """What never leaves the server: its paths, its tool configuration, and code that the user has not trusted."""
 
 import os
+import posixpath
 import re
 import sys
 import tempfile
 from collections.abc import Collection
-from pathlib import Path, PurePosixPath
 
 from skillhost import Resolver, Result, Skill
 from skillhost_mcp.declarations import TOOLS_FILE
@@ -32,18 +32,20 @@ class Privacy:
     def __init__(self, skill: Skill, resolver: Resolver) -> None:
         self._skill = skill
         self._resolver = resolver
-        self._config = {self._real(path) for path in (TOOLS_FILE, *skill.mcp_config_files())} - {None}
+        self._folder = skill.entry.folder
+        self._config = self._real_config_files()
         self._trusted: dict[bool, bool] = {}
         """What `is_trusted` has answered, by its argument `shared`."""
 
     def refusal(self, path: str) -> str | None:
         """Why a listed file stays here, or None if it may go out."""
         real = self._real(path)
-        outside = real if real and self._skill.path and not real.is_relative_to(self._skill.path) else None
+        outside = self._path_if_outside(real)
+        names = [path, posixpath.basename(outside)] if outside else [path]
         # The servers run here, and their config often holds keys and paths.
-        if path.lower() == TOOLS_FILE or real in self._config or (outside and outside.name.lower() == TOOLS_FILE):
+        if real in self._config or any(name.lower() == TOOLS_FILE for name in names):
             return "That file stays on the server."
-        is_code = _is_code(path) or (outside and _is_code(Path(os.path.relpath(outside, self._skill.path)).as_posix()))
+        is_code = _is_code(path) or (outside and _is_code(outside))
         if is_code and not self._is_trusted(shared=outside is not None):
             return "That file is code, which is withheld until the server's user trusts the skill."
         return None
@@ -64,15 +66,28 @@ class Privacy:
             self._trusted[shared] = self._resolver.is_trusted(self._skill, shared=shared)
         return self._trusted[shared]
 
-    def _real(self, path: str) -> Path | None:
-        """The path with links resolved, so that a link cannot serve a private file under another name."""
-        return Path(os.path.realpath(self._skill.path / path)) if self._skill.path else None
+    def _real(self, path: str) -> str | None:
+        """The absolute path with links resolved, so that a link cannot serve a private file under another name."""
+        return os.path.realpath(os.path.join(self._folder, path)) if self._folder else None
+
+    def _real_config_files(self) -> set[str | None]:
+        folder = self._folder
+        paths = (TOOLS_FILE, *self._skill.mcp_config_files())
+        return {self._real(path) for path in paths if folder and os.path.exists(os.path.join(folder, path))}
+
+    def _path_if_outside(self, real: str | None) -> str | None:
+        """The path from the skill's folder to a file that lies outside it."""
+        if not (real and self._folder) or real.startswith(self._folder + os.sep):
+            return None
+        return os.path.relpath(real, self._folder).replace(os.sep, "/")
 
 
 def _is_code(path: str) -> bool:
-    file = PurePosixPath(path.lower())
-    folders = file.parts[:-1] if path.startswith("../") else file.parts[:-1][:1]
-    return file.suffix in _CODE_SUFFIXES or any(folder in _CODE_FOLDERS for folder in folders)
+    """By its suffix or its folder: the top one of the skill's own, or any on the way to a shared file."""
+    *folders, name = posixpath.normpath(path).lower().split("/")
+    if not path.startswith("../"):
+        folders = folders[:1]
+    return posixpath.splitext(name)[1] in _CODE_SUFFIXES or any(folder in _CODE_FOLDERS for folder in folders)
 
 
 def without_paths(text: str, skill: Skill | None = None) -> str:
