@@ -1,6 +1,7 @@
 """The Skills extension, and the resources that its entries point to."""
 
 import base64
+import functools
 import logging
 import mimetypes
 import posixpath
@@ -33,8 +34,9 @@ class SkillsExtension:
     def __init__(self, library: Library) -> None:
         self._library = library
         self._published: dict[str, Publication] = {}
-        self._entries = RefreshingValue(self._publish_all, max_rest_seconds=2)
-        self._entries_of: object = None
+        self._pages: dict[str, RefreshingValue[list[dict[str, Any]]]] = {}
+        """The entries of each page of the listing, by its first address."""
+        self._paged_skills: object = None
 
     def add_to(self, server: Server[Any]) -> None:
         server.extensions[wire.EXTENSION_ID] = {"directoryRead": True}
@@ -47,11 +49,18 @@ class SkillsExtension:
         server.add_request_handler("resources/read", types.ReadResourceRequestParams, self._read_resource)
 
     async def _list_skills(self, ctx: Context, params: wire.ListSkillsRequestParams) -> dict[str, Any]:
-        if self._entries_of is not self._library.skills:
-            self._entries.expire()
-        entries = await self._entries.get()
-        names, cursor = page(list(entries), params)
-        result = {"skills": [entries[name] for name in names], "ttlMs": 0, "cacheScope": "private"}
+        """Each request reads only the skills of its own page, so that a large library makes no client time out."""
+        skills = self._library.skills
+        if self._paged_skills is not skills:
+            self._paged_skills = skills
+            self._pages = {}
+            self._published = {name: known for name, known in self._published.copy().items() if name in skills}
+        names, cursor = page(list(skills), params)
+        if names and names[0] not in self._pages:
+            entries_of_page = functools.partial(self._entries, {name: skills[name] for name in names})
+            self._pages[names[0]] = RefreshingValue(entries_of_page, max_rest_seconds=2, parts=len(skills) / len(names))
+        entries = await self._pages[names[0]].get() if names else []
+        result = {"skills": entries, "ttlMs": 0, "cacheScope": "private"}
         return result | {"nextCursor": cursor} if cursor else result
 
     async def _get_skill(self, ctx: Context, params: wire.GetSkillRequestParams) -> wire.GetSkillResult:
@@ -114,26 +123,26 @@ class SkillsExtension:
         return publication, unquote(path)
 
     def _publish(self, name: str, skill: Skill) -> Publication | None:
+        """The skill as it is served now, or None if it cannot be read."""
         skills = self._library.skills
-        known = self._published.get(name)
+        earlier = self._published.get(name)
         try:
-            if not (known and known.is_current(skill, skills)):
-                was_over = known is not None and known.is_over_portable_size
-                known = self._published[name] = publish(name, skill, self._library.resolver, skills)
-                self._entries.expire()
-                if known.is_over_portable_size and not was_over:
-                    logger.warning("The skill %r has over 512 files or 16 MiB, so a client may refuse it.", skill.name)
+            if earlier and earlier.is_current(skill, skills):
+                return earlier
+            publication = self._published[name] = publish(name, skill, self._library.resolver, skills)
         except Exception as error:  # a source may raise anything, and one skill must not take the rest down
             logger.warning("The skill %r is not served: %r", skill.name, error)
             return None
-        return known
+        if earlier and earlier.entry != publication.entry:
+            for entries in self._pages.copy().values():
+                entries.expire()
+        if publication.is_over_portable_size and not (earlier and earlier.is_over_portable_size):
+            logger.warning("The skill %r has over 512 files or 16 MiB, so a client may refuse it.", skill.name)
+        return publication
 
-    def _publish_all(self) -> dict[str, dict[str, Any]]:
-        skills = self._library.skills
-        published = {name: found for name, skill in skills.items() if (found := self._publish(name, skill))}
-        self._published = dict(published)
-        self._entries_of = skills
-        return {name: publication.entry for name, publication in published.items()}
+    def _entries(self, skills: dict[str, Skill]) -> list[dict[str, Any]]:
+        publications = (self._publish(name, skill) for name, skill in skills.items())
+        return [publication.entry for publication in publications if publication]
 
 
 def _unknown(kind: str, uri: str) -> MCPError:

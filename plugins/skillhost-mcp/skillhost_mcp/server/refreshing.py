@@ -18,7 +18,9 @@ class RefreshingValue(Generic[T]):
     A small library is thus read for practically every request, and a large one costs a bounded share of the time.
     """
 
-    def __init__(self, compute: Callable[[], T], *, max_rest_seconds: float) -> None:
+    def __init__(self, compute: Callable[[], T], *, max_rest_seconds: float, parts: float = 1) -> None:
+        """If the value is one of several `parts`, it rests that many times longer, so that the total stays bounded."""
+        self._rest_factor = _REST_FACTOR * parts
         self._compute = compute
         self._max_rest_seconds = max_rest_seconds
         self._lock = threading.Lock()
@@ -39,5 +41,5 @@ class RefreshingValue(Generic[T]):
                 started = time.monotonic()
                 self._value = self._compute()
                 ended = time.monotonic()
-                self._due = ended + min(_REST_FACTOR * (ended - started), self._max_rest_seconds)
+                self._due = ended + min(self._rest_factor * (ended - started), self._max_rest_seconds)
             return self._value
