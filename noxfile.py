@@ -186,7 +186,7 @@ BENCHMARKS = {
     "mcp": [".", "./plugins/skillhost-mcp", "fastmcp"],
     "scripts": [".", "./plugins/skillhost-sandbox"],
     "service": [".[test]", "-r", "tests/soak/requirements.txt"],
-    "remote": [".", "./plugins/skillhost-remote"],
+    "remote": [".", "./plugins/skillhost-remote", "./plugins/skillhost-signing"],
 }
 
 
