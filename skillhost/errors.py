@@ -1,4 +1,4 @@
-"""The exceptions that callers see. Each says whose mistake it was."""
+"""The exceptions that skillhost raises."""
 
 from skillhost.diagnostics.diagnostic import Diagnostic
 
@@ -13,6 +13,7 @@ class SkillError(SkillhostError, ValueError):
     def __init__(self, *diagnostics: Diagnostic) -> None:
         super().__init__(*diagnostics)
         self.diagnostics = diagnostics
+        """The problems that caused it."""
 
     def __str__(self) -> str:
         more = len(self.diagnostics) - 5

@@ -1,4 +1,4 @@
-"""The front that a host embeds."""
+"""`Resolver`, the class that a host starts from."""
 
 import copy
 import os
@@ -40,7 +40,7 @@ class Resolver:
     """The skills of all sources, merged by name. Make one for the process; it is safe to share between threads.
 
     Precedence rises from `builtin` through the installed, user and project scopes to `sources`, where a later one
-    wins over an earlier one.
+    wins over an earlier one. As a context manager, it closes itself at the end.
 
     Args:
         *sources: Folders of skills, one skill's folder, `Skill` or `Source` objects, `pkg:NAME`, or any string that a
@@ -52,9 +52,10 @@ class Resolver:
         exclude: The skills to leave out, named in the same ways. Give this or `include`, not both.
         config: Settings, as a mapping or the path of a TOML or JSON file.
         plugins: Plugin objects to use beside the installed ones.
-        strict: Raise `SkillError` for a departure from the specification or a broken plugin, in place of recording it.
-        trust: Whose code may run, beyond what you or pip put there: names or digests, a function that is given a
-            skill, or True for all.
+        strict: Raise `SkillError` for a departure from the specification or a broken plugin, instead of recording it.
+            That applies when a resolver or view is made. A refresh only records what it finds.
+        trust: Which further skills may run code: a list of names or digests, a function that is given a skill, or True
+            for all. Local skills in `sources` and `builtin`, and installed ones, are always trusted.
         ranker: The name of the `Ranker` that orders every search.
     """
 
@@ -91,7 +92,7 @@ class Resolver:
             self._view = root if filter.is_empty else View(root, filter, None)
             self._check_new_view(has_new_skills=True)
         self._last_refreshed: VisibleSkills | None = self._view.visible()
-        """What the last refresh saw. A view keeps none, or each would hold an old snapshot in memory."""
+        """The skills after the last refresh. A view has None, or each would hold an old snapshot in memory."""
         self._startup.registry.announce(self.skills)
 
     def _check_new_view(self, *, has_new_skills: bool) -> None:
@@ -115,7 +116,7 @@ class Resolver:
         return sorted(visible.everything() if all else visible.enabled, key=lambda skill: skill.name)
 
     def get(self, name: str) -> Skill:
-        """An enabled skill by name, or a shadowed one by qualified name. Raises a `LookupError` with near names."""
+        """The skill with this name or qualified name. Raises `UnknownSkillError`, which suggests near names."""
         return self._view.visible().get(name)
 
     def search(self, query: str, limit: int = 5) -> list[Skill]:
@@ -123,23 +124,23 @@ class Resolver:
         return self._view.visible().search(query, limit)
 
     async def asearch(self, query: str, limit: int = 5) -> list[Skill]:
-        """As `search`, off the event loop."""
+        """As `search`, without blocking the event loop."""
         found: list[Skill] = await AWAITING.run(self.search, query, limit)
         return found
 
     def rank(self, query: str, limit: int = 5) -> list["Match"]:
-        """As `search`, with each `skill`'s `score`, and whether it `fits` well enough to be used unasked."""
+        """As `search`, but each result is a `Match`, which has the skill and its score."""
         return self._view.visible().rank(query, limit)
 
     async def arank(self, query: str, limit: int = 5) -> list["Match"]:
-        """As `rank`, off the event loop."""
+        """As `rank`, without blocking the event loop."""
         matches: list[Match] = await AWAITING.run(self.rank, query, limit)
         return matches
 
     def why(self, name: str) -> "Explanation":
         """A list of sentences that explain a skill's absence or status. Its `found` is False for an unknown name.
 
-        A view knows nothing of what it filters out.
+        A view does not reveal the skills that it filters out.
         """
         from skillhost.library.explain import explain
 
@@ -152,7 +153,7 @@ class Resolver:
         return self._view.visible().gate_of(skill).is_trusted(skill, shared=shared)
 
     def shared_files(self, skill: Skill) -> list[str]:
-        """`skill.shared_files()`, less those that lie in a skill which is hidden from this resolver or the model.
+        """The skill's shared files, except those in another skill that is hidden from this resolver or the model.
 
         Raises `SkillError` if a validator refuses them.
         """
@@ -163,11 +164,19 @@ class Resolver:
             return found
 
     def find_file(self, skill: Skill, path: str) -> "Target":
-        """What a path means when a model asks this skill for it. Raises `ResourceError` if it may not have it."""
+        """What a path means when the model asks this skill for it. Raises `ResourceError` if it may not be read.
+
+        The result has a `skill`, which may be another one, and a `path` from that skill's folder. The path is empty for
+        the skill's instructions, and ends with `/` for a folder.
+        """
         return self._reader_for(skill).resolve(skill, path)
 
     def inspect(self, skill: Skill) -> "Inspection":
-        """Any skill's `scripts`, `tools`, `tool_loaders` and validators' `findings`. None of its code runs."""
+        """Review any skill, such as an upload, without running its code.
+
+        The result has its `scripts`, the names of its `tools` and `tool_loaders`, the `findings` of every validator,
+        and the `refusals` among those that would keep it from loading.
+        """
         from skillhost.library.inspection import Inspection
 
         return Inspection(self._startup.registry, skill)
@@ -179,7 +188,7 @@ class Resolver:
 
     @property
     def diagnostics(self) -> list[Diagnostic]:
-        """All there is to say about the config, the plugins and the skills."""
+        """Every problem and note about the config, the plugins and the skills."""
         from skillhost.library import explain
 
         visible = self._view.visible()
@@ -204,11 +213,11 @@ class Resolver:
         """A resolver for one agent or tenant that shares this one's scan.
 
         Args:
-            include: The only ones of this resolver's skills that the view offers.
-            exclude: Those that it leaves out. Give this or `include`, not both.
+            include: The names of this resolver's skills that the view offers. By default, it offers all.
+            exclude: The names of those that it leaves out. Give this or `include`, not both.
             add: Sources of skills that only the view sees. Their code is withheld until it is trusted.
-            tenant: Whose view it is. Views of one name share their skills' data folders, in every process. A view
-                without a name has its own, unless it is made from a view that has one.
+            tenant: The name of the view's tenant. Views of one tenant share their skills' data folders, in every
+                process. Without it, a view inherits its parent's tenant, or else has data folders of its own.
         """
         filter = Filter.of(include, exclude)
         added = [add] if isinstance(add, str | os.PathLike | Skill | Source) else list(add)
@@ -228,7 +237,8 @@ class Resolver:
     def refresh(self) -> "Changes":
         """Pick up changes to skills, to trust, and to the sources and disabled skills in config.
 
-        Views and running sessions follow. The result is about this resolver's own list of skills.
+        Nothing watches the disk, so call this on a timer, a signal or a webhook. Views and running sessions follow, and
+        a source that fails keeps its last good skills. The result is about this resolver's own list of skills.
         """
         from skillhost.library.changes import changes_between
 
@@ -243,7 +253,7 @@ class Resolver:
         return changes
 
     async def arefresh(self) -> "Changes":
-        """As `refresh`, off the event loop."""
+        """As `refresh`, without blocking the event loop."""
         changes: Changes = await AWAITING.run(self.refresh)
         return changes
 
@@ -270,7 +280,7 @@ class Resolver:
         result_chars: int | None = limits.RESULT_CHARS,
         state: Mapping[str, Any] | str | bytes | None = None,
     ) -> "Session":
-        """Begin a conversation, or resume one from `state`. `help(skillhost.Session)` explains each option."""
+        """Begin a conversation, or resume one from `state`. `Session` describes each option."""
         from skillhost.session.options import make_session
 
         options: SessionOptions = {
@@ -297,12 +307,12 @@ class Resolver:
         return make_session(self._view.visible, self._startup.registry, self._tenant, options)
 
     async def asession(self, **options: Unpack["SessionOptions"]) -> "Session":
-        """As `session`, with the imports that `preload` or `state` may cause kept off the event loop."""
+        """As `session`, without blocking the event loop while `preload` or `state` loads skills."""
         session: Session = await AWAITING.run(self.session, **options)
         return session
 
     def close(self) -> None:
-        """Stop what sources and tool loaders have started. A view closes only what it added."""
+        """Stop what sources and tool loaders have started, such as MCP servers. A view closes only what it added."""
         if self._is_view:
             self._view.close()
         else:

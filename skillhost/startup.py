@@ -1,4 +1,4 @@
-"""What a resolver, and `skillhost check`, settle before they look at any skill: scopes, config and plugins."""
+"""The scopes, config and plugins, which a resolver and `skillhost check` set up before they look at any skill."""
 
 import os
 from collections.abc import Iterable, Mapping

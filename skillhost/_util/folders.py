@@ -12,6 +12,6 @@ def lasting_folder() -> Path:
 
 
 def make_private_folder(folder: Path) -> Path:
-    """Make it if it is missing. One that exists keeps its permissions."""
+    """Create a folder that only the user may open, and return it. One that exists keeps its permissions."""
     os.makedirs(folder, mode=0o700, exist_ok=True)
     return folder

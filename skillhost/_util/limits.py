@@ -1,4 +1,4 @@
-"""The stated limits. Each is well above the largest value seen in public skills."""
+"""The limits on size, depth, count and time. Each is well above the largest value seen in public skills."""
 
 SKILL_FILE_BYTES = 1024 * 1024
 FRONTMATTER_BYTES = 64 * 1024

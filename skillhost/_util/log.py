@@ -1,7 +1,7 @@
-"""Our log. It goes where the host listens, and costs nothing when the host does not.
+"""skillhost's log. It goes wherever the host has set up logging, and costs nothing if the host has not.
 
-A host that has configured structlog hears each event through its own processors. Any other host hears it on the
-standard `skillhost` logger, if that has a handler. We configure neither, and import neither for a host without them.
+A host that has configured structlog gets each event through its own processors. Any other host gets it on the standard
+`skillhost` logger, if that has a handler. Neither library is configured here, or imported for a host that uses neither.
 """
 
 import contextlib
@@ -36,7 +36,7 @@ class Logger:
         self._write(WARNING, "warning", event, fields)
 
     def _write(self, level: int, method: str, event: str, fields: dict[str, Any]) -> None:
-        # Most events report a failure that we have contained, and a host's broken processor must not let it loose.
+        # Most events report a failure that was contained, so a host's broken log processor must not raise either.
         with contextlib.suppress(Exception):
             listener = _listener(level)
             if listener is not None:

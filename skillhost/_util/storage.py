@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 
 def config_folder(app: str = "skillhost") -> Path:
-    """`~/.config/<app>` on every system, as other agents have it, unless XDG_CONFIG_HOME says otherwise."""
+    """The folder of the user's config: `~/.config/<app>` on every system, or `$XDG_CONFIG_HOME/<app>`."""
     base = os.environ.get("XDG_CONFIG_HOME", "")
     return Path(base if os.path.isabs(base) else os.path.expanduser("~/.config"), app)
 
@@ -21,7 +21,7 @@ def cache_folder() -> Path:
 
 
 def project_folders() -> tuple[Path, ...]:
-    """From the repository's root down to the working folder; outside a repository, the working folder alone."""
+    """The folders from the repository's root down to the working folder. Outside a repository, just the latter."""
     here = Path.cwd()
     chain = (here, *here.parents)
     root = next((index for index, folder in enumerate(chain) if os.path.exists(folder / ".git")), 0)
@@ -58,7 +58,7 @@ def replacing(path: Path, *, durable: bool) -> Iterator[BinaryIO]:
 
 @contextlib.contextmanager
 def editing(path: Path) -> Iterator[None]:
-    """Hold off other processes that edit this file. The lock lives in our config folder, not in a project."""
+    """Lock a file against other processes that edit it. The lock file lies in the config folder, not in a project."""
     import hashlib
 
     import filelock

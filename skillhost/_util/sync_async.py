@@ -63,8 +63,8 @@ class Blocking:
 class KeepingLoops(Blocking):
     """A blocking driver that keeps one event loop for each thread.
 
-    An async client that a tool holds on to would die with its loop.
-    A loop runs only during a call, and is closed when its thread ends or this object is closed or dropped.
+    A tool may keep an async client between calls, and that client works only as long as its loop does. A loop runs only
+    during a call, and is closed when its thread ends or this object is closed or dropped.
     """
 
     def __init__(self) -> None:
@@ -146,7 +146,7 @@ def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
 
 
 def is_stray_cancellation(error: BaseException) -> bool:
-    """Whether it comes from some task that was awaited, while nobody has cancelled the caller."""
+    """Whether the error is a cancellation of some task that the caller awaited, and not of the caller itself."""
     import asyncio
 
     if not isinstance(error, asyncio.CancelledError):
@@ -179,7 +179,7 @@ def _close_loop(loop: "asyncio.AbstractEventLoop", owner: int) -> None:
 
     if loop.is_running():  # at exit, a daemon thread may be in a call
         return
-    # Tasks that a tool left behind, such as a client's keep-alive, get to clean up. Else asyncio prints about each.
+    # Tasks that a tool left behind, such as a client's keep-alive, get to clean up, or asyncio warns of each.
     tasks = asyncio.all_tasks(loop)
     if tasks and os.getpid() == owner and not _loop_is_running():
         for task in tasks:

@@ -12,7 +12,7 @@ _LONGEST_QUALIFIED_NAME = 1024
 
 
 def printable(text: str) -> str:
-    """Spell out each character that could drive a terminal or hide text."""
+    """The text with an escape sequence in place of each character that could drive a terminal or hide text."""
     return re.sub(_UNSAFE, lambda found: ascii(found[0])[1:-1], text)
 
 
@@ -23,12 +23,12 @@ def one_line(text: str) -> str:
 
 
 def inert(text: str) -> str:
-    """One line that can neither open nor close a tag in a prompt."""
+    """The text as one line that can neither open nor close a tag in a prompt."""
     return one_line(text).replace("<", "&lt;")
 
 
 def sendable(text: str) -> str:
-    """A lone surrogate would make every later request of the conversation fail to encode."""
+    """The text without lone surrogates, which would make every later request of a conversation fail to encode."""
     if text.isascii():
         return text
     try:
@@ -39,6 +39,7 @@ def sendable(text: str) -> str:
 
 
 def shorten(text: str, limit: int) -> str:
+    """The text cut to at most `limit` characters, ending in an ellipsis if it was cut."""
     return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
 
 
@@ -49,7 +50,7 @@ def quoted(text: str) -> str:
 
 
 def name_key(name: str) -> str:
-    """Names that differ only in Unicode normal form share a key."""
+    """A name in its normal form, in which names are compared. Unicode has several ways to write some letters."""
     if name.isascii() or len(name) > _LONGEST_QUALIFIED_NAME:  # normalising a run of accents takes quadratic time
         return name
     return unicodedata.normalize("NFKC", name)
@@ -65,5 +66,5 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 
 def estimate_tokens(text: str) -> int:
-    """A rough count for any tokenizer: four bytes of UTF-8 to a token."""
+    """A rough count of the tokens in a text, for any tokenizer: one for every four bytes of UTF-8."""
     return (len(text.encode(errors="replace")) + 3) // 4

@@ -55,7 +55,7 @@ if TYPE_CHECKING or sys.version_info >= (3, 12):
 else:
 
     class cached_property(functools.cached_property):
-        """Python 3.11's holds one lock for all objects of a class, so that one tenant would wait for another."""
+        """A version without Python 3.11's one lock for all objects of a class, on which tenants would queue."""
 
         def __init__(self, function):
             super().__init__(function)

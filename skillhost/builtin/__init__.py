@@ -1,4 +1,4 @@
-"""Our own plugins. They use the same hooks as anyone's, and config can block each by its name."""
+"""skillhost's built-in plugins. They use the same hooks as any other, and config can block each by its name."""
 
 from skillhost.builtin import folders, keywords, local_runner, packs, pin_all, placeholders, spec
 from skillhost.builtin.python_tools import loader

@@ -1,24 +1,23 @@
 """Skills inside installed distributions, found in place: packs, and the libraries that `pkg:` names."""
 
-import contextlib
-import os
 from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import attrs
 
 from skillhost._util.text import quoted
 from skillhost.diagnostics.diagnostic import Diagnostic, report
 from skillhost.errors import MissingSourceError
-from skillhost.hooks import distributions
 from skillhost.hooks.contributions import Source, SourceOpener
-from skillhost.hooks.distributions import Distribution
 from skillhost.hooks.entry_points import UntilNextInstall
-from skillhost.hooks.package_folders import CONVENTION, Pack, conventional_folders, package_folders
 from skillhost.hooks.specs import HookContext, hookimpl
 from skillhost.skills.discovery import FolderScanner
 from skillhost.skills.entries import SkillEntry
 
-Packs = Callable[[], Sequence[Pack]]
+if TYPE_CHECKING:
+    from skillhost.hooks.package_folders import Pack
+
+Packs = Callable[[], Sequence["Pack"]]
 
 
 @hookimpl
@@ -46,11 +45,11 @@ class _Scanner:
         return [item for pack in scanners for item in _scan(pack, scanners[pack])]
 
 
-def _scanners_of(pack: Pack) -> list[FolderScanner]:
+def _scanners_of(pack: "Pack") -> list[FolderScanner]:
     return [FolderScanner(folder, label=f"{pack.distribution} {pack.version}".strip()) for folder in pack.folders]
 
 
-def _scan(pack: Pack, scanners: list[FolderScanner]) -> list[SkillEntry | Diagnostic]:
+def _scan(pack: "Pack", scanners: list[FolderScanner]) -> list[SkillEntry | Diagnostic]:
     try:
         items: list[SkillEntry | Diagnostic] = [item for scan in scanners for item in scan()]
     except OSError as error:
@@ -61,44 +60,16 @@ def _scan(pack: Pack, scanners: list[FolderScanner]) -> list[SkillEntry | Diagno
     return items or [_empty(pack)]
 
 
-def _empty(pack: Pack) -> Diagnostic:
+def _empty(pack: "Pack") -> Diagnostic:
     message = f"{pack.distribution} {pack.version} has no skills in its package {quoted(pack.package)}."
     problem = report("bad-distribution", message, path=pack.folders[0], provider=pack.distribution)
     return attrs.evolve(problem, remedy="Its build may have dropped them: run skillhost check on the wheel.")
 
 
 def _open(name: str, packs: Packs) -> Source:
-    find = UntilNextInstall(lambda: _every_library() if name == "*" else _named(name, packs))
+    from skillhost.builtin.library_lookup import every_library, named
+
+    find = UntilNextInstall(lambda: every_library() if name == "*" else named(name, packs))
     if name != "*" and not find():
         raise MissingSourceError(f"pkg:{name}: no installed distribution or package of that name has skills.")
     return Source(name=f"pkg:{name}", scan=_Scanner(find))
-
-
-def _every_library() -> list[Pack]:
-    libraries = {pack for distribution in distributions.installed() for pack in _library(distribution)}
-    return sorted(libraries, key=lambda pack: pack.distribution)
-
-
-def _named(name: str, packs: Packs) -> list[Pack]:
-    """A pack, or else a distribution that follows the convention, or else any package that has skills."""
-    wanted = distributions.normalize(name)
-    if declared := [pack for pack in packs() if distributions.normalize(pack.distribution) == wanted]:
-        return declared
-    for distribution in distributions.installed(name) if name else ():
-        if library := _library(distribution):
-            return library
-    for folder in package_folders(name.replace("-", "_")):
-        for place in (os.path.join(folder, CONVENTION), folder):
-            if os.path.isdir(place) and FolderScanner(place)():
-                owners = (pack for pack in [*packs(), *_every_library()] if os.path.realpath(place) in pack.folders)
-                return [next(owners, Pack(package=name, distribution=name, version="", folders=(place,)))]
-    return []
-
-
-def _library(distribution: Distribution) -> list[Pack]:
-    """The distribution as a pack, if it has skills in `<package>/.agents/skills`."""
-    with contextlib.suppress(Exception):  # an unrelated package's broken metadata must not stop the search
-        if folders := tuple(conventional_folders(distribution)):
-            name, version = distributions.name_and_version(distribution)
-            return [Pack(package=name, distribution=name, version=version, folders=folders)]
-    return []

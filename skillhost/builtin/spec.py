@@ -37,7 +37,7 @@ def skillhost_validators(context: HookContext) -> Iterator[Validator]:
 
 
 def _for_skill_md(*rules: Callable[[Skill], Iterator[KeyProblem]]) -> Callable[[Skill], list[Diagnostic]]:
-    """One check from several rules. The specification says nothing of a skill.json."""
+    """A validator's `check` that applies these rules. It skips a skill.json, which the specification does not cover."""
 
     def check(skill: Skill) -> list[Diagnostic]:
         if skill.packaged:
@@ -96,7 +96,7 @@ def _unknown_keys(skill: Skill) -> Iterator[KeyProblem]:
 
 
 def _yaml_style(skill: Skill) -> Iterator[Diagnostic]:
-    """The specification's own validator reads only a part of YAML."""
+    """Warn of YAML syntax that the specification's reference validator cannot read."""
     if not skill.packaged:
         block = frontmatter.split(manifest.read_text(skill.entry))
         if syntax := first_rich_syntax(block.header):

@@ -12,7 +12,10 @@ from skillhost.config import loading
 
 @contextlib.contextmanager
 def edit_config(path: Path) -> Iterator[tomlkit.TOMLDocument]:
-    """Yields the file's document and writes it back atomically, if it changed. Other editors wait their turn."""
+    """A context manager that yields a TOML config file as a tomlkit document, and saves it if it was changed.
+
+    Comments and line ends are kept, a missing file is created, and other processes that edit it wait their turn.
+    """
     with editing(path):
         text = f"version = {loading.VERSION}\n"
         if path.exists():

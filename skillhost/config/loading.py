@@ -1,4 +1,4 @@
-"""Settings from the host, the user and the project. A project's may only narrow and add local skills."""
+"""Settings from the host, the user and the project. A project's may only disable skills and add local ones."""
 
 import json
 import os
@@ -45,6 +45,7 @@ class Config(NamedTuple):
 
     @classmethod
     def load(cls, given: ConfigInput | None, scopes: Iterable[str], app: str, project: Iterable[Path]) -> "Config":
+        """Read the config files of these scopes, and then the one that the host gave. Raises `ConfigError`."""
         found: list[tuple[Literal["user", "project"], Path]] = [("user", config_folder(app) / FILE_NAME)]
         found += [("project", folder / FILE_NAME) for folder in project]
         layers = [Layer(scope, path, read(path)) for scope, path in found if scope in scopes and os.path.exists(path)]
@@ -56,10 +57,11 @@ class Config(NamedTuple):
         return cls(tuple(layers))
 
     def disabled(self) -> dict[str, str]:
-        """Each disabled name, and where that is said."""
+        """Each name in `skills.disabled`, with the file that lists it."""
         return {name_key(name): layer.where for layer in self.layers for name in layer.names("skills", "disabled")}
 
     def blocked(self) -> set[str]:
+        """The names of the blocked plugins. A project's config cannot block any."""
         return {name for layer in self.layers if layer.scope != "project" for name in layer.names("plugins", "blocked")}
 
     def diagnostics(self) -> Iterator[Diagnostic]:
@@ -94,7 +96,7 @@ def read_text(path: Path) -> str:
 
 
 def read(path: Path) -> Mapping[str, Any]:
-    """A JSON or TOML config file. A broken one raises, since going on would enable what it disables."""
+    """Read a JSON or TOML config file. A broken one raises, since ignoring it would enable what it disables."""
     import tomllib
 
     text = read_text(path)

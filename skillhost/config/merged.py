@@ -8,9 +8,9 @@ from skillhost.config.loading import Config, ConfigInput
 
 
 def merged_config(scopes: Iterable[str], app: str = "skillhost", config: ConfigInput | None = None) -> dict[str, Any]:
-    """What the user and project scopes and `config` say, as a `config=` that names no source.
+    """The config of these scopes and `config` as one mapping without its sources, for `Resolver(config=)`.
 
-    It leaves out what a project may not say, since a resolver takes all of a `config=` as the host's word.
+    Settings that a project may not make are left out, since a resolver trusts everything in `config=`.
     """
     loaded = Config.load(config, set(scopes), app, project_folders())
 

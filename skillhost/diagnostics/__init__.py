@@ -1,1 +1,1 @@
-"""Problems as data: the record, and the list of our own codes."""
+"""The `Diagnostic` record, and the list of skillhost's own diagnostic codes."""

@@ -1,4 +1,4 @@
-"""The catalog of our own diagnostic codes. docs/diagnostics.md is generated from it."""
+"""The list of skillhost's own diagnostic codes. docs/diagnostics.md is generated from it."""
 
 from typing import Literal, NamedTuple
 
@@ -12,7 +12,7 @@ class Code(NamedTuple):
     cause: str
     remedy: str
     strict: bool = False
-    """Whether strict mode refuses it."""
+    """Whether strict mode raises for it."""
 
 
 CODES: dict[str, Code] = {
@@ -68,7 +68,7 @@ CODES: dict[str, Code] = {
         "Move it below the closing ---, or indent it under a key.",
         strict=True,
     ),
-    "duplicate-key": Code("warning", "A key stands twice.", "Keep one of them.", strict=True),
+    "duplicate-key": Code("warning", "A key appears twice.", "Keep one of them.", strict=True),
     "key-variant": Code(
         "warning",
         "A known key is written in another letter case, or with other separators.",
@@ -138,7 +138,7 @@ CODES: dict[str, Code] = {
     "shadowed": Code(
         "warning", "Another skill has the same name and wins.", "Rename or remove one of the two if both are wanted."
     ),
-    "dangling-link": Code("warning", "A link's target does not exist.", "Mend or remove the link."),
+    "dangling-link": Code("warning", "A link's target does not exist.", "Fix or remove the link."),
     "link-not-followed": Code(
         "warning",
         "A link leads to a folder above its own source.",
@@ -163,7 +163,7 @@ CODES: dict[str, Code] = {
     "bad-plugin": Code(
         "warning",
         "An Agent Plugins manifest is invalid, so its skills load as those of a plain folder.",
-        "Mend plugin.json.",
+        "Fix plugin.json.",
     ),
     "outside-collection": Code(
         "warning",
@@ -225,7 +225,7 @@ CODES: dict[str, Code] = {
     "missing-file": Code(
         "error",
         "A wheel lacks a file that a skill links to.",
-        "Have the build include the file as data, or mend the link.",
+        "Have the build include the file as data, or fix the link.",
     ),
     "fix-failed": Code("error", "A repair could not be saved.", "Make the file and its folder writable."),
     "bad-wheel": Code("error", "A wheel cannot be unpacked or understood.", "Build the wheel again."),
@@ -238,7 +238,7 @@ CODES: dict[str, Code] = {
     "tool-failed": Code(
         "warning",
         "A tool cannot be imported or given a schema.",
-        "Mend the file; skillhost check --import-tools shows the result.",
+        "Fix the file; skillhost check --import-tools shows the result.",
     ),
     "tool-not-offered": Code(
         "warning",
@@ -248,7 +248,7 @@ CODES: dict[str, Code] = {
     "bad-trust-store": Code(
         "warning",
         "The file of trusted digests cannot be read.",
-        "Mend or delete the file, then trust the skills again.",
+        "Fix or delete the file, then trust the skills again.",
     ),
     # Plugins and config
     "plugin-failed": Code(
@@ -265,7 +265,7 @@ CODES: dict[str, Code] = {
     ),
     "hook-order-ignored": Code(
         "warning",
-        "A hook is marked `tryfirst` or `trylast`, which orders nothing here.",
+        "A hook is marked `tryfirst` or `trylast`, which has no effect in skillhost.",
         "Use priority= on the records that the hook yields.",
     ),
     "bad-distribution": Code(
@@ -286,7 +286,7 @@ CODES: dict[str, Code] = {
     "last-good-version": Code(
         "warning",
         "A skill's SKILL.md has become unreadable, so its earlier version stays on offer.",
-        "Mend the file, or delete it to remove the skill.",
+        "Fix the file, or delete it to remove the skill.",
     ),
     "setting-ignored": Code(
         "warning",

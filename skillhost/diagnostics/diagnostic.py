@@ -1,4 +1,4 @@
-"""Problems as data."""
+"""The `Diagnostic` record, and helpers that make one."""
 
 import attrs
 
@@ -9,14 +9,20 @@ from skillhost.diagnostics.codes import CODES, Severity
 
 @attrs.frozen(kw_only=True)
 class Diagnostic:
-    """Something wrong or worth knowing. An error about a skill keeps that skill out."""
+    """A problem or a note about a skill, a plugin or the config. An error about a skill keeps that skill out."""
 
     code: str
+    """A short, stable name for the kind of problem, such as `no-description`."""
     message: str
+    """What is wrong, in a sentence."""
     severity: Severity = attrs.field(default="error", validator=is_one_of("error", "warning", "info"))
+    """One of "error", "warning" and "info"."""
     remedy: str = ""
+    """What to do about it."""
     path: str | None = None
+    """The file or folder that it is about."""
     line: int | None = None
+    """The line in that file, counted from 1."""
     skill: str | None = None
     """The skill's name, or its folder's when it has none."""
     provider: str | None = None
@@ -24,9 +30,9 @@ class Diagnostic:
     sensitive: bool = attrs.field(
         default=attrs.Factory(lambda self: self.code == "secret", takes_self=True), repr=False
     )
-    """Whether its line holds a secret, which no command may quote. By default only the code `secret` does."""
+    """Whether its line holds a secret, which no command may quote. By default it is true only for the code `secret`."""
     exception: BaseException | None = attrs.field(default=None, eq=False, repr=False)
-    """What was raised, when code failed."""
+    """The exception, if the problem is that some code raised one."""
 
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.path, self.line) if part)
@@ -43,7 +49,7 @@ def report(
     skill: str | None = None,
     provider: str | None = None,
 ) -> Diagnostic:
-    """A diagnostic for one of our own codes."""
+    """A diagnostic for one of skillhost's own codes, with that code's severity and remedy."""
     known = CODES[code]
     return Diagnostic(
         code=code,
@@ -58,6 +64,7 @@ def report(
 
 
 def fails_strict(diagnostic: Diagnostic) -> bool:
+    """Whether strict mode raises for it."""
     return diagnostic.severity == "error" or (diagnostic.code in CODES and CODES[diagnostic.code].strict)
 
 

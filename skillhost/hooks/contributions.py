@@ -1,4 +1,4 @@
-"""The records that plugins yield from hooks, and those that we hand back to them."""
+"""The records that plugins yield from hooks, and those that their callbacks receive."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -22,27 +22,29 @@ class Contribution:
     """A record that a hook yields. Those of one kind are used in order of falling `priority`, then of `name`."""
 
     name: str = attrs.field(validator=is_one_line)
+    """Unique among the records of its kind, across all plugins."""
     priority: int = attrs.field(default=0, validator=is_whole_number)
+    """A record with a higher priority is used first."""
 
 
 @frozen(kw_only=True)
 class Source(Contribution):
-    """A place that has skills."""
+    """A place that has skills, such as a folder or a database."""
 
     scan: Callable[[], Iterable[SkillEntry | Skill | Diagnostic]] = attrs.field(validator=is_callable)
-    """Lists the skills, at the start and on each refresh. If it raises, the last good listing stays."""
+    """Lists the skills, at the start and on each refresh. If it raises, the source keeps its last good listing."""
     scope: Literal["installed", "user", "project"] = attrs.field(
         default="installed", validator=is_one_of("installed", "user", "project")
     )
-    """The scope that brings a default source in."""
+    """For a source that a hook yields, the scope that the host must ask for to get its skills."""
     remote: bool = False
-    """A remote skill never shadows a local one, and its code is withheld until trusted."""
+    """Whether it is remote. A remote skill never shadows a local one, and its code needs trust."""
     label: str | None = None
     """What listings show in place of `name`. The model sees it too when the source is remote."""
     close: Callable[[], object] | None = None
     """Called when the resolver closes."""
     copies: Callable[[], Iterable[str]] | None = None
-    """The locations of copies that were made for other agents. Only a source that the host named offers those."""
+    """Lists the locations of copies that it made for other agents. Only a source that the host named offers those."""
 
 
 @frozen(kw_only=True)
@@ -62,50 +64,52 @@ class Validator(Contribution):
     """A rule that turns a skill into diagnostics. An error keeps the skill out, and so does a crash."""
 
     check: Callable[[Skill], Iterable[Diagnostic] | None] = attrs.field(validator=is_callable)
+    """Gets a skill, and yields its findings."""
     check_only: bool = False
-    """Runs only in `skillhost check`."""
+    """Whether it runs only in `skillhost check`."""
     advisory: bool = False
-    """Never keeps a skill out, and so waits until someone reads the diagnostics."""
+    """Whether it only warns. Then it never keeps a skill out, and runs only when the diagnostics are read."""
     fix: Callable[[Skill], Mapping[str, str | bytes] | None] | None = None
-    """For `check --fix`, when `check` finds something: gives the new content of the skill's files, by path."""
+    """Called by `check --fix` if `check` finds something. It returns the new content of the files, by path."""
 
 
 @frozen(kw_only=True)
 class Verifier(Contribution):
-    """Vouches for a skill's exact content, as `skillhost trust` does. It is asked about skills that lack trust."""
+    """Vouches for a skill's exact content, as `skillhost trust` does. It is asked only about untrusted skills."""
 
     verify: Callable[[Skill, Mapping[str, bytes]], Iterable[str] | None] = attrs.field(validator=is_callable)
-    """Gets the skill and its own files, and gives the paths that it vouches for, SKILL.md among them, or None."""
+    """Gets the skill and its own files. It returns the paths that it vouches for, SKILL.md among them, or None."""
     applies: Callable[[Skill], bool] = attrs.field(validator=is_callable)
-    """A cheap test that spares reading all the files of a skill that it cannot vouch for."""
+    """A quick test of whether it might vouch for a skill. If it says no, the skill's files are not read."""
 
 
 @frozen(kw_only=True)
 class ToolLoader(Contribution):
-    """Gives a trusted skill its tools when it is first activated."""
+    """Gives a trusted skill its tools. It runs when the skill is first loaded, and again after its code changes."""
 
     load: "Callable[[Skill], Iterable[Tool | Diagnostic]]" = attrs.field(validator=is_callable)
-    """Gets a skill that is on disk. Yield a diagnostic for each part that fails, and go on."""
+    """Gets a skill that is on disk, and yields its tools. For a part that fails, yield a diagnostic and go on."""
     applies: Callable[[Skill], bool] = attrs.field(validator=is_callable)
-    """Whether the skill has anything for this loader. It sees untrusted skills, so it runs none of their code."""
+    """Whether the skill has anything for this loader. It gets untrusted skills too, so it must run no skill code."""
     declares: Callable[[Skill], Iterable[str]] | None = None
-    """The tool names that can be told without running code, so that a model can be sent to the right skill."""
+    """Lists the tool names that are known without running code, so that a model can be sent to the right skill."""
     depends_on: Callable[[Skill], Iterable[str]] | None = None
-    """The files whose change loads the tools again and voids a pending approval. By default, all but Markdown."""
+    """Lists the files whose change reloads the tools and cancels a pending approval. By default, all but Markdown."""
     clean_up: Callable[[], object] | None = None
-    """Called after a refresh, and when a view or resolver closes, to free what skills that are gone have left."""
+    """Called after a refresh, and when a view or resolver closes, to free the resources of skills that are gone."""
     close: Callable[[], object] | None = None
     """Called when the resolver closes."""
 
 
 class RenderContext(NamedTuple):
-    """What a renderer may know of the load."""
+    """What a renderer knows about the load of a skill."""
 
     skill: Skill
+    """The skill that is being loaded."""
     deps: Any
-    """The session's."""
+    """The session's `deps`."""
     arguments: str | None
-    """As the user or the model gave them, if they did. They are someone's text, so never evaluate them."""
+    """The arguments that the user or the model gave, if any. They are untrusted text, so never evaluate them."""
     variables: Mapping[str, str]
     """The values of `CLAUDE_SKILL_DIR` and the other vendors' variables."""
     trusted: bool = False
@@ -114,12 +118,12 @@ class RenderContext(NamedTuple):
 
 @frozen(kw_only=True)
 class Renderer(Contribution):
-    """Turns a skill's text into what is pinned. Each gets what the one before it returned."""
+    """Turns a skill's text into what the model gets. Each renderer receives the result of the one before it."""
 
     render: Callable[[str, RenderContext], str] = attrs.field(validator=is_callable)
-    """Runs once for a load, and also for a skill that is not trusted. If it raises, the load fails."""
+    """Returns the new text. It runs once for each load, also of an untrusted skill. If it raises, the load fails."""
     repeatable: bool = False
-    """It is quick and always gives the same text for the same input, so it is run again in place of storing that."""
+    """Whether it is quick and always gives the same result. Then it is run again instead of storing that result."""
 
 
 @frozen(kw_only=True)
@@ -127,18 +131,23 @@ class Ranker(Contribution):
     """Decides which skills answer a request, and in what order."""
 
     rank: "Callable[[str, list[Match], list[Skill]], Iterable[Match]]" = attrs.field(validator=is_callable)
-    """Gets the request, the keyword matches and the visible skills. If it raises, the keyword matches stand."""
+    """Gets the request, the keyword matches and the visible skills. If it raises, the keyword matches are used."""
 
 
 @frozen(kw_only=True)
 class Pin:
-    """A loaded skill, as a pin policy sees it. `loaded_at` and `last_used` count the session's steps."""
+    """A loaded skill, as a pin policy sees it."""
 
     name: str
+    """The name under which the skill was loaded."""
     skill: Skill
+    """The skill."""
     text: str = attrs.field(repr=False)
+    """The text that is kept in the history for it."""
     loaded_at: int
+    """When it was loaded, as a count of the session's steps."""
     last_used: int
+    """When it was last used, as a count of the session's steps."""
 
     @property
     def size(self) -> int:
@@ -156,19 +165,26 @@ class PinPolicy(Contribution):
 
 @frozen(kw_only=True)
 class Event:
-    """Something that a session or the resolver did."""
+    """Something that a session or the resolver did, as an observer receives it. The other fields depend on `kind`."""
 
     kind: Literal["load", "read", "search", "call", "refuse", "delegate", "compact", "evict", "refresh"]
+    """What happened."""
     session: str | None = None
+    """The session's `id`."""
     skill: str | None = None
+    """The name of the skill."""
     tool: str | None = None
+    """The name of the tool that was called."""
     resource: str | None = None
+    """The path of the file that was read."""
     is_error: bool = False
+    """Whether it failed."""
     seconds: float | None = None
+    """How long it took."""
     size: int | None = None
-    """In characters: the text that was loaded, read or returned, or the history after a compaction."""
+    """The characters in the text that was loaded, read or returned, or in the history after a compaction."""
     size_before: int | None = None
-    """The history before a compaction."""
+    """The size of the history before a compaction, in characters."""
     reason: str | None = None
     """Why a load failed or a call was refused: "approval", "declined", or the name of the exception's class."""
     deps: Any = attrs.field(default=None, repr=False, eq=False)
@@ -186,6 +202,8 @@ class Observer(Contribution):
     """A listener for audit and metrics. If it raises, that is logged and nothing else changes."""
 
     notify: Callable[[Event], object] = attrs.field(validator=is_callable)
+    """Called with each event. The session waits for it, so it should be quick."""
     with_arguments: bool = False
+    """Whether its events carry the arguments of calls, which may hold private data."""
     on_skills: Callable[[Sequence[Skill]], object] | None = None
     """Gets the resolver's enabled skills at the start, and after each refresh that changed them."""

@@ -3,7 +3,7 @@
 import functools
 import time
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 
@@ -14,11 +14,13 @@ from skillhost.diagnostics.diagnostic import Diagnostic, describe, report
 from skillhost.hooks import distributions, entry_points, specs
 from skillhost.hooks.contributions import Contribution
 from skillhost.hooks.entry_points import Registration
-from skillhost.hooks.package_folders import Pack, pack_of
 from skillhost.hooks.plugin import Plugin
 from skillhost.hooks.plugin_config import Settings, check_plugin_names
 from skillhost.hooks.plugin_hooks import PluginHooks
 from skillhost.hooks.specs import HookContext
+
+if TYPE_CHECKING:
+    from skillhost.hooks.package_folders import Pack
 
 _RUNTIME = "skillhost-runtime"
 
@@ -27,7 +29,7 @@ class _InstalledPack(NamedTuple):
     """A pack's record, and the package that its entry point names."""
 
     record: Plugin
-    pack: Pack | None
+    pack: "Pack | None"
     """None if it is blocked or broken."""
 
 
@@ -114,6 +116,8 @@ class LoadedPlugins:
         return [self._locate(found) for found in registrations if found.entry_point.group == entry_points.PACKS]
 
     def _locate(self, found: Registration) -> _InstalledPack:
+        from skillhost.hooks.package_folders import pack_of
+
         record = attrs.evolve(_record(found), kind="pack")
         started = time.perf_counter()
         if any(map(record.answers_to, self._blocked)) or "packs" in self._blocked:
@@ -124,7 +128,7 @@ class LoadedPlugins:
             return _InstalledPack(attrs.evolve(record, status="failed", failure=failure), None)
         return _InstalledPack(attrs.evolve(record, seconds=time.perf_counter() - started), pack)
 
-    def _usable_packs(self) -> list[Pack]:
+    def _usable_packs(self) -> list["Pack"]:
         return [installed.pack for installed in self._packs() if installed.pack]
 
 

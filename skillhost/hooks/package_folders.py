@@ -34,7 +34,7 @@ class Pack:
 
 
 def pack_of(registration: Registration) -> Pack:
-    """Its `folders` are empty when the entry point names no installed package."""
+    """The pack that an entry point declares. Its `folders` are empty if it names no installed package."""
     package = registration.entry_point.module
     owner = registration.owner
     folders = package_folders(package, owner)
@@ -53,10 +53,11 @@ def pack_of(registration: Registration) -> Pack:
 
 
 def package_folders(package: str, owner: Distribution | None = None) -> list[str]:
+    """The folders of a package, given its dotted name and, if known, the distribution that installed it."""
     parts = package.split(".")
     if not all(part.isidentifier() for part in parts):
         return []
-    for candidates in _places(parts, owner):
+    for candidates in _candidate_folders(parts, owner):
         if folders := [os.path.abspath(folder) for folder in candidates if os.path.isdir(folder)]:
             return folders
     return []
@@ -79,8 +80,11 @@ def conventional_folders(distribution: Distribution) -> list[str]:
     return sorted(found, key=lambda folder: (folder.count(os.sep), folder))
 
 
-def _places(parts: list[str], owner: Distribution | None) -> Iterator[Iterable[str]]:
-    """From the surest guess down. The owner's come first, so that no folder of the same name can pose as its own."""
+def _candidate_folders(parts: list[str], owner: Distribution | None) -> Iterator[Iterable[str]]:
+    """Groups of folders that may be the package, the surest first.
+
+    The owner's own folders come before `sys.path`, so that a folder of the same name cannot pose as its package.
+    """
     relative = "/".join(parts)
     editable = owner and _editable_url(owner)
     # Beside an editable install, a folder that its RECORD lacks was left behind by an earlier install.
@@ -101,7 +105,7 @@ def _places(parts: list[str], owner: Distribution | None) -> Iterator[Iterable[s
 
 
 def _from_import_hooks(package: str) -> list[str]:
-    """Some build backends serve an editable install through a finder of their own."""
+    """The folders that an import hook gives for the package. Some build backends install one for editable installs."""
     for finder in sys.meta_path:
         # A finder may expect the package's parents to be imported.
         with contextlib.suppress(Exception):

@@ -21,30 +21,32 @@ class ScriptRun:
     """One run of a skill's script, or of a shell command that the model wrote for the skill."""
 
     skill: Skill
-    """Its `path` is a folder on disk."""
+    """The skill. Its `path` is a folder on disk."""
     script: str | None = None
     """The script's path from the skill's folder. None for a command."""
     args: tuple[str, ...] = ()
+    """The script's arguments."""
     command: str | None = None
-    """A line for a shell. Only a runner that confines gets one."""
+    """A line for a shell. Only a runner that `confines` is given one."""
     stdin: str | None = None
+    """The text for the standard input, if any."""
     trusted: bool = True
-    """Only a runner that confines gets a skill that is not trusted."""
+    """Whether the skill's code is trusted. Only a runner that `confines` is given an untrusted skill."""
     readable: tuple[Path, ...] = ()
     """What the run has to read: the skill's folder and its shared files."""
     deps: Any = None
     """The session's `deps`."""
     _workspace: Path
-    """The conversation's folder, in which to run. Asking for it makes it."""
     _data_folder: Path | None = None
-    """Where the skill keeps what must last, apart for each tenant. Asking for it makes it."""
 
     @property
     def workspace(self) -> Path:
+        """The conversation's folder, in which to run. It is created when this is first read."""
         return make_private_folder(self._workspace)
 
     @property
     def data_folder(self) -> Path | None:
+        """The folder for the skill's lasting data. Each tenant has its own, created when this is first read."""
         return self._data_folder and make_private_folder(self._data_folder)
 
 
@@ -53,12 +55,12 @@ class Runner(Contribution):
     """A way to run scripts, which a host picks with `scripts="NAME"`."""
 
     run: Callable[[ScriptRun], Any] = attrs.field(validator=is_callable)
-    """Sync or async. It returns text or a `Result`."""
+    """Does one run, and returns text or a `Result`. It may be sync or async."""
     confines: bool = False
     """Whether a run can do no harm outside its folders. If so, it gets untrusted skills' scripts, and commands."""
     approval: bool = False
-    """Whether a run waits for a yes."""
+    """Whether each run needs approval first."""
     unmet: "Callable[[Skill], Iterable[Unmet]] | None" = None
-    """Says which of `skill.requires` a run would lack. The model is told at the load."""
+    """Lists what a run would lack of `skill.requires`. The model is told when it loads the skill."""
     mask: Callable[[bytes, Any], bytes] | None = None
-    """Given a workspace file that the model asks for and `deps`, returns it without secrets."""
+    """Gets the bytes of a workspace file that the model asks for, and `deps`. It returns them without secrets."""

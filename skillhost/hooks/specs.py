@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pluggy
 
@@ -19,16 +19,19 @@ from skillhost.hooks.contributions import (
     Validator,
     Verifier,
 )
-from skillhost.hooks.package_folders import Pack
 from skillhost.hooks.runners import Runner
+
+if TYPE_CHECKING:
+    from skillhost.hooks.package_folders import Pack
 
 hookspec = pluggy.HookspecMarker("skillhost")
 hookimpl = pluggy.HookimplMarker("skillhost")
+"""The decorator that marks a function or method of a plugin as the implementation of a hook."""
 
 
 @frozen(kw_only=True)
 class HookContext:
-    """What a plugin may know about the resolver being built. A hook that needs none of it leaves it out."""
+    """What a plugin may know about the resolver being built. A hook may leave its `context` parameter out."""
 
     app: str
     """The host's name for its user folder, `~/.config/<app>`."""
@@ -39,8 +42,8 @@ class HookContext:
     project_folders: tuple[Path, ...]
     """From the repository's root down to the working folder; empty without the project scope."""
     settings: Callable[..., dict[str, Any]]
-    """`settings(key=default, ...)` gives the plugin's own table of the config. Other keys there are reported."""
-    packs: Callable[[], Sequence[Pack]]
+    """`settings(key=default, ...)` returns the defaults, overlaid with the plugin's table of the config."""
+    packs: "Callable[[], Sequence[Pack]]"
     """Gives the skills packs that are installed at the time of the call, and not blocked."""
 
 
@@ -64,7 +67,7 @@ def skillhost_verifiers(context: HookContext) -> Iterable[Verifier]:
 
 @hookspec
 def skillhost_tool_loaders(context: HookContext) -> Iterable[ToolLoader]:
-    """Ways to get tools from a skill that is being activated."""
+    """Ways to get tools from a skill that is being loaded."""
     raise NotImplementedError
 
 
@@ -76,7 +79,7 @@ def skillhost_script_runners(context: HookContext) -> Iterable[Runner]:
 
 @hookspec
 def skillhost_renderers(context: HookContext) -> Iterable[Renderer]:
-    """Steps that turn a skill's text into what is pinned, such as expanding a template."""
+    """Steps that turn a skill's text into what the model gets, such as expanding a template."""
     raise NotImplementedError
 
 
@@ -94,7 +97,7 @@ def skillhost_pin_policies(context: HookContext) -> Iterable[PinPolicy]:
 
 @hookspec
 def skillhost_observers(context: HookContext) -> Iterable[Observer]:
-    """Listeners for load, read, call, evict and refresh."""
+    """Listeners for each `Event`, such as a load, a call or a refresh."""
     raise NotImplementedError
 
 

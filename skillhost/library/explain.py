@@ -1,4 +1,4 @@
-"""What there is to say about the visible skills: their diagnostics, and why one is absent or has its status."""
+"""The diagnostics of the visible skills, and the explanation that `Resolver.why` gives for a name."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -24,7 +24,7 @@ class Explanation(list[str]):
 
 
 def diagnostics(visible: VisibleSkills) -> list[Diagnostic]:
-    """Nothing is said of a skill that a filter leaves out."""
+    """The diagnostics of the skills and their sources, except those about a skill that a filter leaves out."""
     found = _recorded(visible)
     for skill in visible.everything():
         if skill.status == "shadowed" and (holder := visible.holder(name_key(skill.name))):
@@ -32,7 +32,11 @@ def diagnostics(visible: VisibleSkills) -> list[Diagnostic]:
     for skill in visible.enabled:
         if not skill.origin.vouched_for and (withheld := visible.gate_of(skill).withheld(skill)):
             found.append(withheld)
-    return found + visible.derived("missing requirements", lambda: _missing_requirements(visible)) + _cut_off(visible)
+    return (
+        found
+        + visible.derived("missing requirements", lambda: _missing_requirements(visible))
+        + _files_out_of_reach(visible)
+    )
 
 
 def _missing_requirements(visible: VisibleSkills) -> list[Diagnostic]:
@@ -46,8 +50,11 @@ def _missing_requirements(visible: VisibleSkills) -> list[Diagnostic]:
     return found
 
 
-def _cut_off(visible: VisibleSkills) -> list[Diagnostic]:
-    """It takes reading each body, so it is done for the skills in use, and for a source that is part of a plugin."""
+def _files_out_of_reach(visible: VisibleSkills) -> list[Diagnostic]:
+    """A warning for each skill that names a file above its source's folder.
+
+    That takes reading the body, so only the skills in use and those of a source inside an agent plugin are checked.
+    """
     from skillhost.library.reading import outside_collection
     from skillhost.skills.written_paths import plugin_above
 
@@ -70,17 +77,17 @@ def _recorded(visible: VisibleSkills) -> list[Diagnostic]:
 
 
 def _through_filter(visible: VisibleSkills, problems: list[Diagnostic]) -> Iterator[Diagnostic]:
-    """A problem may be about a skill that is refused or is no skill at all, so names and paths have to tell."""
+    """The problems that pass the filter. They are matched by name and path, since some are about no valid skill."""
     names = visible.filter.names
     named_skills = [skill for skills in visible.filter_matches.values() for skill in skills]
-    named_skills += [skill for skill in _refused(visible) if not names.isdisjoint(_qualified_keys(skill))]
+    named_skills += [skill for skill in _refused(visible) if not names.isdisjoint(_qualified_forms(skill))]
     places: dict[str, list[str]] = {}
     for skill in named_skills:
         places.setdefault(skill.name, []).append(skill.entry.location)
 
     def is_named(problem: Diagnostic, skill: str) -> bool:
         folder = name_key(folder_of(problem))
-        if name_key(skill) in names or (folder in names and not visible.has_name(folder)):
+        if name_key(skill) in names or (folder in names and not visible.names.is_known(folder)):
             return True
         path = problem.path or ""
         return any(path.startswith((place + "/", place + os.sep)) for place in places.get(skill, ()))
@@ -90,7 +97,7 @@ def _through_filter(visible: VisibleSkills, problems: list[Diagnostic]) -> Itera
             yield problem
 
 
-def _qualified_keys(skill: Skill) -> tuple[str, str]:
+def _qualified_forms(skill: Skill) -> tuple[str, str]:
     qualified = name_key(skill.qualified_name)
     return qualified, qualified.removesuffix(name_key(skill.name)) + "*"
 
@@ -124,10 +131,10 @@ def unmatched_names(visible: VisibleSkills) -> list[Diagnostic]:
 
 
 def _any_source_has(visible: VisibleSkills, name: str) -> bool:
-    def rivals(key: str) -> list[Skill]:
-        return [skill for level in visible.levels for skill in level.snapshot.rivals(key)]
+    def rivals(normal_name: str) -> list[Skill]:
+        return [skill for level in visible.levels for skill in level.snapshot.rivals(normal_name)]
 
-    if visible.filter_matches.get(name) or visible.matching(name, rivals, to_hide=True):
+    if visible.filter_matches.get(name) or visible.names.matching(name, rivals, to_hide=True):
         return True
     return any(name in map(name_key, (s.name, s.qualified_name, s.entry.folder_name)) for s in _refused(visible))
 
@@ -135,24 +142,24 @@ def _any_source_has(visible: VisibleSkills, name: str) -> bool:
 def require_included(unfiltered: VisibleSkills, names: Iterable[str]) -> None:
     """Raise `ValueError` for a name in `include` that stands for no skill."""
     for name in sorted(names):
-        if not unfiltered.matching(name, unfiltered.rivals, to_hide=False):
+        if not unfiltered.names.matching(name, unfiltered.rivals, to_hide=False):
             causes = [f" {problem}" for problem in _problems_of(unfiltered, [name]) if problem.severity == "error"]
             hint = causes[0] if causes else suggestion(name, (skill.lookup_name for skill in unfiltered.enabled))
             raise ValueError(f"include names {quoted(name)}, which is not a skill.{hint}")
 
 
 def explain(visible: VisibleSkills, unfiltered: VisibleSkills, name: str, setup: Iterable[Diagnostic]) -> Explanation:
-    """`unfiltered` is as much as the asker may know of, and `setup` has the problems of plugins and config."""
-    key = name_key(name)
-    named = unfiltered.matching(key, unfiltered.rivals, to_hide=True)
-    if unfiltered.has_name(key):
-        named = visible.enabled_with_name(key) or visible.with_name(key)[:1] or named[:1]
+    """Explain a name. `unfiltered` is all that the caller may see. `setup` has problems of plugins and config."""
+    normal_name = name_key(name)
+    named = unfiltered.names.matching(normal_name, unfiltered.rivals, to_hide=True)
+    if unfiltered.names.is_known(normal_name):
+        named = visible.enabled_with_name(normal_name) or visible.with_name(normal_name)[:1] or named[:1]
     lines = Explanation(line for skill in named for line in _status_lines(visible, skill))
     for problem in _problems_of(unfiltered, [name, *(skill.name for skill in named)]):
         lines.append(f"Refused: {problem}" if problem.severity == "error" else str(problem))
     lines += [line for skill in named for line in _limits(skill) if line not in lines]
     if not lines:
-        lines += map(str, _nested(unfiltered, key))
+        lines += map(str, _nested(unfiltered, normal_name))
     if not lines:
         lines.found = False
         near = suggestion(name, (skill.lookup_name for skill in unfiltered.enabled))
@@ -162,13 +169,13 @@ def explain(visible: VisibleSkills, unfiltered: VisibleSkills, name: str, setup:
 
 
 def _status_lines(visible: VisibleSkills, skill: Skill) -> Iterator[str]:
-    key = name_key(skill.name)
+    normal_name = name_key(skill.name)
     place = f"{skill.location} ({skill.source})"
-    if not any(rival.entry is skill.entry for rival in visible.rivals(key)):
+    if not any(rival.entry is skill.entry for rival in visible.rivals(normal_name)):
         yield f"{skill.name} is filtered out by include or exclude: {place}"
     elif disabled_as := visible.disabled_by(skill.entry):
         yield f"{skill.name} is disabled in {visible.disabled[disabled_as]}: {place}"
-    elif not any(other.entry is skill.entry and other.status == "enabled" for other in visible.with_name(key)):
+    elif not any(other.entry is skill.entry and other.status == "enabled" for other in visible.with_name(normal_name)):
         yield f"{skill.name} is shadowed: {place}"
     else:
         yield f"{skill.name} is enabled: {place}"
@@ -179,7 +186,7 @@ def _status_lines(visible: VisibleSkills, skill: Skill) -> Iterator[str]:
 
 
 def _limits(skill: Skill) -> list[str]:
-    """What the skill asks for and does not get here."""
+    """A line for each thing that the skill asks for and that has no effect here."""
     from skillhost.library.reading import outside_collection
 
     try:
@@ -189,19 +196,19 @@ def _limits(skill: Skill) -> list[str]:
 
 
 def _problems_of(visible: VisibleSkills, names: Iterable[str]) -> list[Diagnostic]:
-    keys = set(map(name_key, names))
+    normal_names = set(map(name_key, names))
     return [
         problem
         for problem in dict.fromkeys(diagnostics(visible))
-        if problem.skill and not keys.isdisjoint((name_key(problem.skill), name_key(folder_of(problem))))
+        if problem.skill and not normal_names.isdisjoint((name_key(problem.skill), name_key(folder_of(problem))))
     ]
 
 
-def _nested(visible: VisibleSkills, key: str) -> Iterator[Diagnostic]:
-    """Discovery does not look inside a skill, so that is done here."""
+def _nested(visible: VisibleSkills, normal_name: str) -> Iterator[Diagnostic]:
+    """A note for each SKILL.md of this name that lies inside another skill, where discovery does not look."""
     parents = [skill.entry for skill in visible.everything()]
     for note in nested_skills(entry for entry in parents if isinstance(entry, FolderEntry)):
         nested = FolderEntry.at(note.path or "")
         is_found = any(nested.location in level.library.sources.locations for level in visible.levels)
-        if not is_found and key in (name_key(nested.folder_name), name_key(manifest.read(nested).name)):
+        if not is_found and normal_name in (name_key(nested.folder_name), name_key(manifest.read(nested).name)):
             yield note

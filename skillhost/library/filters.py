@@ -1,4 +1,4 @@
-"""`include` and `exclude`."""
+"""The `include` and `exclude` options of a resolver or view."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from skillhost._util.text import name_key
 
 
 class Filter(NamedTuple):
-    """The names that a resolver or view keeps, or else those that it leaves out, each in its normal form."""
+    """The names that a resolver or view keeps, or else those that it leaves out, each in `name_key` form."""
 
     include: frozenset[str] | None = None
     exclude: frozenset[str] = frozenset()

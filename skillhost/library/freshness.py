@@ -1,8 +1,8 @@
 """The one place that knows whether a skill has changed.
 
-A source's *stamp* (a file's times, size and inode, or a store's revision) tells cheaply. It is None when the source
-has none, or when a file is so new that another edit could leave the same times. Then the bytes are hashed, and hashed
-once more at the next look, as git does for a "racily clean" file.
+The cheap way is to compare *stamps*: a file's times, size and inode, or a source's own revision. The stamp is None if
+the source has none, or if a file is so new that another edit could leave the same times. Then the bytes are hashed, and
+hashed once more at the next check, as git does for a "racily clean" file.
 """
 
 import os
@@ -19,38 +19,38 @@ from skillhost.skills.skill import Skill
 
 
 class Version(NamedTuple):
-    """One look at a manifest, or at all of a skill's files."""
+    """The state of a manifest, or of all of a skill's files, at one moment."""
 
     id: object
-    """Equal for two looks between which nothing changed."""
+    """Equal for two versions between which nothing changed."""
     stamp: object
     digest: bytes | None
     """The hash of the bytes, taken only when there was no stamp."""
 
 
 def listed_manifest_version(entry: SkillEntry, earlier: Version | None) -> Version:
-    """The manifest as its source has just listed it."""
-    return _look(entry.revision, earlier, _manifest_digest, entry)
+    """The version of the manifest, as its source has just listed it."""
+    return _version(entry.revision, earlier, _manifest_digest, entry)
 
 
 def current_manifest_version(entry: SkillEntry, earlier: Version | None) -> Version:
-    """The manifest as it is now. Only a folder is asked; any other source waits for a refresh."""
+    """The version of the manifest now. Only a folder is checked; a change in any other source needs a refresh."""
     if not isinstance(entry, FolderEntry):
         return earlier or Version(None, None, None)
     try:
         stamp = file_revision(os.stat(entry.folder + os.sep + entry.manifest), time.time_ns())
     except OSError:
         stamp = None
-    return _look(stamp, earlier, _manifest_digest, entry)
+    return _version(stamp, earlier, _manifest_digest, entry)
 
 
 def files_version(entry: SkillEntry, earlier: Version | None, outside: Sequence[str] = ()) -> Version:
-    """All of a skill's files as they are now, and those with the paths in `outside`."""
-    return _look(files_stamp(entry, outside), earlier, lambda entry: _files_digest(entry, outside), entry)
+    """The version of all of a skill's files now, including the shared files at the paths in `outside`."""
+    return _version(files_stamp(entry, outside), earlier, lambda entry: _files_digest(entry, outside), entry)
 
 
 def files_stamp(entry: SkillEntry, outside: Sequence[str] = ()) -> object:
-    """For a caller that would rather repeat its work than hash the files. None means that they may have changed."""
+    """The stamp of a skill's files, which are never hashed here. None means that they may have changed."""
     try:
         own = entry.stamp()
         if not outside or own is None:
@@ -61,7 +61,7 @@ def files_stamp(entry: SkillEntry, outside: Sequence[str] = ()) -> object:
         return None
 
 
-def _look(
+def _version(
     stamp: object, earlier: Version | None, digest_of: Callable[[SkillEntry], bytes], entry: SkillEntry
 ) -> Version:
     if stamp is not None and (earlier is None or earlier.digest is None):

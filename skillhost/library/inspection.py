@@ -14,12 +14,13 @@ class Inspection:
 
     def __init__(self, registry: PluginRegistry, skill: Skill) -> None:
         self.scripts: list[str] = []
+        """The paths of its scripts."""
         self.tools: list[str] = []
-        """The names that can be told without running anything."""
+        """The names of its tools, as far as they are known without running anything."""
         self.tool_loaders: list[str] = []
         """The names of the loaders that would give it tools."""
         self.refusals: list[Diagnostic] = []
-        """The errors that would keep it from loading. Those may also be about its shared files."""
+        """The errors, in its own or its shared files, that would keep it from loading."""
         self._skill = skill
         self._validation = Validation(registry)
         self._findings: list[Diagnostic] | None = None
@@ -37,7 +38,7 @@ class Inspection:
 
     @property
     def findings(self) -> list[Diagnostic]:
-        """From every validator. Those that only `skillhost check` runs are slow, so they wait until now."""
+        """The findings of every validator, including the slow ones of `skillhost check`, which run on first use."""
         if self._findings is None:
             found = self._validation.run(self._validation.every, self._skill)
             self._findings = list(dict.fromkeys([*found, *self.refusals]))

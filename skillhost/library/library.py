@@ -19,7 +19,7 @@ from skillhost.library.sources import Sources, close_source
 from skillhost.skills.skill import Skill, SkillKey
 
 _Scans = dict[object, SourceScan]
-"""By the key of the source's origin, from the lowest precedence up."""
+"""By the `Origin.key` of each source, from the lowest precedence up."""
 
 
 class Library:
@@ -28,21 +28,21 @@ class Library:
     def __init__(self, sources: Sources, registry: PluginRegistry, trust: Trust, ranker: str = KEYWORDS) -> None:
         self.ranker = ChosenRanker(registry, ranker)
         self.sources = sources
-        self.gate = Gate(registry, trust, lambda key: self.snapshot.is_contested(key))
+        self.gate = Gate(registry, trust, lambda name: self.snapshot.is_contested(name))
         self.index = SearchIndex()
         self.refresh_seconds = 0.0
-        """How long the last refresh took. Infinite during one, which may never end."""
+        """How long the last refresh took. It is infinite during a refresh, in case that one hangs."""
         self._lock = ProcessLock()
         self._refreshing_thread: tuple[int, int] | None = None
-        """By the ids of its process and itself."""
+        """The process id and thread id of the thread that is refreshing."""
         self._requests: list[Config | None] = []
         self._scans = self._scans_in_snapshot = self._scan_sources({})
         self.snapshot: Snapshot = Snapshot(list(self._scans.values()), self.gate.validation, Counter())
 
     def refresh(self, config: Config | None = None) -> None:
-        """`config` may name other sources than before.
+        """Scan the sources again. `config` may name other sources than before.
 
-        A signal handler may call it in the middle of itself. The refresh that was interrupted then does the work.
+        If a signal handler calls this during a refresh on the same thread, the interrupted refresh does the work.
         """
         thread = (os.getpid(), threading.get_ident())
         with self._lock.held():
@@ -72,7 +72,7 @@ class Library:
             close_source(opened.source)
 
     def _scan_sources(self, before: _Scans) -> _Scans:
-        """All are listed before any is read, since a skill's files depend on which other skills there are."""
+        """All sources are listed before any is read, since a skill's files depend on which other skills there are."""
         ranked = {opened.origin.key: opened for opened in self.sources.ranked()}
         copies = copies_of(ranked.values())
         listings = {key: list_source(opened, before.get(key), copies) for key, opened in ranked.items()}
@@ -96,7 +96,7 @@ def _are_the_same(before: _Scans, after: _Scans) -> bool:
 
 
 def _edited_manifests(before: _Scans, after: _Scans) -> list[str]:
-    """The names of the skills whose manifest differs. A last good version is by definition as it was."""
+    """The names of the skills whose manifest has changed, except those that stay in their last good version."""
     edited = []
     for key, source_scan in after.items():
         if key not in before or before[key] is source_scan:

@@ -1,4 +1,4 @@
-"""What becomes of skills that share a name: one holds the name, and the others keep a qualified name."""
+"""Skills that share a name, called *rivals*: one holds the name, and the others are reached by qualified names."""
 
 import collections
 from collections.abc import Callable, Iterable, Iterator
@@ -14,7 +14,7 @@ from skillhost.skills.skill import Skill
 
 
 class _Precedence(NamedTuple):
-    """The lowest wins: by source, then no sample, then one named like its folder, then by depth and path."""
+    """A sort key: the higher source wins, then a skill that is no sample, is named like its folder, or lies higher."""
 
     source: int
     is_sample: bool
@@ -31,7 +31,7 @@ def precedence(skill: Skill) -> _Precedence:
 
 
 def listing_order(skill: Skill) -> tuple[bool, int, str]:
-    """A view's own skills, even remote ones, and then from the highest precedence down. By name within a source."""
+    """The sort key of listings: a view's own skills first, then by falling precedence, and then by name."""
     return skill.origin.scope != "private", -skill.origin.rank, skill.lookup_name
 
 
@@ -51,7 +51,7 @@ def holder_of_name(rivals: list[Skill], is_disabled: Callable[[Skill], bool]) ->
 def with_statuses(rivals: list[Skill], is_disabled: Callable[[Skill], bool]) -> list[Skill]:
     """The holder of the name, and then the others under qualified names. Identical copies are folded away.
 
-    Skills of different plugins do not compete: the first of each plugin is enabled, and goes by its qualified name.
+    Skills of different agent plugins do not compete: the first of each is enabled, and goes by its qualified name.
     """
     holder = holder_of_name(rivals, is_disabled)
     skills = distinct([holder, *(skill for skill in rivals if skill.entry is not holder.entry)])
@@ -62,14 +62,14 @@ def with_statuses(rivals: list[Skill], is_disabled: Callable[[Skill], bool]) -> 
     peers = list(first_of_plugin.values()) if len(first_of_plugin) > 1 and holder.status == "enabled" else []
     aliases = qualified_names(rivals)
 
-    def placed(skill: Skill) -> Skill:
+    def with_status(skill: Skill) -> Skill:
         if skill in peers:
             return attrs.evolve(skill, alias=aliases[skill])
         if skill is holder:
             return skill
         return attrs.evolve(skill, status="disabled" if is_disabled(skill) else "shadowed", alias=aliases[skill])
 
-    return list(map(placed, skills))
+    return list(map(with_status, skills))
 
 
 def are_from_several_plugins(rivals: list[Skill]) -> bool:
@@ -104,7 +104,7 @@ def distinct(skills: list[Skill]) -> list[Skill]:
 
 
 def possible_copies(skills: list[Skill]) -> set[Skill]:
-    """Those that only their files can tell apart."""
+    """The skills whose description another has too, so that only their files can tell them apart."""
     descriptions = collections.Counter(skill.description for skill in skills)
     return {skill for skill in skills if descriptions[skill.description] > 1}
 
@@ -125,7 +125,7 @@ def shadow_notice(loser: Skill, holder: Skill) -> Diagnostic:
 
 
 def clashes(skills: Iterable[Skill]) -> Iterator[Diagnostic]:
-    """What a resolver with these skills would say of the names that they share."""
+    """The `shadowed` warnings that a resolver with these skills would give."""
     by_name: dict[str, list[Skill]] = {}
     for skill in sorted(skills, key=precedence):
         by_name.setdefault(name_key(skill.name), []).append(skill)

@@ -20,7 +20,7 @@ from skillhost.skills.skill import Origin, Skill
 
 
 class Listing(NamedTuple):
-    """What a source says that it has. No skill has been read yet."""
+    """The entries that a source lists, before any of them is read."""
 
     entries: dict[str, SkillEntry]
     """By location."""
@@ -32,20 +32,20 @@ class Listing(NamedTuple):
 
 
 class ScannedSkill(NamedTuple):
-    """What became of one entry of a listing."""
+    """The result of reading and validating one entry."""
 
     entry: SkillEntry
     parsed: ScannedManifest
     skill: Skill | None
     """None if it is refused. While the manifest is broken, it is the last good version, if there was one."""
     findings: Sequence[Diagnostic] = ()
-    """Those of the blocking validators."""
+    """The findings of the blocking validators."""
     compared_version: freshness.Version | None = None
-    """Left out where the entry's revision says it all, which makes a large library's start a twentieth faster."""
+    """None if the entry's revision is enough to tell the version, which saves an object for each skill."""
 
     @property
     def version(self) -> freshness.Version:
-        """Of its manifest."""
+        """The version of its manifest."""
         return self.compared_version or freshness.listed_manifest_version(self.entry, None)
 
     @property
@@ -61,11 +61,11 @@ class SourceScan(NamedTuple):
     skills: dict[str, ScannedSkill]
     """By location."""
     settled: bool = False
-    """Whether the same listing is sure to give the same skills, with no further look."""
+    """Whether an unchanged listing is sure to give the same skills, so that nothing has to be checked again."""
 
 
 def copies_of(sources: Iterable[OpenSource]) -> set[str]:
-    """Where the sources say that there are copies, which would otherwise shadow their originals."""
+    """The locations of the copies that sources made for other agents, which would shadow their originals."""
     locations: set[str] = set()
     for opened in sources:
         try:
@@ -76,14 +76,14 @@ def copies_of(sources: Iterable[OpenSource]) -> set[str]:
 
 
 def list_source(opened: OpenSource, previous: SourceScan | None, copies: Set[str] = frozenset()) -> Listing:
-    """Raises `SourceError` only for the first scan of a source that the host named."""
+    """List a source. A failure is recorded, except at the first scan of a source that the host named: that raises."""
     try:
         items: list[object] = list(opened.source.scan())
         if copies and not opened.must_work:
             items = [item for item in items if not (isinstance(item, SkillEntry) and item.location in copies)]
         if previous and items == previous.listing.items:
             return previous.listing
-        listing = _sorted_out(items)
+        listing = _as_listing(items)
         return _without_linked_in(listing) if opened.origin.scope == "private" else listing
     except (Exception, SystemExit) as error:
         message = _why_failed(opened, error)
@@ -96,7 +96,7 @@ def list_source(opened: OpenSource, previous: SourceScan | None, copies: Set[str
     return Listing(last.entries, last.notes, failure=report("source-failed", message, provider=opened.provider))
 
 
-def _sorted_out(items: list[object]) -> Listing:
+def _as_listing(items: list[object]) -> Listing:
     entries: dict[str, SkillEntry] = {}
     notes = []
     for item in items:
@@ -112,7 +112,7 @@ def _sorted_out(items: list[object]) -> Listing:
 
 
 def _without_linked_in(listing: Listing) -> Listing:
-    """A tenant's link must not bring in another tenant's skills."""
+    """Drop the skills that a link brings in from outside, since they could be another tenant's."""
     for location, entry in list(listing.entries.items()):
         if entry.collection and entry.collection.is_linked_in:
             del listing.entries[location]
@@ -128,7 +128,7 @@ def _why_failed(opened: OpenSource, error: BaseException) -> str:
 
 
 def scan(opened: OpenSource, listing: Listing, previous: SourceScan | None, gate: Gate) -> SourceScan:
-    """Returns `previous` itself if nothing has changed."""
+    """Read and validate the entries of a listing. Returns `previous` itself if nothing has changed."""
     if previous and previous.opened.origin.rank == opened.origin.rank:
         opened = previous.opened  # so that an unchanged skill stays the same object
         if listing is previous.listing and previous.settled:
@@ -152,7 +152,7 @@ def scan(opened: OpenSource, listing: Listing, previous: SourceScan | None, gate
 
 
 def _are_alike(earlier: dict[str, ScannedSkill], later: dict[str, ScannedSkill]) -> bool:
-    """For two scans of one listing."""
+    """Whether two scans of one listing had the same results."""
     return all(
         (then.parsed, then.skill, then.findings, then.version) == (now.parsed, now.skill, now.findings, now.version)
         for then, now in zip(earlier.values(), later.values(), strict=True)
@@ -213,7 +213,7 @@ def _scan_skill(
 
 
 def _last_good(earlier: Skill, origin: Origin, gate: Gate) -> Skill:
-    """A broken manifest is often one that is being saved, which must not cost a conversation its skill."""
+    """The version to keep while the manifest is broken. Often it is only being saved, and soon works again."""
     activated = gate.activations.cached(earlier.key)
     in_use = activated.skill if activated else earlier
     if in_use.manifest_text == earlier.manifest_text and earlier.origin is origin:

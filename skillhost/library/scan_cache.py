@@ -1,4 +1,7 @@
-"""A disposable file of a large source's parsed frontmatter. It holds no validation result, so validators always run."""
+"""The cache file of a large source's parsed frontmatter.
+
+It may be deleted at any time. It holds no validation results, so the validators run on every start.
+"""
 
 import contextlib
 import functools
@@ -44,12 +47,15 @@ ManifestsByLocation = dict[str, ScannedManifest]
 
 
 def applies(entries: Collection[SkillEntry]) -> bool:
-    """Only folders are cached: another source's names and revisions need not mean the same in the next process."""
+    """Whether a source is cached. Only folders are, since another source's revisions need not outlast the process."""
     return len(entries) >= _SMALLEST_SOURCE and all(issubclass(kind, FolderEntry) for kind in set(map(type, entries)))
 
 
 def cache_file(source: str, suffix: str) -> Path:
-    """Each install has its own, or two that share a cache would rebuild each other's. Old ones are removed."""
+    """The path of a source's cache file. If the file is new, old files of other versions are removed.
+
+    Each version of skillhost has a file of its own, or two installs would keep rebuilding each other's.
+    """
     stem = _short_hash(source)
     path = cache_folder() / "library" / f"{stem}.{code_version():08x}.{suffix}"
     with contextlib.suppress(OSError):
@@ -72,7 +78,7 @@ def _remove_old(files: Iterable[Path]) -> None:
 
 @functools.cache
 def code_version() -> int:
-    """Changes with any release of ours, and with an edit to any module of an editable install."""
+    """A number that changes with each release of skillhost, and with an edit to an editable install."""
     stamps = []
     for folder, subfolders, names in os.walk(sys.modules["skillhost"].__path__[0]):
         subfolders[:] = [name for name in subfolders if name != "__pycache__"]
@@ -98,18 +104,18 @@ def load(source: str, entries: Mapping[str, SkillEntry]) -> ManifestsByLocation:
     """The cached manifests of those entries that have not changed."""
     locations = {entry.id: location for location, entry in entries.items()}
     found: ManifestsByLocation = {}
-    for batch in _read_batches(cache_file(source, "scan")):
+    for batch in _read_batches(source):
         for entry_id, revision, name, fields, problems in batch:
             location = locations.get(entry_id)
             if location and entries[location].revision == revision:
-                found[location] = PackedManifest(name, fields, problems and tuple(map(Problem._make, problems)))
+                found[location] = PackedManifest(name, fields, tuple(map(Problem._make, problems)) if problems else ())
     return found
 
 
 def save(source: str, manifests: Iterable[tuple[SkillEntry, ScannedManifest]]) -> None:
     """Replace the source's cache. If it cannot be written, the next start only takes longer."""
     rows = (
-        (entry.id, entry.revision, name, fields, problems and tuple(map(tuple, problems)))  # marshal takes no subclass
+        (entry.id, entry.revision, name, fields, [(*problem,) for problem in problems])  # marshal takes no NamedTuple
         for entry, (name, fields, problems) in manifests
     )
     with contextlib.suppress(OSError, ValueError):
@@ -121,10 +127,10 @@ def save(source: str, manifests: Iterable[tuple[SkillEntry, ScannedManifest]]) -
                 file.write(_BATCH_HEADER.pack(len(data), _checksum(data)) + data)
 
 
-def _read_batches(path: Path) -> Iterator[list[Any]]:
+def _read_batches(source: str) -> Iterator[list[Any]]:
     """The file's batches of rows, up to the first that is damaged."""
-    with contextlib.suppress(OSError, struct.error), path.open("rb") as file:
-        file_size = path.stat().st_size
+    with contextlib.suppress(OSError, struct.error), cache_file(source, "scan").open("rb") as file:
+        file_size = os.fstat(file.fileno()).st_size
         while header := file.read(_BATCH_HEADER.size):
             size, checksum = _BATCH_HEADER.unpack(header)
             data = file.read(min(size, file_size))

@@ -19,15 +19,18 @@ from skillhost.skills.skill import Skill
 
 
 class Snapshot:
-    """The skills that passed validation, before any filter. A *key* is a name in its normal form."""
+    """The skills that passed validation, before any filter. They are indexed by their *normal name*, from `name_key`.
+
+    Skills that share a name are called its *rivals*.
+    """
 
     def __init__(self, scans: Sequence[SourceScan], validation: Validation, edits: collections.Counter[str]) -> None:
         self.scans = scans
         self.edits = edits
-        """By key, how often a skill's content or trust has been seen to change in place."""
+        """By name, how often a skill's content or trust has been seen to change in place."""
         self.answers: dict[object, Any] = {}
-        """What views have worked out about these skills, for other views to use."""
-        self.first_by_key: dict[str, Skill] = {}
+        """Results that took reading a skill's files, cached here so that all views share them."""
+        self.first_by_name: dict[str, Skill] = {}
         """The skill of the highest precedence for each name."""
         self._validation = validation
         self._watched: dict[SkillEntry, freshness.Version] = {}
@@ -35,13 +38,13 @@ class Snapshot:
         self._source_keys = {scan.opened.origin.key for scan in scans}
         self._shared_names: dict[str, list[Skill]] = {}
         for skill in self._skills():
-            key = name_key(skill.name)
-            first = self.first_by_key.setdefault(key, skill)
+            normal_name = name_key(skill.name)
+            first = self.first_by_name.setdefault(normal_name, skill)
             if first is not skill:
-                self._shared_names.setdefault(key, [first]).append(skill)
-        for key, rivals in self._shared_names.items():
+                self._shared_names.setdefault(normal_name, [first]).append(skill)
+        for normal_name, rivals in self._shared_names.items():
             rivals.sort(key=precedence)
-            self.first_by_key[key] = rivals[0]
+            self.first_by_name[normal_name] = rivals[0]
 
     def _scanned(self) -> Iterator[ScannedSkill]:
         for scan in self.scans:
@@ -54,12 +57,12 @@ class Snapshot:
         return skill.origin.key in self._source_keys
 
     def watch(self, skill: Skill) -> None:
-        """Call it before working out, from a skill's files, an answer that is kept as long as this snapshot."""
+        """Note the state of a skill's files. Call it before caching a result that depends on them."""
         if skill.entry not in self._watched and not skill.entry.fetched_on_demand:
             self._watched[skill.entry] = freshness.files_version(skill.entry, None)
 
     def recheck(self) -> bool:
-        """At a refresh that finds the same skills: whether the answers that were kept still hold."""
+        """Whether the watched files are unchanged, so that this snapshot's cached results outlast a refresh."""
         self._diagnostics = None  # an advisory validator may read any file
         for entry, earlier in self._watched.copy().items():
             self._watched[entry] = freshness.files_version(entry, earlier)
@@ -67,23 +70,23 @@ class Snapshot:
                 return False
         return True
 
-    def rivals(self, key: str) -> list[Skill]:
+    def rivals(self, normal_name: str) -> list[Skill]:
         """The skills that have a name, from the highest precedence down."""
-        if key in self._shared_names:
-            return self._shared_names[key]
-        return [self.first_by_key[key]] if key in self.first_by_key else []
+        if normal_name in self._shared_names:
+            return self._shared_names[normal_name]
+        return [self.first_by_name[normal_name]] if normal_name in self.first_by_name else []
 
-    def keys_in_several_plugins(self) -> list[str]:
-        return [key for key, rivals in self._shared_names.items() if are_from_several_plugins(rivals)]
+    def names_in_several_plugins(self) -> list[str]:
+        return [normal_name for normal_name, rivals in self._shared_names.items() if are_from_several_plugins(rivals)]
 
-    def is_contested(self, key: str) -> bool:
+    def is_contested(self, normal_name: str) -> bool:
         """Whether skills that differ have this name."""
-        return key in self._shared_names and len(distinct(self._shared_names[key])) > 1
+        return normal_name in self._shared_names and len(distinct(self._shared_names[normal_name])) > 1
 
     @cached_property
     def in_listing_order(self) -> list[Skill]:
         """The first skill of each name. Two plain sorts are several times faster than one by `listing_order`."""
-        by_name = sorted(self.first_by_key.values(), key=attrgetter("name"))
+        by_name = sorted(self.first_by_name.values(), key=attrgetter("name"))
         return sorted(by_name, key=attrgetter("origin.rank"), reverse=True)
 
     @cached_property
@@ -93,7 +96,7 @@ class Snapshot:
 
     @cached_property
     def by_folder(self) -> dict[str, list[Skill]]:
-        """From the key of a folder's name to the skills in such folders."""
+        """From a folder's name to the skills in such folders."""
         index: dict[str, list[Skill]] = {}
         for skill in self._skills():
             index.setdefault(name_key(skill.entry.folder_name), []).append(skill)
@@ -101,18 +104,18 @@ class Snapshot:
 
     @cached_property
     def by_prefix(self) -> dict[str, list[Skill]]:
-        """From the prefix of a qualified name, such as a plugin's name, to the skills that have it."""
+        """From the prefix of a qualified name, such as an agent plugin's name, to the skills that have it."""
         index: dict[str, list[Skill]] = {}
         for skill in self._skills():
             prefix = name_key(skill.qualified_name.removesuffix(f":{skill.name}"))
             outermost, _, _ = prefix.partition(":")
-            for key in {prefix, outermost}:
-                index.setdefault(key, []).append(skill)
+            for normal_name in {prefix, outermost}:
+                index.setdefault(normal_name, []).append(skill)
         return index
 
     @cached_property
     def refused(self) -> dict[str, list[Skill]]:
-        """By key, a stand-in with no frontmatter for each skill that is broken or that a validator refuses."""
+        """By name, a stand-in with no frontmatter for each skill that is broken or that a validator refuses."""
         index: dict[str, list[Skill]] = {}
         for scan in self.scans:
             for scanned in scan.skills.values():
@@ -153,7 +156,7 @@ class Snapshot:
             yield from self._validation.run(self._validation.advisory, skill)
 
     def _skills_below_broken_files(self) -> list[Diagnostic]:
-        """A SKILL.md that makes no skill may be a category's index, with real skills below it."""
+        """A note for each skill below a broken SKILL.md, which may be no more than a category's index."""
         entries = [scanned.entry for scanned in self._scanned() if scanned.parsed.fields is None]
         broken = [entry for entry in entries if isinstance(entry, FolderEntry)]
         if not broken:

@@ -31,7 +31,7 @@ class OpenSource(NamedTuple):
     source: Source
     origin: Origin
     must_work: bool = False
-    """The host named it, so a failure of its first scan raises."""
+    """Whether the host named it, so that a failure of its first scan raises."""
     provider: str | None = None
     """The plugin that gave a default source."""
 
@@ -60,7 +60,7 @@ class Sources:
     """The open sources of a resolver, or of a view.
 
     Precedence rises with the scope. Within a scope, what a config names comes first. Any local source ranks above any
-    remote one, and a view's rank above its parent's.
+    remote one, and a view's sources rank above its parent's.
     """
 
     def __init__(self, registry: PluginRegistry, parent: "Sources | None" = None) -> None:
@@ -77,7 +77,7 @@ class Sources:
             self._fixed.append(self._opened(open_source(self._registry, item), scope, must_work=True))
 
     def add_defaults(self, scopes: Container[str]) -> None:
-        """The sources that plugins give for these scopes."""
+        """Add the default sources that plugins give for these scopes."""
         for source in reversed(self._registry.contributions(Source)):
             if source.scope in scopes:
                 self._fixed.append(self._opened(source, source.scope, provider=self._registry.provider(source)))
@@ -116,7 +116,7 @@ class Sources:
         return OpenSource(source, origin, must_work, provider)
 
     def ranked(self) -> list[OpenSource]:
-        """From the lowest precedence up, each with its rank."""
+        """The sources from the lowest precedence up, each with its rank."""
         in_order = sorted(
             [*self._configured.values(), *self._fixed], key=lambda opened: _SCOPE_ORDER.index(opened.origin.scope)
         )
@@ -132,7 +132,7 @@ class Sources:
 
     @contextlib.contextmanager
     def closed_on_error(self) -> Iterator[None]:
-        """A caller whose constructor raised has no object to close."""
+        """Close the sources if the block raises, since a caller whose constructor failed has no object to close."""
         try:
             yield
         except BaseException:

@@ -1,4 +1,4 @@
-"""Running the validators on a skill, each under a guard."""
+"""Running the validators on a skill. One that crashes gives a diagnostic, and the others still run."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -16,7 +16,7 @@ from skillhost.library.freshness import files_stamp
 from skillhost.skills.skill import Skill, SkillKey
 
 
-class _Verdict(NamedTuple):
+class _CachedFindings(NamedTuple):
     """What the blocking validators found, and the state of the skill that they saw."""
 
     stamp: object
@@ -55,22 +55,22 @@ class Validation:
         self.every = registry.contributions(Validator)
         self.blocking = [rule for rule in self.every if not (rule.check_only or rule.advisory)]
         self.advisory = [rule for rule in self.every if rule.advisory and not rule.check_only]
-        self._verdicts: dict[SkillKey, _Verdict] = {}
-        self._verdicts_with_shared: dict[SkillKey, _Verdict] = {}
+        self._cache: dict[SkillKey, _CachedFindings] = {}
+        self._cache_with_shared: dict[SkillKey, _CachedFindings] = {}
 
     def current_findings(self, skill: Skill, *, with_shared: bool = False) -> Sequence[Diagnostic]:
-        """What the blocking validators say of the skill now. One may read any file, so any change has them run."""
+        """The blocking validators' findings. They may read any file, so they run again when any file has changed."""
         if not self.blocking:
             return ()
         outside = skill.outside_files() if with_shared else []
         stamp = files_stamp(skill.entry, outside)
-        verdicts = self._verdicts_with_shared if outside else self._verdicts
-        known = verdicts.get(skill.key)
+        cache = self._cache_with_shared if outside else self._cache
+        known = cache.get(skill.key)
         if known and stamp is not None and known.stamp == stamp and known.frontmatter == skill.frontmatter:
             return known.findings
         findings = self.run(self.blocking, _with_outside_files(skill) if outside else skill)
         if not any(finding.code == "validator-crashed" for finding in findings):  # a crash may not happen again
-            verdicts[skill.key] = _Verdict(stamp, skill.frontmatter, findings)
+            cache[skill.key] = _CachedFindings(stamp, skill.frontmatter, findings)
         return findings
 
     def require_valid(self, skill: Skill) -> None:
@@ -78,9 +78,9 @@ class Validation:
         raise_errors(self.current_findings(skill, with_shared=True))
 
     def forget_unless(self, is_kept: Callable[[SkillKey], bool]) -> None:
-        for verdicts in (self._verdicts, self._verdicts_with_shared):
-            for key in [key for key in verdicts.copy() if not is_kept(key)]:
-                verdicts.pop(key, None)
+        for cache in (self._cache, self._cache_with_shared):
+            for key in [key for key in cache.copy() if not is_kept(key)]:
+                cache.pop(key, None)
 
     def run(self, validators: Iterable[Validator], skill: Skill) -> list[Diagnostic]:
         findings: list[Diagnostic] = []

@@ -11,7 +11,7 @@ from skillhost.library.library import Library
 from skillhost.library.visible import VisibleSkills
 
 _VIEWS_KEPT_READY = 256
-"""So many views keep their lists and catalogs while no session uses them. Any other works them out again."""
+"""The number of idle views that keep their lists and catalogs in memory. The others compute them again."""
 
 
 class View:
@@ -31,18 +31,18 @@ class View:
         """A weak reference, so that an idle view holds neither its lists nor an old snapshot."""
         self._kept: VisibleSkills | None = None
         self._ready: collections.deque[weakref.ref[View]] = parent._ready if parent else collections.deque()
-        """Shared by a resolver's views: those that keep their visible skills, oldest first."""
+        """The views that keep their visible skills in memory, oldest first. All of a resolver's views share it."""
         self._below: set[weakref.ref[View]] = set()
         """The views under this one, at any depth, that have a library. Unlike a WeakSet, it is copied in one step."""
         for ancestor in self._ancestors() if library else ():
             ancestor._below.add(weakref.ref(self, ancestor._below.discard))
 
     def _ancestors(self) -> list["View"]:
-        """From the root down."""
+        """The views above this one, from the root down."""
         return [*self.parent._ancestors(), self.parent] if self.parent else []
 
     def visible(self) -> VisibleSkills:
-        """The same object for as long as nothing changes."""
+        """The skills that it offers now. It is the same object for as long as nothing changes."""
         above = self.parent.visible() if self.parent else None
         if above and self.filter.is_empty and not self.library:
             return above
@@ -83,7 +83,7 @@ class View:
             self._release_all_but(0)
         below = (reference() for reference in self._below.copy())
         libraries = [view.library for view in below if view and view.library]
-        for library in sorted(libraries, key=lambda library: library.refresh_seconds):  # the slow hold up no other
+        for library in sorted(libraries, key=lambda library: library.refresh_seconds):  # so that a slow one comes last
             library.refresh()
 
     def close(self) -> None:

@@ -2,7 +2,7 @@
 
 import bisect
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from skillhost._util.text import name_key, quoted, suggestion
@@ -12,6 +12,7 @@ from skillhost.library import precedence
 from skillhost.library.filters import Filter
 from skillhost.library.gate import Gate
 from skillhost.library.library import Library
+from skillhost.library.names import NameMatcher, possible_plain_names
 from skillhost.library.search import bounded, matches_for
 from skillhost.library.search.rankers import CANDIDATES
 from skillhost.library.snapshot import Snapshot
@@ -24,8 +25,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_LONGEST_PREFIX = 600
-
 
 class Level(NamedTuple):
     """A library, with the snapshot that it had when the visible skills were worked out."""
@@ -35,7 +34,7 @@ class Level(NamedTuple):
 
 
 class RequiredSkills(NamedTuple):
-    """The skills that one requires."""
+    """The skills that a skill requires, and the names of those that are not on offer."""
 
     found: list[Skill]
     missing: list[str]
@@ -44,8 +43,11 @@ class RequiredSkills(NamedTuple):
 class VisibleSkills:
     """The parent's skills through a filter, together with a library's own, less the disabled.
 
-    It never changes, so a session notices a refresh by comparing one identity. It copies nothing from its parent until
-    a list is asked for, so making one and looking a name up take the same time in a library of any size.
+    It never changes, so a session notices a refresh by getting a different object. It copies nothing from its parent
+    until a list is asked for, so making one and looking a name up take the same time in a library of any size.
+
+    A `normal_name` is a name that has been through `name_key`. Of the skills that share a name, the *holder* is the one
+    that the plain name stands for.
     """
 
     def __init__(
@@ -58,6 +60,7 @@ class VisibleSkills:
         self.own = Level(library, library.snapshot) if library else None
         self.levels: list[Level] = ([self.own] if self.own else []) + (parent.levels if parent else [])
         """From this view up to its root."""
+        self.names = NameMatcher([level.snapshot for level in self.levels])
         self._derived: dict[object, Any] = {}
 
         self.filter_matches = {name: self._matching_filter(name) for name in filter.names}
@@ -75,8 +78,8 @@ class VisibleSkills:
 
     def find(self, name: str) -> Skill | None:
         """A skill by its name or its qualified name, unless it is disabled."""
-        key = name_key(name)
-        skill = self.holder(key) or self.find_qualified(key)
+        normal_name = name_key(name)
+        skill = self.holder(normal_name) or self.find_qualified(normal_name)
         return skill if skill and skill.status != "disabled" else None
 
     def get(self, name: str, among: Callable[[Skill], bool] = lambda skill: True) -> Skill:
@@ -86,49 +89,49 @@ class VisibleSkills:
             raise UnknownSkillError(f"There is no skill {quoted(name)}.{near}")
         return skill
 
-    def find_qualified(self, qualified_key: str) -> Skill | None:
-        for key in _possible_names(qualified_key):
-            for skill in self.with_name(key):
-                if name_key(skill.qualified_name) == qualified_key:
+    def find_qualified(self, qualified_name: str) -> Skill | None:
+        for normal_name in possible_plain_names(qualified_name):
+            for skill in self.with_name(normal_name):
+                if name_key(skill.qualified_name) == qualified_name:
                     return skill
         return None
 
-    def rivals(self, key: str) -> list[Skill]:
+    def rivals(self, normal_name: str) -> list[Skill]:
         """The skills that have a name and pass the filters, from the highest precedence down."""
-        own = self.own.snapshot.rivals(key) if self.own else []
+        own = self.own.snapshot.rivals(normal_name) if self.own else []
         if not self.parent:
             return own
-        inherited = [skill for skill in self.parent.rivals(key) if self._passes_filter(skill)]
+        inherited = [skill for skill in self.parent.rivals(normal_name) if self._passes_filter(skill)]
         return sorted([*own, *inherited], key=lambda skill: -skill.origin.rank) if own else inherited
 
-    def holder(self, key: str) -> Skill | None:
+    def holder(self, normal_name: str) -> Skill | None:
         """The skill that a plain name stands for. It may be disabled."""
-        return next(iter(self._first_with_name(key)), None)
+        return next(iter(self._first_with_name(normal_name)), None)
 
-    def enabled_with_name(self, key: str) -> list[Skill]:
-        """The holder, unless it is disabled, and the skills of other plugins that are offered beside it."""
-        return [skill for skill in self._first_with_name(key) if skill.status == "enabled"]
+    def enabled_with_name(self, normal_name: str) -> list[Skill]:
+        """The holder, unless it is disabled, and the skills of other agent plugins that are offered beside it."""
+        return [skill for skill in self._first_with_name(normal_name) if skill.status == "enabled"]
 
-    def _first_with_name(self, key: str) -> list[Skill]:
-        """As `with_name`, but without the shadowed where telling them from copies would read files for nothing."""
-        rivals = self.rivals(key)
+    def _first_with_name(self, normal_name: str) -> list[Skill]:
+        """As `with_name`, but it may leave out the shadowed skills, since telling those from copies reads files."""
+        rivals = self.rivals(normal_name)
         if rivals and (self._is_disabled(rivals[0]) or precedence.are_from_several_plugins(rivals)):
-            return self.with_name(key)
+            return self.with_name(normal_name)
         return rivals[:1]
 
-    def with_name(self, key: str) -> list[Skill]:
+    def with_name(self, normal_name: str) -> list[Skill]:
         """The holder of a name and then the others that have it, each with its status."""
-        rivals = self.rivals(key)
+        rivals = self.rivals(normal_name)
         if not rivals or (len(rivals) == 1 and not self._is_disabled(rivals[0])):
             return rivals
-        if self.parent and rivals == self.parent.rivals(key):
-            return self.parent.with_name(key)
+        if self.parent and rivals == self.parent.rivals(normal_name):
+            return self.parent.with_name(normal_name)
         for rival in precedence.possible_copies(rivals):
             self._level_of(rival).snapshot.watch(rival)
-        return self.derived(("with name", key), lambda: precedence.with_statuses(rivals, self._is_disabled))
+        return self.derived(("with name", normal_name), lambda: precedence.with_statuses(rivals, self._is_disabled))
 
     def requirements(self, skill: Skill) -> RequiredSkills:
-        """What a skill requires directly. Its own plugin's skill goes first, and a user-only one never counts."""
+        """The skills that one requires directly. Its own agent plugin's go first, and a user-only one never counts."""
         required = RequiredSkills([], [])
         namespace = skill.entry.namespace
         for name in skill.requires.skills:
@@ -140,7 +143,7 @@ class VisibleSkills:
         return required
 
     def skill_at(self, location: str) -> Skill | None:
-        """The skill that lies there, unless it is filtered out, disabled or refused."""
+        """The skill at a location, unless it is filtered out, disabled or refused."""
         for level in self.levels:
             for scan in level.snapshot.scans:
                 scanned = scan.skills.get(location)
@@ -154,10 +157,10 @@ class VisibleSkills:
 
     def _as_offered(self, scanned: Skill) -> Skill | None:
         """A scanned skill with its status here. An identical copy stands for the one that it was folded into."""
-        key = name_key(scanned.name)
-        if scanned not in self.rivals(key) or self._is_disabled(scanned):
+        normal_name = name_key(scanned.name)
+        if scanned not in self.rivals(normal_name) or self._is_disabled(scanned):
             return None
-        skills = self.with_name(key)
+        skills = self.with_name(normal_name)
         skill = next((skill for skill in skills if skill.entry is scanned.entry), skills[0])
         return None if skill.status == "disabled" else skill
 
@@ -165,12 +168,14 @@ class VisibleSkills:
 
     @cached_property
     def enabled(self) -> list[Skill]:
-        """In `listing_order`."""
+        """The enabled skills, in `listing_order`."""
         if self.parent:
             return self._adjusted(self.parent.enabled, self.parent.enabled_with_name, lambda skill: True)
         assert self.own
         snapshot = self.own.snapshot
-        return self._adjusted(snapshot.in_listing_order, lambda key: snapshot.rivals(key)[:1], lambda skill: True)
+        return self._adjusted(
+            snapshot.in_listing_order, lambda normal_name: snapshot.rivals(normal_name)[:1], lambda skill: True
+        )
 
     @cached_property
     def offered(self) -> list[Skill]:
@@ -184,29 +189,33 @@ class VisibleSkills:
     def _adjusted(
         self, inherited: list[Skill], earlier_with_name: Callable[[str], list[Skill]], among: Callable[[Skill], bool]
     ) -> list[Skill]:
-        """A list that was made without this level, in which only the names that it affects are looked at again."""
+        """The `inherited` list, updated for the names that this view's filter, config or own skills affect."""
         skills = list(inherited) if self.filter.include is None else []
         order = precedence.listing_order
-        for key in self._affected_keys():
-            for earlier in earlier_with_name(key):
+        for normal_name in self._affected_names():
+            for earlier in earlier_with_name(normal_name):
                 index = bisect.bisect_left(skills, order(earlier), key=order)
                 if skills[index : index + 1] == [earlier]:
                     del skills[index]
-            for skill in filter(among, self.enabled_with_name(key)):
+            for skill in filter(among, self.enabled_with_name(normal_name)):
                 bisect.insort(skills, skill, key=order)
         return skills
 
-    def _affected_keys(self) -> set[str]:
+    def _affected_names(self) -> set[str]:
         matches = [*self.filter_matches.values(), *self.disabled_matches.values()]
-        keys = {name_key(skill.name) for skills in matches for skill in skills}
+        normal_names = {name_key(skill.name) for skills in matches for skill in skills}
         if self.own:
-            keys.update(self.own.snapshot.first_by_key if self.parent else self.own.snapshot.keys_in_several_plugins())
-        return keys
+            normal_names.update(
+                self.own.snapshot.first_by_name if self.parent else self.own.snapshot.names_in_several_plugins()
+            )
+        return normal_names
 
     def everything(self) -> list[Skill]:
-        """The enabled, the disabled and the shadowed."""
-        keys = dict.fromkeys(key for level in self.levels for key in level.snapshot.first_by_key)
-        return [skill for key in keys for skill in self.with_name(key)]
+        """The enabled, the disabled and the shadowed skills."""
+        normal_names = dict.fromkeys(
+            normal_name for level in self.levels for normal_name in level.snapshot.first_by_name
+        )
+        return [skill for normal_name in normal_names for skill in self.with_name(normal_name)]
 
     def packaged(self) -> list[Skill]:
         """The enabled skills that a skill.json defines."""
@@ -254,14 +263,14 @@ class VisibleSkills:
         *views, root = self.levels
         return next((level for level in views if level.snapshot.owns(skill)), root)
 
-    # Answers that are worked out once
+    # Cached results
 
     def derived(self, key: object, make: Callable[[], T]) -> T:
-        """A value that depends on these visible skills alone."""
+        """The result of `make`, cached under `key`. It must depend on these visible skills alone."""
         return _remembered(self._derived, key, make)
 
     def about(self, skill: Skill, question: Callable[[Skill], T]) -> T:
-        """An answer that takes reading a skill's files, found once for all views."""
+        """The result of `question(skill)`, cached for all views until the skill's files change."""
         snapshot = self._level_of(skill).snapshot
         snapshot.watch(skill)
         key = (getattr(question, "__func__", question), skill)
@@ -281,52 +290,15 @@ class VisibleSkills:
 
     def _matching_filter(self, name: str) -> list[Skill]:
         assert self.parent
-        return self.matching(name, self.parent.rivals, to_hide=self.filter.include is None)
+        return self.names.matching(name, self.parent.rivals, to_hide=self.filter.include is None)
 
     def _matching_disabled(self, name: str) -> list[Skill]:
         assert self.own
         rivals = self.own.snapshot.rivals
-        matches = self.matching(name, rivals, to_hide=True)
+        matches = self.names.matching(name, rivals, to_hide=True)
         if ":" in name:
             return matches
         return [rival for skill in matches for rival in rivals(name_key(skill.name))]  # a folder stands for its name
-
-    def matching(self, name: str, rivals: Callable[[str], list[Skill]], *, to_hide: bool) -> list[Skill]:
-        """The skills with this name, or else with this qualified name or prefix, or else in such a folder.
-
-        In doubt, a name that hides skills stands for more of them, and one that admits skills for fewer.
-        """
-        if self.has_name(name, count_refused=not to_hide):
-            return rivals(name)
-        if name.endswith(":*"):
-            prefixed = (
-                skill for level in self.levels for skill in level.snapshot.by_prefix.get(name.removesuffix(":*"), ())
-            )
-            return [skill for skill in prefixed if skill in rivals(name_key(skill.name))]
-        for key in _possible_names(name):
-            qualified = precedence.qualified_names(rivals(key))
-            named = [
-                skill
-                for skill, alias in qualified.items()
-                if name_key(alias) == name or (to_hide and name_key(skill.qualified_name) == name)
-            ]
-            if named:
-                return named
-        in_folder = (skill for level in self.levels for skill in level.snapshot.by_folder.get(name, ()))
-        return [skill for skill in in_folder if skill in rivals(name_key(skill.name))]
-
-    def has_name(self, key: str, *, count_refused: bool = False) -> bool:
-        """Whether any source has a skill of this name, be it filtered out or not."""
-        if any(key in level.snapshot.first_by_key for level in self.levels):
-            return True
-        return count_refused and any(key in level.snapshot.refused for level in self.levels)
-
-
-def _possible_names(qualified: str) -> Iterator[str]:
-    """What may follow the prefix of a qualified name. Both parts may hold a colon themselves."""
-    for index, character in enumerate(qualified[:_LONGEST_PREFIX]):
-        if character == ":":
-            yield qualified[index + 1 :]
 
 
 def _remembered(memory: dict[object, Any], key: object, make: Callable[[], T]) -> T:

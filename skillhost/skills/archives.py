@@ -44,9 +44,11 @@ class ArchiveMember(NamedTuple):
     """A file or a link in an archive."""
 
     path: str
-    """Relative, with forward slashes and no `..`."""
+    """Its path from the archive's root, with forward slashes and no `..`."""
     data: bytes = b""
+    """A file's content."""
     executable: bool = False
+    """Whether the file is marked as executable."""
     link: str = ""
     """For a link, its target from the link's own folder. It may lead through other links."""
     problem: str = ""
@@ -128,7 +130,7 @@ def _read_zip(data: bytes, allowance: _Allowance, verbatim: bool) -> Iterator[Ar
 
 
 def _zip_name(info: zipfile.ZipInfo) -> str | None:
-    """None if it cannot be known. Without the flag, the Finder writes UTF-8 and Explorer the machine's code page."""
+    """A member's name, or None if its encoding is unknown. The Finder writes UTF-8 unflagged, Explorer a code page."""
     if info.flag_bits & _UTF8_NAME or info.orig_filename.isascii():
         return info.filename
     if name := _unicode_path_field(info):
@@ -182,7 +184,7 @@ def _read_tar(data: bytes, allowance: _Allowance, verbatim: bool) -> Iterator[Ar
 
 
 def _hard_link_target(info: tarfile.TarInfo) -> str:
-    """Unlike a symbolic link's, it is stored as a path from the archive's root."""
+    """A hard link's target from the link's folder. The archive stores it as a path from its root."""
     up_to_root = "../" * (plain_path(info.name) or "").count("/")
     return posixpath.join(up_to_root, info.linkname)
 

@@ -23,17 +23,23 @@ from skillhost.skills.plugin_layouts import MarketplaceItem, PluginManifest
 # Where letter case tells names apart, one lstat proves that a folder has SKILL.md; elsewhere it must be listed.
 _CASE_SENSITIVE = sys.platform == "linux"
 _SKILL_MD = os.sep + "SKILL.md"
-_MORE_THAN_A_SKILL = [os.sep + name for name in ("skills", "agents", ".git", ".claude-plugin")]
-# Its name and its own ".". A file system that does not count subfolders says 1, and gets the longer look.
+_SUBFOLDERS_TO_SEARCH = [os.sep + name for name in ("skills", "agents", ".git", ".claude-plugin")]
+# A folder with no subfolder has two hard links: its name and its own ".". Some file systems always say 1.
 _LINKS_OF_A_LEAF_FOLDER = 2
 
 
 class FolderScanner:
     """The `scan` of a `Source` for a folder of skills, or for one skill's folder.
 
-    A `default_source`, such as the user's skills folder, may be missing, and is never itself a skill. `nested` also
-    reports each SKILL.md that counts as another skill's file, which takes a walk through every skill. In a folder that
-    is the `users_own`, a SKILL.md may be a link to anywhere.
+    Calling it returns a `FolderEntry` for each skill, and a `Diagnostic` for each problem in finding them.
+
+    Args:
+        folder: The folder to search, at any depth.
+        default_source: Whether it is a usual place for skills, such as the user's folder. Then it may be missing, and
+            is never itself a skill.
+        nested: Also report each SKILL.md that lies inside another skill. That takes a walk through every skill.
+        label: What listings show as the source of its skills, in place of the source's own label.
+        users_own: Whether it is the user's own folder, in which a SKILL.md may be a link to anywhere.
     """
 
     def __init__(
@@ -61,14 +67,14 @@ class FolderScanner:
         return [*walk.entries.values(), *walk.notes]
 
 
-class _Place(NamedTuple):
-    """What the walk knows of a folder from the way there, and hands down to the folders in it."""
+class _Context(NamedTuple):
+    """What the folders above a folder say about it. The walk hands it down."""
 
     collection: Collection
     namespace: str | None = None
-    """The name of the plugin that holds it."""
+    """The name of the agent plugin that holds it."""
     in_skill: bool = False
-    """A skill lies above it, so that a sample is only one of that skill's files."""
+    """Whether a skill lies above it, so that an example skill in it is only one of that skill's files."""
 
 
 class _Link(NamedTuple):
@@ -77,7 +83,7 @@ class _Link(NamedTuple):
     path: str
     id: str
     depth: int
-    place: _Place
+    context: _Context
 
 
 class _Walk:
@@ -102,13 +108,13 @@ class _Walk:
         """By the real folder of a plugin, or of a skill that a marketplace lists for it."""
 
     def run(self) -> None:
-        self._enter(self._root, "", 0, _Place(Collection(self._root, is_users_own=self._scanner.users_own)))
+        self._enter(self._root, "", 0, _Context(Collection(self._root, is_users_own=self._scanner.users_own)))
         while self._links:
             self._follow(self._links.popleft())
         if self._scanner.nested or self._root in self.entries:
             self.notes += nested_skills(self.entries.values())
 
-    def _enter(self, folder: str, id: str, depth: int, place: _Place) -> None:
+    def _enter(self, folder: str, id: str, depth: int, context: _Context) -> None:
         if folder in self._listed or folder in self.entries:
             return
         try:
@@ -128,7 +134,7 @@ class _Walk:
         has_markers = not plugin_layouts.MARKERS.isdisjoint(children)
         listed_skills = self._read_marketplaces(folder) if has_markers else []
         plugin = self._read_plugin(folder, children) if has_markers else None
-        place = self._place_in(folder, place, plugin)
+        context = self._context_in(folder, context, plugin)
         to_search = sorted(children)
         if not file_name:
             for name in sorted(candidates):
@@ -137,20 +143,20 @@ class _Walk:
             message = f"{file_name} lies directly in a folder of skills."
             self._note("misplaced-skill", message, children[file_name].path)
         else:
-            self._add(folder, id or self._root_name, file_name, place)
+            self._add(folder, id or self._root_name, file_name, context)
             if _is_a_skill(folder, file_name, depth):
-                place = place._replace(in_skill=True)
+                context = context._replace(in_skill=True)
                 is_repository = file_name.lower() == "skill.md" and (not depth or ".git" in children)
                 to_search = to_search if is_repository else [name for name in to_search if name == "skills"]
         self._listed.add(folder)
 
         if plugin and plugin.only_skills_folder:
-            listed_skills = _subfolders(os.path.join(folder, "skills"))
+            listed_skills = _skill_subfolders(os.path.join(folder, "skills"))
         for path in sorted([*listed_skills, *(plugin.skill_folders if plugin else ())]):
             relative = Path(path).relative_to(folder).as_posix()
-            self._enter(path, f"{id}/{relative}".lstrip("/"), depth + 1, place._replace(in_skill=False))
+            self._enter(path, f"{id}/{relative}".lstrip("/"), depth + 1, context._replace(in_skill=False))
         before = set(self.entries) if listed_skills else None
-        self._descend([children[name] for name in to_search], id, depth + 1, place)
+        self._descend([children[name] for name in to_search], id, depth + 1, context)
         if before is not None:
             self._leave_out(self.entries.keys() - before)
 
@@ -178,15 +184,15 @@ class _Walk:
             return None
         return plugin
 
-    def _place_in(self, folder: str, place: _Place, plugin: PluginManifest | None) -> _Place:
+    def _context_in(self, folder: str, context: _Context, plugin: PluginManifest | None) -> _Context:
         item = self._in_marketplace.get(folder)
         if item and item.root:
-            collection = place.collection._replace(folder=item.root, is_plugin=True)
-            place = place._replace(collection=collection, namespace=item.name)
+            collection = context.collection._replace(folder=item.root, is_plugin=True)
+            context = context._replace(collection=collection, namespace=item.name)
         if plugin:
-            collection = place.collection._replace(folder=folder, is_plugin=True)
-            place = place._replace(collection=collection, namespace=plugin.name or place.namespace)
-        return place
+            collection = context.collection._replace(folder=folder, is_plugin=True)
+            context = context._replace(collection=collection, namespace=plugin.name or context.namespace)
+        return context
 
     def _leave_out(self, folders: Iterable[str]) -> None:
         for folder in sorted(folders):
@@ -201,10 +207,10 @@ class _Walk:
                 return  # it is an oddly named skill, and is found as one
         self._note("unreadable", f"{child.name} is a folder, not a file.", child.path, id)
 
-    def _descend(self, children: list[os.DirEntry[str]], parent: str, depth: int, place: _Place) -> None:
+    def _descend(self, children: list[os.DirEntry[str]], parent: str, depth: int, context: _Context) -> None:
         prefix = f"{parent}/" if parent else ""
         too_deep = depth > limits.FOLDER_DEPTH
-        skips_samples = place.in_skill and posixpath.basename(parent) != "skills"
+        skips_samples = context.in_skill and posixpath.basename(parent) != "skills"
         for child in children:
             name = child.name
             path = child.path
@@ -213,7 +219,7 @@ class _Walk:
             if skips_samples and is_sample_folder(name):
                 continue
             if is_link(child):
-                self._links.append(_Link(path, prefix + name, depth, place))
+                self._links.append(_Link(path, prefix + name, depth, context))
             elif not child.is_dir():
                 continue
             elif too_deep or len(self._listed) > limits.CATEGORY_FOLDERS + len(self.entries):
@@ -221,9 +227,9 @@ class _Walk:
                 self._note("depth-limit", f"Not searched below here; the limit is {limit}.", os.path.dirname(path))
                 return
             elif _CASE_SENSITIVE and path not in self._in_marketplace and (status := self._plain_skill(path)):
-                self._add(path, prefix + name, "SKILL.md", place, status)
+                self._add(path, prefix + name, "SKILL.md", context, status)
             else:
-                self._enter(path, prefix + name, depth, place)
+                self._enter(path, prefix + name, depth, context)
 
     def _plain_skill(self, folder: str) -> os.stat_result | None:
         """The status of the folder's SKILL.md, if that is a regular file and nothing else in it concerns discovery."""
@@ -234,16 +240,20 @@ class _Walk:
             has_no_subfolder = os.lstat(folder).st_nlink == _LINKS_OF_A_LEAF_FOLDER
         except OSError:
             return None
-        if has_no_subfolder or not any(os.access(folder + marker, os.F_OK) for marker in _MORE_THAN_A_SKILL):
+        if has_no_subfolder or not any(os.access(folder + marker, os.F_OK) for marker in _SUBFOLDERS_TO_SEARCH):
             return status
         return None
 
-    def _add(self, folder: str, id: str, file_name: str, place: _Place, status: os.stat_result | None = None) -> None:
+    def _add(
+        self, folder: str, id: str, file_name: str, context: _Context, status: os.stat_result | None = None
+    ) -> None:
         if folder in self.entries:
             return
         user_only = False
         if status is None:
-            user_only = vendors.codex_hides_from_model(FolderEntry(id, folder, file_name, collection=place.collection))
+            user_only = vendors.codex_hides_from_model(
+                FolderEntry(id, folder, file_name, collection=context.collection)
+            )
             path = os.path.join(folder, file_name)
             try:
                 status = os.stat(path)
@@ -254,10 +264,10 @@ class _Walk:
         # Handing back the same object lets a refresh see at a glance that nothing changed.
         entry = self._last_entries.get(folder)
         is_same = entry and revision and entry.revision == revision and entry.id == id and entry.user_only == user_only
-        if not (entry and is_same and entry.namespace == place.namespace and entry.collection == place.collection):
+        if not (entry and is_same and entry.namespace == context.namespace and entry.collection == context.collection):
             label = self._scanner.label
             entry = FolderEntry(
-                id, folder, file_name, revision, status.st_size, place.namespace, label, place.collection
+                id, folder, file_name, revision, status.st_size, context.namespace, label, context.collection
             )
             entry.user_only = user_only
         self.entries[folder] = entry
@@ -270,26 +280,26 @@ class _Walk:
             message = "The link leads to a folder that holds the whole source."
             self._note("link-not-followed", message, link.path, link.id)
         elif os.path.isdir(real):
-            collection = link.place.collection
+            collection = link.context.collection
             if not Path(real).is_relative_to(collection.folder):
                 is_linked_in = not Path(real).is_relative_to(self._root)
                 collection = collection._replace(folder=real, is_plugin=False, is_linked_in=is_linked_in)
-            self._enter(real, link.id, link.depth, link.place._replace(collection=collection))
+            self._enter(real, link.id, link.depth, link.context._replace(collection=collection))
 
     def _note(self, code: str, message: str, path: str, id: str | None = None) -> None:
         self.notes.append(report(code, message, path=path, skill=id and posixpath.basename(id)))
 
 
 def _is_a_skill(folder: str, file_name: str, depth: int) -> bool:
-    """Another program's skill.json, or an index named SKILL.md atop a source, must not hide the skills below."""
+    """False for another program's skill.json, or a source's index named SKILL.md, which must not hide skills below."""
     entry = FolderEntry("", folder, file_name)
     if entry.packaged:
         return any(standard_form(key, PACKAGE_KEYS) == "main" for key in plugin_layouts.read_json(folder, file_name))
     return depth > 0 or manifest.read(entry).fields is not None
 
 
-def _subfolders(folder: str) -> list[str]:
-    """Those that are skills, and no links."""
+def _skill_subfolders(folder: str) -> list[str]:
+    """The subfolders that hold a SKILL.md and are not links."""
     paths = Path(folder).glob("*/SKILL.md") if not os.path.islink(folder) else ()
     return [str(path.parent) for path in paths if not path.parent.is_symlink()]
 

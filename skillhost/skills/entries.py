@@ -1,25 +1,29 @@
-"""Where one skill's bytes come from: a folder, memory, or whatever a source subclasses."""
+"""Entries: where one skill's bytes come from. That is a folder, memory, or a subclass that a source defines."""
 
 import os
 import stat
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from skillhost._util import limits
-from skillhost.skills import plugin_layouts
+
+if TYPE_CHECKING:
+    from skillhost.skills.folder_walk import FoundFile
 
 Revision = str | int | tuple[int, ...] | None
 
 MANIFESTS = ("skill.md", "skill.json")
 _MANIFEST_NAMES = ("SKILL.md", "skill.md", "Skill.md", "SKILL.MD", "skill.json")
 NEVER_CONTENT = frozenset({".git", ".hg", ".svn", "__pycache__", ".DS_Store", "Thumbs.db"})
+"""The names of files and folders that are never part of a skill."""
 PRUNED = NEVER_CONTENT | {
     *(".venv", "venv", "site-packages", "__pypackages__", ".tox", ".nox", ".eggs", ".direnv"),
     *("node_modules", "bower_components", ".yarn", ".pnpm-store", ".terraform"),
     *(".cache", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".ipynb_checkpoints", "__MACOSX"),
 }
+"""The names that are neither searched for skills nor listed among a skill's files."""
 
 _FINE_TICK_NS = 50_000_000
 _COARSE_TICK_NS = 2_100_000_000
@@ -30,23 +34,30 @@ _READ_FLAGS = os.O_RDONLY | _NO_FOLLOW | getattr(os, "O_NONBLOCK", 0) | getattr(
 
 
 class Collection(NamedTuple):
-    """What a skill was published with: its plugin's root, or else its source's folder. Its shared files lie here."""
+    """The folder that a skill was published in, which is where its shared files may lie.
+
+    It is the root of the skill's agent plugin, such as a Claude plugin, or else its source's folder. `FolderScanner`
+    sets it on each entry.
+    """
 
     folder: str
-    """The real path."""
+    """The folder's absolute path, with links resolved."""
     is_plugin: bool = False
+    """Whether the folder is the root of an agent plugin."""
     is_linked_in: bool = False
-    """It lies outside the folder that was searched, and a link there leads to it."""
+    """Whether it lies outside the folder that was searched, and was reached through a link."""
     is_users_own: bool = False
-    """A SKILL.md in it may be a link to anywhere, as a dotfile manager makes them."""
+    """Whether it is the user's own skills folder, in which a SKILL.md may be a link to anywhere."""
 
 
 class SkillEntry(ABC):
-    """One skill as a source lists it. Subclass it with `files` and `read`.
+    """One skill as a source lists it. A subclass implements `files` and `read`.
 
-    `id` is unique within the source, and its last `/` segment stands for the folder's name. `revision` changes
-    whenever the skill does, and lets an unchanged one go unread; None means "read me every time". `location` is
-    shown in diagnostics, so it holds no credentials.
+    Args:
+        id: Unique within the source. The part after its last `/` counts as the name of the skill's folder.
+        revision: Any value that changes whenever the skill does, so that an unchanged skill is not read again. With
+            None, the skill is read at every refresh.
+        location: Where the skill is, for diagnostics, so it must hold no credentials. By default, `id`.
     """
 
     __slots__ = ("id", "location", "revision")
@@ -54,7 +65,7 @@ class SkillEntry(ABC):
     manifest = "SKILL.md"
     """The file that defines the skill."""
     namespace: str | None = None
-    """The prefix of the skill's qualified name, when that is not the source's."""
+    """The prefix of the skill's qualified name. By default, the source's label is the prefix."""
     label: str | None = None
     """What listings show as the skill's source, when one source gathers several."""
     folder: str | None = None
@@ -81,7 +92,7 @@ class SkillEntry(ABC):
 
     @abstractmethod
     def read(self, path: str, limit: int) -> bytes:
-        """A listed file's bytes. Stopping after `limit` bytes is allowed, not required."""
+        """The bytes of one of `files()`. It may stop after `limit` bytes."""
 
     def all_files(self) -> Iterable[str]:
         """Every file that the skill's code could use, which is what trust covers."""
@@ -93,7 +104,7 @@ class SkillEntry(ABC):
 
     @property
     def fetched_on_demand(self) -> bool:
-        """Whether reading a file may be a download, so that we read none until the skill is used."""
+        """Whether reading a file may be a download, so that none is read until the skill is used."""
         return self.frontmatter is not None
 
     @property
@@ -103,15 +114,20 @@ class SkillEntry(ABC):
 
     @property
     def folder_name(self) -> str:
+        """The last part of `id`. A skill with no usable name goes by it."""
         return self.id.rpartition("/")[2]
 
     @property
     def manifest_location(self) -> str:
+        """The path or address of the file that defines the skill."""
         return f"{self.location}{os.sep if self.folder else '/'}{self.manifest}"
 
 
 class MemoryEntry(SkillEntry):
-    """A skill whose files are all at hand, SKILL.md among them."""
+    """A skill whose files are in memory.
+
+    `files` maps each relative path, "SKILL.md" among them, to text or bytes. The other arguments are `SkillEntry`'s.
+    """
 
     __slots__ = ("_files",)
 
@@ -125,35 +141,20 @@ class MemoryEntry(SkillEntry):
         }
 
     def files(self) -> Iterable[str]:
+        """The paths that it was given."""
         return self._files
 
     def read(self, path: str, limit: int) -> bytes:
+        """The first `limit` bytes of a file."""
         return self._files[path][:limit]
 
 
-class _Subfolder(NamedTuple):
-    """A folder of a skill that is yet to be listed."""
-
-    prefix: str
-    """What the paths of its files begin with."""
-    real: str
-    ancestors: tuple[str, ...]
-    """The real folders on the way to it. A link back to one of them is not followed."""
-    is_shared: bool = False
-    """Whether the way to it leads through a folder that is not the skill's own."""
-
-
-class _FoundFile(NamedTuple):
-    """A file that a walk through a skill has met."""
-
-    path: str
-    real: str
-    in_shared_folder: bool = False
-    """Whether the way to it leads through a folder that is not the skill's own, even if it ends in the skill."""
-
-
 class FolderEntry(SkillEntry):
-    """A skill on disk. Nothing outside its collection is listed or read. `revision` covers the manifest alone."""
+    """A skill on disk, and the bounds of what may be read for it: nothing outside its collection.
+
+    The arguments set the `SkillEntry` members of the same names. `folder` is an absolute path with links resolved, and
+    `revision` need only change with the manifest. `FolderEntry.at` makes one from a path.
+    """
 
     __slots__ = ("collection", "folder", "label", "manifest", "namespace", "size", "user_only")
     folder: str
@@ -186,56 +187,32 @@ class FolderEntry(SkillEntry):
         return cls(os.path.basename(folder), os.path.realpath(folder), name)
 
     def files(self) -> Iterator[str]:
-        """With those that are links into the collection, unless they lead into another skill."""
+        """The skill's files, and those that its links reach in the collection, unless they lie in another skill."""
         for found in self._walk(dependencies=False, shared=True):
-            if self._is_own(found) or not self.lies_in_other_skill(found.real):
+            if self.is_own_file(found.path, found.real) or not self.lies_in_other_skill(found.real):
                 yield found.path
 
     def all_files(self) -> Iterator[str]:
+        """The skill's own files, with those in dependency folders such as `node_modules`."""
         return (found.path for found in self._walk(dependencies=True, shared=False))
 
     def linked_files(self) -> list[str]:
-        """Those that lie elsewhere in the collection, behind a link. Another skill's manifest is not among them."""
+        """The files that the skill's links reach elsewhere in the collection, other than another skill's manifest."""
         files = self._walk(dependencies=False, shared=True)
-        linked = [found for found in files if found.in_shared_folder or not self._is_own(found)]
+        linked = [found for found in files if found.in_shared_folder or not self.is_own_file(found.path, found.real)]
         return [found.path for found in linked if not self.is_other_skills_manifest(found.real)]
 
     def stamp(self) -> object:
+        """A number made from the times and sizes of all its files, or None while one is too new to tell by those."""
         return stamp_of_files({found.path: found.real for found in self._walk(dependencies=True, shared=True)})
 
-    def _walk(self, *, dependencies: bool, shared: bool) -> Iterator[_FoundFile]:
-        skipped = NEVER_CONTENT if dependencies else PRUNED
-        pending = [_Subfolder(prefix="", real=self.folder, ancestors=())]
-        budget = 20 * limits.FILES_PER_SKILL  # bounds empty folders and link mazes, which yield no file to count
-        while pending:
-            folder = pending.pop()
-            ancestors = (*folder.ancestors, folder.real)
-            with os.scandir(folder.real) as children:
-                for child in children:
-                    budget -= 1
-                    if budget < 0:
-                        raise OSError("the skill holds too many folders")
-                    linked = is_link(child)
-                    real = os.path.realpath(child) if linked else child.path
-                    found = _FoundFile(folder.prefix + child.name, real, folder.is_shared)
-                    if child.name in skipped or not self._is_listed(found, linked, dependencies, shared):
-                        continue
-                    if child.is_file():
-                        yield found
-                        continue
-                    is_new_folder = child.is_dir() and found.real not in ancestors
-                    if is_new_folder and (dependencies or not is_virtualenv(found.real)):
-                        is_shared = folder.is_shared or not self._is_own(found)
-                        pending.append(_Subfolder(found.path + "/", found.real, ancestors, is_shared))
+    def _walk(self, *, dependencies: bool, shared: bool) -> "Iterator[FoundFile]":
+        from skillhost.skills.folder_walk import walk
 
-    def _is_listed(self, found: _FoundFile, linked: bool, dependencies: bool, shared: bool) -> bool:
-        if not self._holds(found.real):
-            return os.path.exists(found.real) and (self._is_own(found) or (shared and self.may_read(found.real)))
-        # A link must not give a hidden file a name that the model may read.
-        return not linked or (os.path.exists(found.real) and (dependencies or self.may_read(found.real)))
+        return walk(self, dependencies=dependencies, shared=shared)
 
     def read(self, path: str, limit: int) -> bytes:
-        """`path` may also be that of a shared file, with `..`."""
+        """The first `limit` bytes of a file. The path of a shared file may contain `..`."""
         full = self.folder + os.sep + path
         if "/" in path or not _NO_FOLLOW:
             full = self._confined(path)
@@ -255,31 +232,38 @@ class FolderEntry(SkillEntry):
 
     def _confined(self, path: str) -> str:
         real = os.path.realpath(os.path.normpath(os.path.join(self.folder, path)))
-        if self._is_own(_FoundFile(path, real)):
+        if self.is_own_file(path, real):
             return real
         if path != self.manifest and (self.may_read(real) or self._is_mcp_config(path, real)):
             return real
         raise PermissionError("it links outside the skill's folder")
 
     def _is_mcp_config(self, path: str, real: str) -> bool:
-        """These are often hidden files, which only a tool loader asks for, and by their own path."""
+        """Whether it is a file that declares the agent plugin's MCP servers. Those may be read although hidden."""
         if not (self.collection and self.collection.is_plugin and path.startswith("../")):
             return False
+        from skillhost.skills import plugin_layouts
+
         root = self.collection.folder
         return real in (os.path.join(root, *file.split("/")) for file in plugin_layouts.mcp_config_files(root))
 
-    def _holds(self, real: str) -> bool:
+    def contains(self, real: str) -> bool:
+        """Whether a real path lies inside the skill's folder."""
         return real.startswith(self.folder + os.sep)
 
-    def _is_own(self, found: _FoundFile) -> bool:
-        """Whether it lies in the folder, or is a SKILL.md that may be a link, or is linked in beside the user's own."""
-        if self._holds(found.real):
+    def is_own_file(self, path: str, real: str) -> bool:
+        """Whether the file that `path` names, and that lies at `real`, is the skill's own and not a shared one.
+
+        Outside the folder, that is true of a SKILL.md which is a link into the collection. In the user's own folder it
+        is also true of the files beside the SKILL.md's target, since a dotfile manager links each file by itself.
+        """
+        if self.contains(real):
             return True
         if self.collection and self.collection.is_users_own:
             manifest = os.path.realpath(os.path.join(self.folder, self.manifest))
-            beside_manifest = os.path.join(os.path.dirname(manifest), *found.path.split("/"))
-            return found.real == (manifest if found.path == self.manifest else beside_manifest)
-        return found.path == self.manifest and self.may_read(found.real) and not self.lies_in_other_skill(found.real)
+            beside_manifest = os.path.join(os.path.dirname(manifest), *path.split("/"))
+            return real == (manifest if path == self.manifest else beside_manifest)
+        return path == self.manifest and self.may_read(real) and not self.lies_in_other_skill(real)
 
     def may_read(self, path: str) -> bool:
         """Whether an absolute path is in the collection, and is neither hidden nor a folder around the skill."""
@@ -294,26 +278,28 @@ class FolderEntry(SkillEntry):
         return not any(name.startswith(".") or name in PRUNED for name in names)
 
     def lies_in_other_skill(self, path: str) -> bool:
-        """Whether a file outside the folder has another skill's folder around it, the collection's root included."""
+        """Whether a shared file lies in another skill's folder, which may be the collection's root.
+
+        Such a file may be read only if that other skill is on offer. A subclass that knows better may override this.
+        """
         return self._outermost_other_skill(os.path.realpath(path), include_root=True) is not None
 
     def is_other_skills_manifest(self, real: str) -> bool:
-        """A SKILL.md deep inside another skill is only one of that skill's files."""
+        """Whether a file defines another skill. A SKILL.md deep inside another skill is only one of its files."""
         folder, name = os.path.split(real)
-        if name.lower() not in MANIFESTS or self._holds(real):
+        if name.lower() not in MANIFESTS or self.contains(real):
             return False
         return self._outermost_other_skill(real, include_root=False) in (folder, None)
 
     def _outermost_other_skill(self, real: str, *, include_root: bool) -> str | None:
-        if self._holds(real) or self.collection is None:
+        if self.contains(real) or self.collection is None:
             return None
         outermost = None
         folder = os.path.dirname(real)
         while folder.startswith(self.collection.folder):
             is_around_us = self.folder.startswith(folder + os.sep)
-            if (include_root or not is_around_us) and any(
-                os.path.isfile(os.path.join(folder, n)) for n in _MANIFEST_NAMES
-            ):
+            manifests = (os.path.join(folder, name) for name in _MANIFEST_NAMES)
+            if (include_root or not is_around_us) and any(map(os.path.isfile, manifests)):
                 outermost = folder
             if folder == self.collection.folder:
                 break
@@ -329,23 +315,19 @@ def stamp_of_files(files: Mapping[str, str]) -> int | None:
 
 
 def file_revision(status: os.stat_result, now: int) -> Revision:
-    """None while the file is so new that a further edit could fall within the same tick of the disk's clock."""
+    """A number that changes with the file, or None while a further edit could fall in the same tick of the clock."""
     modified = status.st_mtime_ns
     changed = status.st_ctime_ns
     latest = modified if _CTIME_IS_BIRTH else changed
-    tick = _FINE_TICK_NS if latest % 10_000_000 else _COARSE_TICK_NS  # a round time betrays a coarse clock
+    tick = _FINE_TICK_NS if latest % 10_000_000 else _COARSE_TICK_NS  # a round time means a coarse clock
     return hash((modified, changed, status.st_size, status.st_ino)) if now - latest > tick else None
 
 
 def is_link(child: os.DirEntry[str]) -> bool:
-    """A symbolic link, or on Windows a junction."""
+    """Whether it is a symbolic link, or on Windows a junction."""
     return child.is_symlink() or (
         os.name == "nt" and bool(getattr(child.stat(follow_symlinks=False), "st_reparse_tag", 0))
     )
-
-
-def is_virtualenv(folder: str) -> bool:
-    return os.path.exists(os.path.join(folder, "pyvenv.cfg"))
 
 
 def find_manifest(names: Iterable[str]) -> str | None:

@@ -1,4 +1,4 @@
-"""From an entry's SKILL.md or skill.json to a name and fields, or to the reason why there are none."""
+"""Reading a skill's *manifest*, which is its SKILL.md or skill.json, into a name, fields and problems."""
 
 import json
 import re
@@ -41,7 +41,7 @@ _UNSAFE_NAME = re.compile(r"""[<>"\\]|^[/~]|^[A-Za-z]:/|(^|/)\.\.?(/|$)""")
 
 
 def read(entry: SkillEntry, *, whole: bool = False) -> ParsedManifest:
-    """Whatever is wrong with the skill is in the result, not raised. Reads only a SKILL.md's head unless `whole`."""
+    """Read a manifest, returning its problems instead of raising them. Without `whole`, only its start is read."""
     frontmatter.require_libyaml()
     return _interpret(entry, _fetch(entry, whole))
 
@@ -81,7 +81,7 @@ def _standardized(fields: dict[str, Any], known: frozenset[str]) -> _Decoded:
 
 
 def _as_problem(error: Exception) -> Problem:
-    """A fault of ours, or of a source's entry, must not cost the neighbours either."""
+    """Any exception as a problem of this one skill, so that even a bug does not stop the scan of the others."""
     if isinstance(error, Refusal):
         return error.problem
     return Problem("unreadable", None, f"Cannot read it: {describe(error)}.")
@@ -133,7 +133,7 @@ def read_text(entry: SkillEntry) -> str:
 
 
 def read_bytes(entry: SkillEntry, path: str, limit: int) -> bytes:
-    """Whatever a source raises becomes a refusal of this one file."""
+    """Read one of an entry's files. Whatever the source raises is turned into a `Refusal`."""
     if entry.size > limits.SKILL_FILE_BYTES and path == entry.manifest:
         raise _too_large(path, limits.SKILL_FILE_BYTES)
     try:
@@ -217,7 +217,7 @@ def _is_safe_to_show(name: str) -> bool:
 
 
 def _read_switches(fields: dict[str, Any], problems: list[KeyProblem]) -> None:
-    """Turn their values into booleans."""
+    """Turn the values of the invocation switches into booleans."""
     for key, hiding in keys.SWITCHES.items():
         if key in fields and keys.is_set(fields[key]):
             meaning = keys.as_boolean(fields[key])
@@ -237,6 +237,6 @@ def _why_no_description(fields: dict[str, Any]) -> str:
         return "The description is empty."
     metadata = fields.get("metadata")
     if isinstance(metadata, dict) and "description" in metadata:
-        return "The description stands under metadata, not at the top level."
+        return "The description is under metadata, not at the top level."
     near = [key for key in fields if key.lower().startswith("desc")]
     return "The skill has no description." + (f" The key {quoted(near[0])} must be spelt description." if near else "")

@@ -15,7 +15,7 @@ from skillhost._util import limits
 
 VENDOR_FOLDERS = (".claude-plugin", ".codex-plugin", ".cursor-plugin")
 MARKERS = frozenset({*VENDOR_FOLDERS, "plugin.json", ".agents"})
-"""A folder with none of these children is neither a plugin nor a marketplace."""
+"""A folder with none of these children is neither an agent plugin nor a marketplace."""
 
 _MARKETPLACES = (
     ".claude-plugin/marketplace.json",
@@ -24,6 +24,7 @@ _MARKETPLACES = (
 )
 _PORTABLE_SCHEMA = "https://agent-plugins.org/schemas/"
 _PORTABLE_NAME = r"(?!.*(--|\.\.))[a-z0-9]([a-z0-9.-]{0,62}[a-z0-9])?"
+_BAD_NAME = "Its name must be 1 to 64 lowercase letters and digits, with single hyphens or dots between them."
 _MCP_FILES = (".mcp.json", "mcp.json")
 
 
@@ -36,6 +37,7 @@ class PluginManifest(NamedTuple):
     only_skills_folder: bool = False
     """Agent Plugins 1.0 takes the direct children of `skills/`, and nothing else."""
     fault: str | None = None
+    """Why the manifest is invalid, if it is."""
 
 
 class MarketplaceItem(NamedTuple):
@@ -50,7 +52,7 @@ class MarketplaceItem(NamedTuple):
 
 
 def read_plugin(folder: str, children: Container[str]) -> PluginManifest | None:
-    """None if the folder is no plugin's root."""
+    """What the folder's manifests say, or None if it is not the root of an agent plugin."""
     vendors = [read_json(folder, vendor, "plugin.json") for vendor in VENDOR_FOLDERS if vendor in children]
     portable = _portable_manifest(folder) if "plugin.json" in children else {}
     if vendors:
@@ -65,7 +67,7 @@ def read_plugin(folder: str, children: Container[str]) -> PluginManifest | None:
     name = _name_of(portable)
     if name and re.fullmatch(_PORTABLE_NAME, name):
         return PluginManifest(name, [], only_skills_folder=True)
-    return PluginManifest(None, [], fault="Its name is missing, or is not 1 to 64 of a-z, 0-9, single - and single .")
+    return PluginManifest(None, [], fault=_BAD_NAME)
 
 
 def is_plugin_root(folder: str) -> bool:
@@ -74,7 +76,7 @@ def is_plugin_root(folder: str) -> bool:
 
 
 def _portable_manifest(folder: str) -> dict[str, Any]:
-    """Many programs have a plugin.json, so only its schema tells."""
+    """The Agent Plugins manifest. Many programs have a plugin.json, so it is recognised by its `$schema`."""
     manifest = read_json(folder, "plugin.json")
     return manifest if str(manifest.get("$schema")).startswith(_PORTABLE_SCHEMA) else {}
 
@@ -128,7 +130,7 @@ def _name_of(plugin: object) -> str | None:
 
 
 def _folders(root: str, base: str, listed: object) -> list[str]:
-    """`listed` is one relative path or a list of them."""
+    """The real folders within `root` that `listed` names. It is one relative path or a list of them."""
     candidates = (_inside(root, base, relative) for relative in (listed if isinstance(listed, list) else [listed]))
     return [path for path in candidates if path]
 

@@ -1,5 +1,6 @@
-"""What a skill's frontmatter says that it needs, read from every vendor's spelling into one record."""
+"""What a skill's frontmatter says that it needs, read into one record whichever vendor's keys it uses."""
 
+import functools
 import json
 import re
 import shlex
@@ -28,6 +29,7 @@ _OTHER_VARIABLES = (
 _SYSTEMS = ("os", "platforms")
 _SKILLS = ("requires.skills",)
 _HOST_TOOLS = ("include_tools", "adk_additional_tools", "requires_tools")
+_INSTALL_STEPS = ("install",)
 
 _SYSTEM_NAMES = {
     **dict.fromkeys(("darwin", "macos", "mac", "osx"), "macos"),
@@ -107,13 +109,17 @@ class Requirements(NamedTuple):
     systems: tuple[str, ...] = ()
     """It runs only on these, such as `linux`, `macos` or `windows`. Empty for any."""
     skills: tuple[str, ...] = ()
+    """The names of the skills that are loaded together with it."""
     host_tools: tuple[str, ...] = ()
+    """The names of the host's own tools that it uses."""
     optional_variables: tuple[str, ...] = ()
     """Environment variables that it uses if they are set."""
     variable_choices: tuple[tuple[str, ...], ...] = ()
     """Groups among `variables` of which one is enough, because `compatibility` says "A or B"."""
     install_hints: tuple[Hint, ...] = ()
+    """The author's advice on installing the programs."""
     variable_hints: tuple[Hint, ...] = ()
+    """The author's advice on getting a value for each variable."""
     unreadable: bool = False
     """Whether `metadata` holds requirements in text that is neither JSON nor JSON5, so that these may be incomplete."""
 
@@ -141,18 +147,23 @@ class _Variable(NamedTuple):
 
     name: str
     required: bool | None
-    """None if only the key under which it stands tells."""
+    """None if the mention does not say, so that the key which lists it decides."""
     help: str
 
 
 def read_requirements(frontmatter: Mapping[str, Any]) -> Requirements:
-    """Never raises: a value of an unknown shape, or prose where a name belongs, declares nothing."""
-    metadata = _value_at(frontmatter, "metadata")
-    written = [metadata, *(_value_at(_as_mapping(metadata), vendor) for vendor in _VENDORS)]
-    sections = [frontmatter, *filter(None, map(_as_mapping, written))]
+    """A skill's requirements. It never raises: a value of an unknown shape, or prose for a name, is ignored."""
+    top_level = _index(frontmatter)
+    metadata = top_level.get(("metadata",))
+    under_metadata = _index(_as_mapping(metadata))
+    of_vendors = [under_metadata[vendor,] for vendor in _VENDORS if (vendor,) in under_metadata]
+    sections = [top_level, under_metadata, *(_index(_as_mapping(section)) for section in of_vendors)]
+    unreadable = any(map(_is_unreadable, [metadata, *of_vendors]))
+    if all(_ALL_PATHS.isdisjoint(section) for section in sections):  # as in most skills
+        return Requirements(unreadable=unreadable)
 
     def values(paths: Iterable[str]) -> list[Any]:
-        return [value for section in sections for path in paths if (value := _value_at(section, path))]
+        return [value for section in sections for path in paths if (value := section.get(_normal_path(path)))]
 
     listed_as_required = list(_variables(values(_REQUIRED_VARIABLES)))
     mentioned = [*listed_as_required, *_variables(values(_OTHER_VARIABLES))]
@@ -161,7 +172,7 @@ def read_requirements(frontmatter: Mapping[str, Any]) -> Requirements:
     required |= dict.fromkeys(variable.name for variable in mentioned if variable.required)
 
     # At the top level, a list under `requires` names skills. Elsewhere it is prose.
-    bare_list = _value_at(frontmatter, "requires")
+    bare_list = top_level.get(("requires",))
     skills = [*values(_SKILLS), bare_list] if isinstance(bare_list, list) else values(_SKILLS)
 
     return Requirements(
@@ -173,21 +184,37 @@ def read_requirements(frontmatter: Mapping[str, Any]) -> Requirements:
         host_tools=_names(values(_HOST_TOOLS), _NAME),
         optional_variables=_unique(variable.name for variable in mentioned if variable.name not in required),
         variable_choices=tuple(_choices(frontmatter.get("compatibility"), required)),
-        install_hints=tuple(_install_hints(values(["install"]))),
+        install_hints=tuple(_install_hints(values(_INSTALL_STEPS))),
         variable_hints=tuple(Hint(variable.help, (variable.name,)) for variable in mentioned if variable.help),
-        unreadable=any(map(_is_unreadable, written)),
+        unreadable=unreadable,
     )
 
 
-def _value_at(section: Any, path: str) -> Any:
-    """The value at a dotted path, whose keys count in any letter case and with any separator."""
-    value = section
-    for key in path.split("."):
-        if not isinstance(value, Mapping):
-            return None
-        known = frozenset([key])
-        value = next((item for typed, item in value.items() if keys.standard_form(typed, known) == key), None)
-    return value
+def _index(section: Mapping[str, Any] | None) -> dict[tuple[str, ...], Any]:
+    """A section's values, two levels deep, by the `_normal_path` of each. Of two forms of a key, the first counts."""
+    index: dict[tuple[str, ...], Any] = {}
+    for key, value in (section or {}).items():
+        outer = keys.letters(key)
+        if (outer,) not in index:
+            index[outer,] = value
+            for inner, item in value.items() if isinstance(value, Mapping) else ():
+                index.setdefault((outer, keys.letters(inner)), item)
+    return index
+
+
+@functools.cache
+def _normal_path(path: str) -> tuple[str, ...]:
+    """A dotted path in the form in which its keys count in any letter case and with any separator."""
+    return tuple(map(keys.letters, path.split(".")))
+
+
+_ALL_PATHS = frozenset(
+    _normal_path(path)
+    for path in (
+        *("requires", *_PROGRAMS, *_ANY_PROGRAMS, *_REQUIRED_VARIABLES, *_OTHER_VARIABLES),
+        *(*_SYSTEMS, *_SKILLS, *_HOST_TOOLS, *_INSTALL_STEPS),
+    )
+)
 
 
 def _as_mapping(value: Any) -> Mapping[str, Any] | None:
@@ -236,7 +263,7 @@ def _names(values: Iterable[Any], pattern: re.Pattern[str]) -> tuple[str, ...]:
 
 
 def _systems(values: Iterable[Any]) -> tuple[str, ...]:
-    """A list with any other word, such as `all`, `ios` or an agent's name, is no limit on the machine."""
+    """The first list of operating systems. One with any other word, such as `all` or `ios`, is ignored."""
     for value in values:
         names = [str(item).lower() for item in _items(value)]
         if names and all(name in _SYSTEM_NAMES for name in names):
@@ -245,7 +272,7 @@ def _systems(values: Iterable[Any]) -> tuple[str, ...]:
 
 
 def _variables(values: Iterable[Any]) -> Iterator[_Variable]:
-    """From lists of names, lists of mappings with a `name`, and mappings from a name to its details."""
+    """The variables in lists of names, lists of mappings with a `name`, and mappings by name."""
     for value in values:
         if isinstance(value, str) and not value.isupper():
             continue  # prose, such as "none needed"
@@ -299,7 +326,7 @@ def _line(value: Any) -> str:
 
 
 def _hints_for(names: tuple[str, ...], hints: Iterable[Hint], system: str) -> tuple[str, ...]:
-    """Those that are about one of `names`, or else those that do not say what they are about."""
+    """The hints that are about one of `names`, or else those that do not say what they are about."""
     here = [hint for hint in hints if not hint.systems or system in hint.systems]
     specific = [hint for hint in here if any(name in hint.names for name in names)]
     return _unique(hint.text for hint in specific or [hint for hint in here if not hint.names])[:_MOST_HINTS]

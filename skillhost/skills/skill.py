@@ -1,4 +1,4 @@
-"""What a skill is: frozen fields, and its files on demand."""
+"""The `Skill` class: a name and frontmatter, with the files read on demand."""
 
 import contextlib
 import itertools
@@ -36,12 +36,15 @@ class Origin:
     """The source that a skill came from, as listings and trust see it."""
 
     label: str = ""
+    """What listings call the source."""
     scope: Scope = "explicit"
+    """The scope that brought the source in."""
     remote: bool = False
+    """Whether the source is remote."""
     rank: int = 0
     """A skill shadows same-named ones of lower rank."""
     key: object = attrs.field(factory=object)
-    """Stands for the source, also after a change to the config has given it another rank."""
+    """The identity of the source. It stays the same when a change to the config gives the source another rank."""
     skill_locations: Container[str] = ()
     """The location of every skill that was found beside this source's, whether or not it is on offer."""
 
@@ -52,7 +55,7 @@ class Origin:
 
 
 class SkillKey(NamedTuple):
-    """Tells a skill from all others, and stays the same when the skill is edited."""
+    """The identity of a skill: its source and its location there. It stays the same when the skill is edited."""
 
     source: object
     location: str
@@ -60,19 +63,26 @@ class SkillKey(NamedTuple):
 
 @attrs.frozen(eq=False, repr=False)
 class Skill:
-    """A skill's frontmatter. Its body and files are read from the source when asked for."""
+    """One skill. It holds the frontmatter, and reads the body and files from the source when they are asked for.
+
+    A resolver makes these for its sources. To make one yourself, use `from_path`, `from_text` or `from_archive`.
+    """
 
     name: str
+    """The name in its frontmatter, or its folder's name if it has no usable one."""
     _frontmatter: Mapping[str, Any] | bytes
     entry: SkillEntry
+    """Where its bytes come from."""
     origin: Origin = Origin()
+    """The source that it came from."""
     status: Status = "enabled"
+    """Whether its resolver offers it: "enabled", "disabled" by config, or "shadowed" by a skill of the same name."""
     alias: str | None = None
-    """For a shadowed skill, the qualified name that still reaches it."""
+    """The qualified name that reaches it, if it shares its name with another skill."""
     manifest_text: str | None = None
     """The SKILL.md as it was when it was validated. If set, `body` comes from here and not from the source."""
     copied_from: "Skill | None" = None
-    """For a private copy, the skill as its source lists it."""
+    """If this is the private copy from which trusted code runs, the skill as its source lists it."""
 
     @classmethod
     def from_path(cls, folder: str | os.PathLike[str]) -> "Skill":
@@ -100,7 +110,12 @@ class Skill:
 
     @classmethod
     def from_archive(cls, data: bytes, *, max_bytes: int = limits.UPLOAD_BYTES) -> "Skill":
-        """The one skill in a .zip, .skill or .tar.gz file, unpacked in memory to `max_bytes`. Raises `SkillError`."""
+        """Read the one skill in an uploaded `.zip`, `.skill` or `.tar.gz` file. Raises `SkillError`.
+
+        The skill may lie at the archive's root or in any folder, and files outside that folder are ignored. The archive
+        is unpacked in memory, to at most `max_bytes`, which is 64 MiB by default. A link within the archive becomes a
+        copy. The archive is refused if a path or link leads outside it, or if it does not state a name's encoding.
+        """
         from skillhost.skills.uploads import entry_from_archive
 
         return cls._from_memory(entry_from_archive(data, max_bytes))
@@ -147,29 +162,33 @@ class Skill:
 
     @property
     def description(self) -> str:
+        """What the skill does and when to use it."""
         return str(self.frontmatter.get("description") or "").strip()
 
     @property
     def license(self) -> str | None:
+        """Its `license` field, if it has one."""
         return self._text("license")
 
     @property
     def compatibility(self) -> str | None:
+        """Its `compatibility` field, which says in prose what it needs, if it has one."""
         return self._text("compatibility")
 
     @property
     def allowed_tools(self) -> tuple[str, ...]:
-        """What the skill asks to have pre-approved. `Session.allowed_tools` has what trusted skills ask."""
+        """The tools that it asks to use without approval. `Session.allowed_tools` gathers those of trusted skills."""
         return frontmatter.split_tools(self.frontmatter.get("allowed-tools"))
 
     @property
     def metadata(self) -> Mapping[str, Any]:
+        """Its `metadata` field, or an empty mapping."""
         metadata = self.frontmatter.get("metadata")
         return metadata if isinstance(metadata, dict) else {}
 
     @property
     def requires(self) -> "Requirements":
-        """The programs, variables, systems, skills and host tools that it declares, in any vendor's spelling."""
+        """The programs, variables, systems, skills and host tools that it declares, under any vendor's keys."""
         from skillhost.skills.requirements import read_requirements
 
         return read_requirements(self.frontmatter)
@@ -197,6 +216,7 @@ class Skill:
 
     @property
     def user_invocable(self) -> bool:
+        """Whether a user may invoke it by name. If not, only the model can load it."""
         return self.frontmatter.get("user-invocable") is not False
 
     @property
@@ -211,6 +231,7 @@ class Skill:
 
     @property
     def key(self) -> SkillKey:
+        """A hashable identity, which stays the same when the skill is edited."""
         return SkillKey(self.origin.key, self.entry.location)
 
     @property
@@ -225,7 +246,7 @@ class Skill:
 
     @property
     def plugin_root(self) -> Path | None:
-        """The root of the Claude, Codex, Cursor or portable plugin that it came with, if its source holds that."""
+        """The root of the agent plugin that it came with, such as a Claude plugin, if its source holds that root."""
         collection = self.entry.collection
         return Path(collection.folder) if collection and collection.is_plugin else None
 
@@ -236,20 +257,22 @@ class Skill:
 
     @property
     def source(self) -> str:
+        """The label of its source, as listings show it."""
         return self.entry.label or self.origin.label
 
     @property
     def scope(self) -> Scope:
+        """The scope of its source: "builtin", "installed", "user", "project", "explicit", or a view's "private"."""
         return self.origin.scope
 
     @property
     def lookup_name(self) -> str:
-        """The name that reaches this very skill: its own, or its qualified name if it is shadowed."""
+        """The name that reaches this very skill: `name`, or `qualified_name` if another skill holds that name."""
         return self.alias or self.name
 
     @property
     def qualified_name(self) -> str:
-        """`prefix:name`, where the prefix is the skill's Claude plugin or its source."""
+        """`prefix:name`, where the prefix is the name of the skill's agent plugin, or else of its source."""
         return self.alias or f"{self.entry.namespace or _short_label(self.source)}:{self.name}"
 
     @property
@@ -265,7 +288,7 @@ class Skill:
         return list(find_links(*self._body_and_line()))
 
     def line_of(self, key: str) -> int | None:
-        """The line of a top-level frontmatter key, for a diagnostic."""
+        """The line number of a top-level frontmatter key, for a diagnostic. None if it cannot be found."""
         if self.entry.fetched_on_demand:
             return None
         try:
@@ -275,18 +298,18 @@ class Skill:
         return frontmatter.line_of(key, block.header, block.first_line)
 
     def files(self) -> list[str]:
-        """The supporting files, sorted. Not SKILL.md, hidden files, dependency folders or another skill's files."""
+        """The sorted paths of its supporting files: all but SKILL.md, hidden files, dependencies and inner skills."""
         return [path for path in self._readable_paths() if path != self.entry.manifest]
 
     def read_bytes(self, path: str | os.PathLike[str]) -> bytes:
-        """One of `files()`, or SKILL.md. Any other path raises `ResourceError`."""
+        """The bytes of one of `files()`, or of SKILL.md. Any other path raises `ResourceError`."""
         return self.read_listed(self.find(path))
 
     def find(self, path: str | os.PathLike[str]) -> str:
-        """The listed path that `path` means: itself, or the only one that differs in letter case."""
+        """The listed path that is equal to `path`, or differs only in letter case. Raises `ResourceError`."""
         wanted = plain_path(os.fspath(path))
         if wanted is None:
-            raise self.no_file(f"{quoted(os.fspath(path))} is outside the skill; give a path within it, with no '..'.")
+            raise self.no_file(f"{quoted(os.fspath(path))} is outside the skill. Give a path from the skill's folder.")
         listed = self._readable_paths()
         if wanted in listed:
             return wanted
@@ -302,7 +325,7 @@ class Skill:
         return self._shared(with_mcp=False)
 
     def mentions(self) -> "Iterator[Mention]":
-        """Where its files name one another or a shared file, from SKILL.md outward."""
+        """Each place where its files name one another or a shared file, starting from SKILL.md."""
         from skillhost.skills import shared_files
 
         if isinstance(self.entry, FolderEntry):
@@ -310,7 +333,7 @@ class Skill:
                 yield from shared_files.mentions(self.entry, self.files())
 
     def mcp_config_files(self) -> list[str]:
-        """The files that declare its plugin's MCP servers, by their paths from its folder. `read_listed` reads one."""
+        """The files that declare its agent plugin's MCP servers, by their paths from the skill's folder."""
         if not (isinstance(self.entry, FolderEntry) and self.plugin_root):
             return []
         from skillhost.skills import shared_files
@@ -318,20 +341,23 @@ class Skill:
         return shared_files.mcp_config_files(self.entry)
 
     def contents(self, *, shared: bool = True) -> dict[str, bytes]:
-        """Every file that the skill's code could use, hidden ones too: what a digest covers.
+        """The bytes of every file that the skill's code could use, hidden ones too. Trust covers exactly these.
 
-        With `shared`, that includes its shared files and its plugin's MCP config, whose paths may begin with `../`.
+        With `shared`, that includes its shared files and MCP config files, whose paths may begin with `../`.
         """
         # Dependency folders are often larger than any skill.
         own = self._list(self.entry.all_files, 10 * limits.FILES_PER_SKILL)
         return self._read_all([*own, *self.outside_files()] if shared else own)
 
     def outside_files(self) -> list[str]:
-        """The paths in `contents()` of the files that are not its own."""
+        """The paths of its shared files and MCP config files: those in `contents()` that are not its own."""
         return self._shared(with_mcp=True)
 
     def standalone_contents(self, shared: Iterable[str] | None = None) -> dict[str, bytes]:
-        """`contents()` as one folder that needs no collection, with these shared files, or else all, in `_shared/`."""
+        """Its `contents()` as one folder that needs no collection, with the shared files moved into `_shared/`.
+
+        `shared` lists the shared files to include. By default, all are included.
+        """
         from skillhost.skills import shared_files
 
         contents = self.contents(shared=False) | self._read_all(self.shared_files() if shared is None else shared)
@@ -339,7 +365,7 @@ class Skill:
             return shared_files.standalone(self.entry, contents) if isinstance(self.entry, FolderEntry) else contents
 
     def digest(self, *, shared: bool = True) -> str:
-        """`sha256:...` over `contents()`, the same on every operating system."""
+        """The hash of `contents()`, as `sha256:...`. It is the same on every operating system."""
         from skillhost.skills.digest import digest
 
         return digest(self.contents(shared=shared))
@@ -421,6 +447,7 @@ class Skill:
         return SkillError(report(code, message, path=self.location, line=line, skill=self.name))
 
     def no_file(self, message: str) -> ResourceError:
+        """The `ResourceError` to raise when a path is not one of this skill's files."""
         return ResourceError(attrs.evolve(report("unreadable", message, skill=self.name), remedy=""))
 
 

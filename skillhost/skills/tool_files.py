@@ -59,7 +59,7 @@ class ToolFiles:
         self._being_followed: set[tuple[str, str]] = set()
 
     def with_verdict(self, verdict: Verdict) -> list[str]:
-        """Among the files directly in `tools/`, from which tools are collected."""
+        """The files directly in `tools/` that get this answer. Tools are collected only from there."""
         return [path for path in self.files.paths if TOOL_FILE.fullmatch(path) and self.verdict(path) is verdict]
 
     def verdict(self, path: str) -> Verdict:
@@ -69,7 +69,7 @@ class ToolFiles:
             return Verdict.UNSAFE_TO_IMPORT
 
     def declared_names(self, path: str) -> list[str]:
-        """The tool names that the file spells out."""
+        """The tool names that are written literally in the file."""
         file = self.files.get(path)
         names: list[str | None] = []
         for node in file.nodes:
@@ -99,6 +99,9 @@ class ToolFiles:
         calls = (node.func for node in file.nodes if isinstance(node, ast.Call))
         if decorates > _Role.OUTSIDE or any(self._role(file, callee) is _Role.FRAMEWORK for callee in calls):
             return Verdict.YES
+        annotations = (node.annotation for node in file.statements if isinstance(node, ast.AnnAssign) and node.value)
+        if any(self._role(file, name) is _Role.FRAMEWORK for hint in annotations for name in _names_used(hint)):
+            return Verdict.YES  # such as `search: Tool = kit.make(...)`, whose factory lies outside the skill
         if self._gets_tools_from_siblings(file):
             is_unguarded = _DOES_WORK.search(file.source) and b"__main__" not in file.source
             return Verdict.UNSAFE_TO_IMPORT if is_unguarded else Verdict.YES
@@ -124,7 +127,7 @@ class ToolFiles:
         return any(self._role(file, use) > _Role.OUTSIDE for use in _names_used(node))
 
     def _role(self, file: PythonFile, expression: ast.expr) -> _Role:
-        """Of a name with its attributes, or of what calling that gives."""
+        """The role of a name with its attributes, or of the result of calling it."""
         attributes: list[str] = []
         callee = _callee(expression)
         while isinstance(callee, ast.Attribute):

@@ -1,4 +1,4 @@
-"""What other hosts act on outside the specification: the one file of theirs that we obey, and what we do not."""
+"""Other hosts' extensions to the specification: Codex's file, which is obeyed, and those that have no effect here."""
 
 import re
 from collections.abc import Iterator
@@ -14,13 +14,13 @@ if TYPE_CHECKING:
     from skillhost.skills.skill import Skill
 
 CODEX_FILE = "agents/openai.yaml"
-# By its key alone, so that broken YAML elsewhere in the file cannot expose the skill.
+# The key is found without parsing, so that broken YAML elsewhere in the file cannot expose the skill.
 _CODEX_SWITCH = r"""(?im)^[^#\n]*?\ballow[-_]?implicit[-_]?invocation["']?[ \t]*:\s*["']?(\w*)"""
 _INLINE_COMMAND = r"(?m)(?<!\S)!`[^`\n]+`|^[ \t]*```+![ \t]*$"
 
 
 def codex_hides_from_model(entry: SkillEntry) -> bool:
-    """Whether the skill's Codex file forbids implicit invocation. A value that is unclear takes the side that hides."""
+    """Whether the skill's Codex file forbids implicit invocation. An unclear value hides the skill."""
     try:
         if not (isinstance(entry, FolderEntry) or CODEX_FILE in entry.files()):
             return False

@@ -1,4 +1,4 @@
-"""Text in, fields out: the one parser behind loading and checking. No I/O."""
+"""The frontmatter parser, which both loading and checking use. It reads no files."""
 
 import codecs
 import re
@@ -104,7 +104,7 @@ def parse(header: str, first_line: int, problems: list[Problem], rewrites: "Rewr
 
 
 def _read_values(header: str, first_line: int, problems: list[Problem], rewrites: "Rewrites") -> dict[str, Any]:
-    """As YAML if that works, and key by key if not. Recovery is imported late, since most files need none."""
+    """Read the header as YAML, or else key by key. Recovery is imported late, since most files need none."""
     values: dict[str, Any] = Loader().load(header, first_line, problems)
     if type(values) is not dict:
         from skillhost.skills.frontmatter.recovery import recover

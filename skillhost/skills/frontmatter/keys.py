@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 SPECIFICATION_KEYS = ("name", "description", "license", "compatibility", "metadata", "allowed-tools")
 
 SWITCHES = {"disable-model-invocation": True, "user-invocable": False}
-"""The keys that are true or false, each with the value that hides the skill. In doubt, that value counts."""
+"""The keys that are true or false, each with the value that hides the skill. An unclear value counts as that one."""
 
 NO_EFFECT_KEYS = frozenset(
     {
@@ -29,16 +29,17 @@ KNOWN_KEYS = frozenset(
 """To read a further key anywhere in skillhost, add it here as other hosts write it."""
 
 PACKAGE_KEYS = KNOWN_KEYS | {"main", "instructions"}
-"""Those of a skill.json."""
+"""The keys of a skill.json."""
 
 # Two character classes, since one that mixes ASCII with other characters takes far longer to compile.
 _OPTIONAL_SEPARATOR = "(?:[-_. ]|[\u2010-\u2015]|)"
+_WITHOUT_SEPARATORS = str.maketrans("", "", "-_. \u2010\u2011\u2012\u2013\u2014\u2015")
 _LONGEST_KEY = 64
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 
 class KeyProblem(NamedTuple):
-    """A fault that lies with one key. It is reported at that key's line."""
+    """A problem with one key. It is reported at that key's line."""
 
     code: str
     key: str
@@ -57,9 +58,7 @@ def is_set(value: object) -> bool:
 
 def standard_form(key: str, known: frozenset[str] = KNOWN_KEYS) -> str:
     """The known key that `key` is a variant of, or else `key` itself."""
-    if key in known or not isinstance(key, str) or len(key) > _LONGEST_KEY:
-        return key
-    return _look_up(key, known)
+    return key if key in known else _by_letters(known).get(letters(key), key)
 
 
 def variants(fields: Mapping[str, Any], known: frozenset[str] = KNOWN_KEYS) -> dict[str, str]:
@@ -107,18 +106,19 @@ def pattern_for(keys: Iterable[str]) -> str:
 
 
 @functools.lru_cache(maxsize=1024)  # a library's skills share a few dozen keys
-def _look_up(key: str, known: frozenset[str]) -> str:
-    return _by_letters(known).get(_letters(key), key)
+def letters(key: object) -> str:
+    """A key in lower case and without separators, so that its variants are equal.
+
+    A leading separator stays, since `_description` is how people switch a key off.
+    """
+    if not isinstance(key, str) or len(key) > _LONGEST_KEY:
+        return ""
+    return (key[:1] + key[1:].translate(_WITHOUT_SEPARATORS)).lower()
 
 
 @functools.cache
 def _by_letters(known: frozenset[str]) -> dict[str, str]:
-    return {_letters(key): key for key in known}
-
-
-def _letters(key: str) -> str:
-    """A leading separator stays, since `_description` is how people switch a key off."""
-    return (key[:1] + re.sub(_OPTIONAL_SEPARATOR, "", key[1:])).lower()
+    return {letters(key): key for key in known}
 
 
 def _forms_by_key(fields: Mapping[str, Any], found: Mapping[str, str]) -> dict[str, list[str]]:
@@ -129,7 +129,7 @@ def _forms_by_key(fields: Mapping[str, Any], found: Mapping[str, str]) -> dict[s
 
 
 def _form_that_counts(key: str, forms: list[str], fields: Mapping[str, Any]) -> str:
-    """Of a key's forms that have a value: one that hides the skill, or else the standard one, or else the first."""
+    """Which form of a key wins: of those with a value, one that hides the skill, the standard one, or the first."""
     candidates = [form for form in forms if is_set(fields[form])] or forms
     if key in SWITCHES:
         hiding = [form for form in candidates if as_boolean(fields[form]) in (SWITCHES[key], None)]

@@ -1,4 +1,4 @@
-"""Cutting frontmatter into its keys without a YAML parser, so that a broken one stands alone."""
+"""Cutting frontmatter into its keys without a YAML parser, so that a broken key can be read by itself."""
 
 import functools
 import re
@@ -35,7 +35,7 @@ class Field(NamedTuple):
     """Counts lines from zero."""
     lines: list[str]
     first: str = ""
-    """The part of the value that stands on the key's line."""
+    """The part of the value that is on the key's line."""
 
     @property
     def standard_key(self) -> str | None:
@@ -93,14 +93,14 @@ class _Cutter:
 
     def cut(self) -> Iterator[Field]:
         offset = 0
-        held_until = 0
+        field_end = 0
         for number, line in enumerate(self._lines):
-            if offset >= held_until and (begun := self._begins(number, line)):
+            if offset >= field_end and (begun := self._begins(number, line)):
                 yield self._field
                 self._described = self._described or self._field.standard_key == "description"
                 self._field = begun
                 self._first_below = ""
-                held_until = self._reach(begun, offset, offset + len(line))
+                field_end = self._reach(begun, offset, offset + len(line))
             else:
                 self._field.lines.append(line)
                 if not self._first_below and is_content(line):

@@ -1,4 +1,4 @@
-"""A value as its author would read it aloud, for when YAML cannot read it or takes it for something else."""
+"""Reading a value as plain text, for when YAML cannot parse it or takes it for something else."""
 
 import re
 import textwrap
@@ -11,7 +11,7 @@ SET_OFF_COMMENT = re.compile(r"""(?:^|(?<=\s\s)|(?<=["'\]}]\s))#(?!\S).*""")
 
 
 def as_text(field: Field, comment: re.Pattern[str]) -> tuple[str, list[str]]:
-    """The value, and the comments that stood in or under it."""
+    """The value, and the comments that were in or under it."""
     comments = [line for line in field.lines[1:] if line.startswith("#")]
     rest = [line for line in field.lines[1:] if not line.startswith("#")]
     if block := BLOCK_INDICATOR.match(field.first):

@@ -29,7 +29,7 @@ except ImportError:
 
 
 class Problem(NamedTuple):
-    """A fault in a manifest, which becomes a diagnostic once the file's place is added."""
+    """A fault in a manifest, which becomes a diagnostic once the file's path is added."""
 
     code: str
     line: int | None
@@ -178,9 +178,9 @@ def first_rich_syntax(text: str) -> RichSyntax | None:
 
 
 def _line_of(event: Any, text: str) -> int:
-    """From zero, as editors count: libyaml also begins a line at three Unicode separators."""
+    """The event's line, from zero. libyaml also counts three Unicode separators as line ends, and editors do not."""
     return re.findall("[\n\x85\u2028\u2029]", text)[: event.start_mark.line].count("\n")
 
 
 def duplicate(key: str, line: int, counts: str = "last") -> Problem:
-    return Problem("duplicate-key", line, f"The key {key[:80]!r} stands twice; the {counts} value counts.")
+    return Problem("duplicate-key", line, f"The key {key[:80]!r} appears twice; the {counts} value counts.")
