@@ -138,6 +138,12 @@ def copied_files(skill: Skill) -> CopiedFiles | None:
     return skill.entry.copied if isinstance(skill.entry, _CopyEntry) else None
 
 
+def is_due_for_a_check(skill: Skill) -> bool:
+    """Whether the skill is a private copy that may have lost files, so that `restore` should run."""
+    files = copied_files(skill)
+    return files is not None and files.is_due_for_a_check
+
+
 def restore(skill: Skill) -> None:
     """If the skill is a private copy, write the files again that a temp cleaner has removed. Raises `SkillError`."""
     if files := copied_files(skill):

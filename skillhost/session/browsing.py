@@ -101,8 +101,9 @@ class Browser:
         if texts:
             return Result(text="\n".join(texts), pinned=True, problems=tuple(problems), rendered=rendered)
         id_in_context = self._loaded.envelope_in_context(loaded.name)
-        filled_in = id_in_context not in (None, loaded.presentation.content.id) or loaded.rendering.arguments
-        warning = _OLD_ARGUMENTS if filled_in and arguments is None else ""
+        has_users_arguments = id_in_context not in (None, loaded.presentation.content.id)
+        has_old_arguments = arguments is None and (has_users_arguments or loaded.rendering.arguments)
+        warning = _OLD_ARGUMENTS if has_old_arguments else ""
         return Result(text=wording.already_loaded(loaded.name).text + warning, rendered=rendered)
 
     def read(self, file: "Target", page: int) -> Result:

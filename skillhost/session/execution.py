@@ -11,7 +11,6 @@ from skillhost._util.callbacks import with_deps
 from skillhost._util.sync_async import Driver
 from skillhost._util.text import quoted, suggestion
 from skillhost.activation import results
-from skillhost.activation.private_copy import copied_files, restore
 from skillhost.errors import (
     CodeChangedError,
     ToolError,
@@ -25,7 +24,6 @@ from skillhost.session.events import EventEmitter
 from skillhost.session.loaded_skills import LoadedSkills, SessionSkill
 from skillhost.session.settings import SessionSettings, TimeLimit
 from skillhost.session.time_limits import run_limited
-from skillhost.skills.skill import Skill
 from skillhost.tools import Result, Tool, ToolContext
 
 if TYPE_CHECKING:
@@ -160,8 +158,11 @@ class Executor:
         if execution.digest_on_disk:
             driver = drivers.general
             await driver.run(self._validate_files, execution.skill.name)
-        elif (runnable := execution.skill.activated.runnable) and _copy_needs_check(runnable):
-            await drivers.general.run(restore, runnable)
+        elif (runnable := execution.skill.activated.runnable) and runnable.copied_from:
+            from skillhost.activation import private_copy
+
+            if private_copy.is_due_for_a_check(runnable):  # asking first spares most async calls a thread
+                await drivers.general.run(private_copy.restore, runnable)
         self._loaded.mark_used(execution.skill.name)
         function = functools.partial(execution.function, *execution.positional, **execution.keywords)
         owner = (self._settings.tenant, execution.skill.name, execution.tool.name)
@@ -235,12 +236,6 @@ class Executor:
         if skill.activated.is_revoked():
             raise UntrustedCodeError(f"The code of the skill {quoted(name)} is withheld: the user no longer trusts it.")
         return skill
-
-
-def _copy_needs_check(skill: Skill) -> bool:
-    """Whether the skill runs from a private copy that may have lost files. Asking is far cheaper than a thread."""
-    files = copied_files(skill)
-    return files is not None and files.is_due_for_a_check
 
 
 def _approval_request(execution: Execution, code_digest: str, *, code_changed: bool) -> Result:

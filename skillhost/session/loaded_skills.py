@@ -181,7 +181,7 @@ class LoadedSkills:
         already happened in another session, so that no event is sent; it maps skill names to the texts that the
         renderers gave there.
         """
-        loaded = self._load_one(skill, arguments, by_user, recalled)
+        loaded = self._load_one(skill, arguments, by_user=by_user, recalled=recalled)
         pending = list(loaded.requires)
         seen = {loaded.name}
         for required in pending:
@@ -189,33 +189,43 @@ class LoadedSkills:
                 seen.add(self.name_of(required))
                 # If this fails, the text of the skill that requires it says that it is not available.
                 with contextlib.suppress(SkillError, UnknownSkillError):
-                    pending += self._load_one(required, None, False, recalled).requires
+                    pending += self._load_one(required, recalled=recalled).requires
         return loaded
 
     def _load_one(
-        self, skill: Skill, arguments: str | None, by_user: bool, recalled: Mapping[str, str] | None
+        self,
+        skill: Skill,
+        arguments: str | None = None,
+        *,
+        by_user: bool = False,
+        recalled: Mapping[str, str] | None = None,
     ) -> SessionSkill:
+        # Activating and rendering may block, so they come before the lock is taken.
         name = self.name_of(skill)
         visible = self._visible
         activated = visible.activate(skill)
         known = self._skills.get(name)
-        if skill.model_invocable and not (activated.skill.model_invocable or by_user or known):  # edited since the scan
+        became_user_only = skill.model_invocable and not activated.skill.model_invocable  # by an edit since the scan
+        if became_user_only and not (by_user or known):
             raise UnknownSkillError(f"There is no skill {quoted(name)}.")
-        if known and not by_user and arguments in (None, known.rendering.arguments):
-            rendering = None  # a repeated load
+        is_repeat = known is not None and not by_user and arguments in (None, known.rendering.arguments)
+        if is_repeat:
+            rendering = None
         elif recalled and name in recalled:
             rendering = Rendering(arguments, recalled[name])
         else:
             rendering = Rendering(None if by_user else arguments, self._presenter.render(activated, arguments))
+
         with self._lock:
             earlier = self._skills.get(name)
-            if self._visible is not visible or not (earlier or rendering):  # a parallel refresh or unload came first
-                return self._load_one(self._visible.get(name), arguments, by_user, recalled)
-            if earlier and rendering in (None, earlier.rendering):
+            if self._visible is not visible or (is_repeat and not earlier):  # a parallel refresh or unload came first
+                return self._load_one(self._visible.get(name), arguments, by_user=by_user, recalled=recalled)
+            if earlier and (is_repeat or rendering == earlier.rendering):
                 loaded = self._updated(earlier, activated)._replace(outdated=False)
             else:
+                assert rendering
                 loaded_at = earlier.loaded_at if earlier else self._step + 1
-                loaded = self._new_record(name, activated, rendering or Rendering(), loaded_at)
+                loaded = self._new_record(name, activated, rendering, loaded_at)
                 self._evicted = tuple(other for other in self._evicted if other != name)
             self._put(loaded)
             if earlier and earlier.activated is not activated:
@@ -406,7 +416,7 @@ class LoadedSkills:
         for required in requirements:
             if self.name_of(required) not in self._skills:
                 with contextlib.suppress(SkillError, UnknownSkillError):
-                    added = self._load_one(required, None, False, None)
+                    added = self._load_one(required)
                     self._put(added._replace(outdated=True))
                     self._add_requirements(added.requires)
 

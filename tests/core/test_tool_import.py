@@ -432,6 +432,13 @@ def test_a_tool_from_an_installed_package_does_not_vanish_without_a_diagnostic(t
     assert problem.code == "tool-not-offered" and ": Tool =" in problem.remedy
 
 
+def test_the_remedy_for_a_tool_from_an_installed_package_works(tmp_path, company_kit):
+    source = "from company_kit import make\nfrom skillhost import Tool\n" + FOUND + "x: Tool = make(found)"
+    resolver, session = session_of(tmp_path, {"tools/a.py": source})
+    assert session.call("found").text == "done"
+    assert not resolver.diagnostics
+
+
 def test_a_script_or_helper_that_uses_an_installed_package_gets_no_diagnostic(tmp_path, company_kit):
     files = {
         "tools/a.py": "import client\n" + tool_file("real"),
