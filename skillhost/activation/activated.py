@@ -47,7 +47,7 @@ class ActivatedSkill:
 
     @cached_property
     def requires(self) -> "Requirements":
-        """What the skill declares that it needs. It is kept, since reading it took most of the time of a load."""
+        """What the skill declares that it needs. It is kept, since each load and resume asks for it twice."""
         return self.skill.requires
 
     @property
