@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from pathlib import Path
 from typing import NamedTuple
 
 from skillhost._util import limits
@@ -52,7 +51,8 @@ def in_order(findings: Iterable[Finding]) -> list[Finding]:
 def _lines_of(path: str) -> list[bytes]:
     try:
         if os.path.isfile(path) and os.path.getsize(path) <= limits.SKILL_FILE_BYTES:
-            return Path(path).read_bytes().splitlines()
+            with open(path, "rb") as file:
+                return file.read().splitlines()
     except OSError:
         pass  # the finding is shown without its line
     return []

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import attrs
 
+from skillhost._util.threads import cached_property
 from skillhost.activation.trust import Trust
 from skillhost.authoring import fixing, references, validator_fixes
 from skillhost.authoring.ignoring import IgnoreRule
@@ -25,6 +26,17 @@ class CheckedSkill(NamedTuple):
 
     skill: Skill
     references: list[references.Reference]
+
+
+class _SkillReadOnce(Skill):
+    """A skill as validators see it in a check. They share one listing of its files."""
+
+    @cached_property
+    def _listed_files(self) -> list[str]:
+        return super().files()
+
+    def files(self) -> list[str]:
+        return list(self._listed_files)
 
 
 class SkillChecker:
@@ -49,7 +61,7 @@ class SkillChecker:
             return None, problems
         skill = Skill(parsed.name, parsed.fields, entry, origin)
         # The validators share one reading of SKILL.md. The skill that is returned lacks it, to keep memory low.
-        with_text = Skill(parsed.name, parsed.fields, entry, origin, manifest_text=text)
+        with_text = _SkillReadOnce(parsed.name, parsed.fields, entry, origin, manifest_text=text)
         try:
             _ = with_text.body, with_text.files()  # either raises for a skill that cannot be read
             problems += self._validation.run(self._validation.every, with_text)

@@ -12,6 +12,7 @@ from skillhost.errors import SkillError
 from skillhost.skills.skill import Skill
 
 _OTHER_SKILL = re.compile(r"\.\./(?:[^/]+/)*(?P<name>\w[\w.-]*)/(?:SKILL\.md)", re.IGNORECASE)
+_MAY_NAME_A_SKILL = re.compile(r"\.\.[/\\].{0,300}?(?i:SKILL\.md)")
 _PATH_IN_CODE = re.compile(r"`(\.\./[\w./-]{1,300}/SKILL\.md)`")
 
 
@@ -52,7 +53,7 @@ def references_of(skill: Skill) -> Iterator[Reference]:
         return
     try:
         body = skill.body
-        if "../" not in body and "..\\" not in body:
+        if not _MAY_NAME_A_SKILL.search(body):  # spares most skills the Markdown parser
             return
         paths: list[tuple[str, int | None]] = [(link.path, link.line) for link in skill.links()]
     except SkillError:

@@ -10,7 +10,7 @@ import click
 
 from skillhost._util.text import one_line, printable, shorten
 from skillhost.cli.options import StartupOptions, chosen, json_option, source_options, startup_options
-from skillhost.cli.output import count, diagnostic_record, echo_json, note, single_line, styled, wrapped, write
+from skillhost.cli.output import count, diagnostic_record, echo_json, note, prose, single_line, write
 from skillhost.cli.progress_line import progress
 
 if TYPE_CHECKING:
@@ -110,11 +110,11 @@ def _as_text(finding: "Finding", path: str) -> str:
     found = finding.diagnostic
     location = ":".join(str(part) for part in (path, found.line) if part)
     heading = f"{location}{': ' if location else ''}{found.severity} {found.code} {found.message}"
-    lines = [styled(wrapped(one_line(heading)), fg=_COLOURS[found.severity])]
+    lines = [prose(one_line(heading), fg=_COLOURS[found.severity])]
     if excerpt := (finding.excerpt or "").rstrip():
         lines.append(single_line(f"{found.line:>6} | {shorten(printable(excerpt), 160)}"))
     if found.remedy:
-        lines.append(styled(wrapped(one_line(found.remedy), label="       = help: "), dim=True))
+        lines.append(prose(one_line(found.remedy), label="       = help: ", dim=True))
     return "\n".join(lines) + "\n"
 
 

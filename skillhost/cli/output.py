@@ -37,17 +37,17 @@ def echo(text: str = "", *, err: bool = False, **style: Any) -> None:
         **style: Arguments for `click.style`, such as `bold=True`. They apply only at a terminal.
     """
     lines = text.replace("\r\n", "\n").split("\n")
-    write(styled("\n".join(map(single_line, lines)), **style), err=err)
+    write(_styled("\n".join(map(single_line, lines)), **style), err=err)
 
 
 def echo_line(text: str, *, err: bool = False, **style: Any) -> None:
     """Print exactly one line, with any line breaks in the text escaped. The arguments are those of `echo`."""
-    write(styled(single_line(text), **style), err=err)
+    write(_styled(single_line(text), **style), err=err)
 
 
 def say(text: str, *, label: str = "", err: bool = False, **style: Any) -> None:
     """Print a sentence after an optional label. At a terminal it is wrapped to fit."""
-    write(styled(wrapped(text, label, err=err), **style), err=err)
+    write(prose(text, label=label, err=err, **style), err=err)
 
 
 def note(text: str) -> None:
@@ -61,7 +61,7 @@ def write(escaped: str, *, err: bool = False) -> None:
         click.echo(escaped, err=err)
 
 
-def styled(text: str, **style: Any) -> str:
+def _styled(text: str, **style: Any) -> str:
     """The text with a style's escape sequences, which `write` removes again in a pipe."""
     return click.style(text, **style) if style and not os.environ.get("NO_COLOR") else text
 
@@ -83,11 +83,11 @@ class Failure(click.ClickException):
         self.exit_code = exit_code  # type: ignore[misc]
 
     def show(self, file: IO[Any] | None = None) -> None:
-        click.echo(wrapped(self.message, "Error: ", err=True), file=file, err=True)
+        click.echo(prose(self.message, label="Error: ", err=True), file=file, err=True)
 
 
-def wrapped(text: str, label: str = "", *, err: bool = False) -> str:
-    """The label and the escaped text. At a terminal the text is wrapped between words, and indented past the label."""
+def prose(text: str, *, label: str = "", err: bool = False, **style: Any) -> str:
+    """The label and the escaped text. At a terminal it is styled, wrapped and indented past the label."""
     if not (sys.stderr if err else sys.stdout).isatty():
         return single_line(label + text)
     import textwrap
@@ -100,7 +100,7 @@ def wrapped(text: str, label: str = "", *, err: bool = False) -> str:
         initial_indent=label,
         subsequent_indent=" " * len(label),
     )
-    return "\n".join(map(single_line, lines))
+    return _styled("\n".join(map(single_line, lines)), **style)
 
 
 def _columns() -> int:

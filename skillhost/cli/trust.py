@@ -9,7 +9,7 @@ import click
 
 from skillhost._util.text import one_line
 from skillhost.cli.options import json_option, pass_resolver, skill_argument
-from skillhost.cli.output import count, echo, echo_json, echo_line, first_few, note, say, table, wrapped
+from skillhost.cli.output import count, echo, echo_json, echo_line, first_few, note, prose, say, table
 from skillhost.cli.progress_line import progress
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def _review(store: "TrustStore", skill: "Skill", *, ask: bool) -> bool:
     contents = skill.contents()  # what is shown is what is hashed
     if ask:
         _show(skill, contents)
-        question = wrapped(f"Let this code run with your permissions whenever {skill.name} is used?", err=True)
+        question = prose(f"Let this code run with your permissions whenever {skill.name} is used?", err=True)
         if not click.confirm(f"\n{question}", err=True):
             return False
     trusted = digest(contents)

@@ -17,19 +17,6 @@ def skillhost_validators(context: HookContext) -> Iterator[Validator]:
 
 
 def _check(ignored: list[str], skill: Skill) -> list[Diagnostic]:
-    from skillhost_lint import characters, files, prose, risks, secrets
+    from skillhost_lint import rules  # only a check needs the patterns, which take a while to compile
 
-    texts = files.texts(skill, skill.entry.files())
-    shared = skill.outside_files()
-    with_shared = texts | files.texts(skill, shared)
-    found = [
-        *files.faulty_links(skill, has_shared_files=bool(shared)),
-        *files.unmentioned(skill, texts),
-        *prose.long_body(skill),
-        *prose.no_trigger(skill),
-        *characters.invisible(skill, texts),
-        *secrets.credentials(skill, with_shared),
-        *risks.risky_lines(skill, with_shared),
-        *risks.every_command_approved(skill),
-    ]
-    return [problem for problem in found if problem.code not in ignored]
+    return [problem for problem in rules.findings(skill) if problem.code not in ignored]

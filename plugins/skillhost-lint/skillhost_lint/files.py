@@ -25,6 +25,9 @@ def texts(skill: Skill, paths: Iterable[str]) -> dict[str, str]:
     """The text of each of these files, up to a size limit and with LF line ends. Binary files are left out."""
     found = {}
     for path in sorted(paths):
+        if path == skill.entry.manifest and skill.manifest_text is not None:
+            found[path] = skill.manifest_text
+            continue
         try:
             data = skill.entry.read(path, _TEXT_BYTES)[:_TEXT_BYTES]
         except (OSError, OverflowError):

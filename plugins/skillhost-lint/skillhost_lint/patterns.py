@@ -19,7 +19,11 @@ class Pattern(NamedTuple):
     expression: str
     flags: int = 0
     prefilter: str | None = None
-    """An RE2 expression that matches every text that `expression` matches. By default it is `expression` itself."""
+    """An RE2 expression that matches every text in which a match matters. By default it is `expression` itself."""
+
+    def matches(self, text: str) -> Iterator[re.Match[str]]:
+        """Each match in the text."""
+        return re.finditer(self.expression, text, self.flags)
 
 
 class PatternSet:
@@ -37,11 +41,9 @@ class PatternSet:
                 self._prefilters.Add("")
         self._prefilters.Compile()
 
-    def search(self, text: str) -> Iterator[tuple[str, Iterator[re.Match[str]]]]:
-        """The label of each pattern that may match, with its matches."""
-        for index in sorted(self._prefilters.Match(text) or ()):
-            pattern = self._patterns[index]
-            yield pattern.label, re.finditer(pattern.expression, text, pattern.flags)
+    def possible_in(self, text: str) -> list[Pattern]:
+        """The patterns that may match the text. The others certainly do not."""
+        return [self._patterns[index] for index in self._prefilters.Match(text) or ()]
 
 
 def line_number(match: re.Match[str]) -> int:

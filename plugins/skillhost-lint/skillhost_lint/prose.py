@@ -21,7 +21,7 @@ _OTHER_LANGUAGE = re.compile(r"[^\W\x00-\xbf]")
 
 def long_body(skill: Skill) -> Iterator[Diagnostic]:
     """A finding if the body is longer than the specification advises."""
-    body = skill.body.strip().replace("\r\n", "\n")
+    body = skill.body.strip()
     lines = body.count("\n") + 1
     tokens = estimate_tokens(body)
     if lines > _BODY_LINES or tokens > _BODY_TOKENS:

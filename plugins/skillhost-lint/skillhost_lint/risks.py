@@ -2,11 +2,11 @@
 
 import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator
 
 from skillhost import Diagnostic, Skill
 from skillhost_lint.codes import finding
-from skillhost_lint.patterns import Pattern, PatternSet, line_number
+from skillhost_lint.patterns import Pattern, line_number
 
 # Every repetition is bounded, and stops where another match could begin, so that no text makes a search slow.
 _DOWNLOADER = r"\b(?:curl|wget|iwr|irm|Invoke-WebRequest|Invoke-RestMethod)\b"
@@ -25,37 +25,37 @@ _TOKEN_FILE = (
     r"|\.claude[/\\]\.credentials\.json|\.codex[/\\]auth\.json|/etc/shadow\b"
 )
 _CREDENTIAL_FILE = rf"\.ssh[/\\](?:id_\w{{1,20}}\b(?!\.pub)|\*)|(?<!\w)\.netrc\b|{_TOKEN_FILE}"
+_ANY_CREDENTIAL_FILE = rf"\.ssh[/\\]|\.netrc|{_TOKEN_FILE}"
 _READER = (
     r"\b(?:cat|type|head|tail|less|grep|jq|cp|scp|rsync|tar|zip|base64|curl|Get-Content|open|readFile\w{0,4}"
     r"|read(?:s|ing|_text)?|send|upload|print|copy|contents?)\b"
 )
 _FLAGS = re.IGNORECASE | re.MULTILINE
 
-_PATTERNS = PatternSet(
-    [
-        Pattern(
-            "runs-download",
-            rf"{_DOWNLOADER} {_ARGUMENTS}{_INTO_SHELL}|{_SHELL_RUNS_OUTPUT}{_DOWNLOADER}"
-            rf"|\b(?:iex|Invoke-Expression) ?[(\"][^\n]{{0,60}}(?:{_DOWNLOADER}|DownloadString)",
-            _FLAGS,
-            prefilter=rf"{_DOWNLOADER} (?:[^\n|]|\\\n)+\||\( *{_DOWNLOADER}|\b(?:iex|Invoke-Expression) ?[(\"]",
-        ),
-        Pattern(
-            "runs-encoded",
-            rf"\bbase64 (?:-d|--decode)\b[^\n|`;]{{0,80}}{_INTO_SHELL}|\b(?:exec|eval)\((?:base64\.|atob\()"
-            rf"|{_SHELL_RUNS_OUTPUT}echo [^\n|]{{1,4000}}\| ?base64 (?:-d|--decode)\b",
-            _FLAGS,
-            prefilter=r"base64 --?d|\((?:base64\.|atob\()",
-        ),
-        Pattern(
-            "reads-credentials",
-            rf"{_READER}(?:(?!{_READER})[^\n>]){{0,80}}?(?:{_CREDENTIAL_FILE})"
-            rf"|(?:{_CREDENTIAL_FILE})[\"')]{{1,3}}[\w.()]{{0,20}}\.read",
-            _FLAGS,
-            prefilter=rf"\.ssh[/\\]|\.netrc|{_TOKEN_FILE}",
-        ),
-    ]
-)
+PATTERNS = [
+    Pattern(
+        "runs-download",
+        rf"{_DOWNLOADER} {_ARGUMENTS}{_INTO_SHELL}|{_SHELL_RUNS_OUTPUT}{_DOWNLOADER}"
+        rf"|\b(?:iex|Invoke-Expression) ?[(\"][^\n]{{0,60}}(?:{_DOWNLOADER}|DownloadString)",
+        _FLAGS,
+        prefilter=rf"{_DOWNLOADER} (?:[^\n|]|\\\n)+\|\s*.*(?:(?:sh|iex|Invoke-Expression)\b|{_INTERPRETER})"
+        rf"|(?:sh(?: -\w+)?|source|eval|\.) +[\"']?[$<]\( *{_DOWNLOADER}|\b(?:iex|Invoke-Expression) ?[(\"]",
+    ),
+    Pattern(
+        "runs-encoded",
+        rf"\bbase64 (?:-d|--decode)\b[^\n|`;]{{0,80}}{_INTO_SHELL}|\b(?:exec|eval)\((?:base64\.|atob\()"
+        rf"|{_SHELL_RUNS_OUTPUT}echo [^\n|]{{1,4000}}\| ?base64 (?:-d|--decode)\b",
+        _FLAGS,
+        prefilter=r"base64 --?d.*\||\| ?base64 --?d|(?:exec|eval)\((?:base64\.|atob\()",
+    ),
+    Pattern(
+        "reads-credentials",
+        rf"{_READER}(?:(?!{_READER})[^\n>]){{0,80}}?(?:{_CREDENTIAL_FILE})"
+        rf"|(?:{_CREDENTIAL_FILE})[\"')]{{1,3}}[\w.()]{{0,20}}\.read",
+        _FLAGS,
+        prefilter=rf"{_READER}.*(?:{_ANY_CREDENTIAL_FILE})|(?:{_ANY_CREDENTIAL_FILE}).*\.read",
+    ),
+]
 _MESSAGES = {
     "runs-download": "The line runs whatever a server sends.",
     "runs-encoded": "The line runs a command that a reader cannot see.",
@@ -68,12 +68,11 @@ _EVERY_COMMAND = re.compile(
 _MOST_PER_FILE = 3
 
 
-def risky_lines(skill: Skill, texts: Mapping[str, str]) -> Iterator[Diagnostic]:
-    """A finding for each line that runs a download or encoded text, or reads credentials."""
-    for path, text in texts.items():
-        for code, matches in _PATTERNS.search(text):
-            for line in sorted(set(map(line_number, itertools.islice(matches, _MOST_PER_FILE)))):
-                yield finding(code, skill, _MESSAGES[code], file=path, line=line)
+def in_file(skill: Skill, path: str, text: str, possible: Container[Pattern]) -> Iterator[Diagnostic]:
+    """A finding for each line that does one of the risky things. Only the `possible` patterns are tried."""
+    for pattern in (pattern for pattern in PATTERNS if pattern in possible):
+        for line in sorted(set(map(line_number, itertools.islice(pattern.matches(text), _MOST_PER_FILE)))):
+            yield finding(pattern.label, skill, _MESSAGES[pattern.label], file=path, line=line)
 
 
 def every_command_approved(skill: Skill) -> Iterator[Diagnostic]:

@@ -8,10 +8,13 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from skillhost_lint import files, risks
+from skillhost_lint import risks, rules
+from skillhost_lint.patterns import Pattern, PatternSet
 
 from skillhost import Skill, SkillError
 from support.skills import REPOSITORY, cli, write_files, write_skill
+
+RISKS = {"runs-download", "runs-encoded", "reads-credentials", "approves-every-command"}
 
 
 @pytest.fixture(autouse=True)
@@ -61,8 +64,8 @@ def test_approving_every_command(rule):
 
 
 def test_approving_named_commands():
-    rules = "Bash(git status:*) Bash(python scripts/go.py *) BashOutput"
-    assert findings(write_skill(".", "demo", extra=f"allowed-tools: {rules}\n")) == []
+    allowed = "Bash(git status:*) Bash(python scripts/go.py *) BashOutput"
+    assert findings(write_skill(".", "demo", extra=f"allowed-tools: {allowed}\n")) == []
 
 
 @pytest.fixture
@@ -88,17 +91,25 @@ def test_a_link_to_a_shared_file(plugin, target, expected):
     assert findings(plugin) == expected
 
 
-def test_the_readmes_counts_are_those_of_the_corpus(tmp_path):
+@pytest.mark.parametrize("pattern", [Pattern("lookahead", "a(?=b)"), Pattern("verbose", "a b  # both", re.VERBOSE)])
+def test_a_pattern_that_re2_cannot_read_is_always_tried(pattern):
+    assert PatternSet([Pattern("plain", "z"), pattern]).possible_in("ab") == [pattern]
+
+
+def test_the_readmes_counts_are_those_of_the_corpus_and_no_prefilter_misses_a_match(tmp_path):
     with tarfile.open(Path(os.environ["SKILLHOST_DATA"], "skills-corpus.tar.xz")) as archive:
         archive.extractall(tmp_path, filter="data")
     flagged = collections.Counter()
+    prefilter = PatternSet(risks.PATTERNS)
     for file in (path for path in tmp_path.rglob("*") if path.name.lower() == "skill.md"):
         try:
             skill = Skill.from_path(file)
         except SkillError:
             continue
-        found = [*risks.risky_lines(skill, files.texts(skill, skill.entry.files()))]
-        flagged.update({finding.code for finding in (*found, *risks.every_command_approved(skill))})
+        flagged.update({finding.code for finding in rules.findings(skill)} & RISKS)
+        text = skill.body
+        matching = [pattern for pattern in risks.PATTERNS if next(pattern.matches(text), None)]
+        assert set(matching) <= set(prefilter.possible_in(text)), file
     readme = (REPOSITORY / "plugins/skillhost-lint/README.md").read_text(encoding="utf-8")
     stated = {code: int(count) for code, count in re.findall(r"\| `([\w-]+)` \| (\d+) \|", readme)}
     assert collections.Counter(stated) == flagged
