@@ -1,4 +1,7 @@
-"""How often search finds, and suggestions name, the publisher's own skill; and how often "no match" is wrong."""
+"""How often search and suggestions name the right skill, and how often "no skill fits" is the wrong answer.
+
+Each request was written by the publisher of a skill, for that skill. The weights in the ranking were tuned on NVIDIA's.
+"""
 
 import json
 import os
@@ -28,7 +31,7 @@ def ranking(resolver: Resolver, requests: list[dict]) -> str:
 
 
 def suggestions(resolver: Resolver, requests: list[dict], off_topic: list[dict]) -> str:
-    """With no catalog, so that the figure owes nothing to which skills happen to be listed."""
+    """The session has no catalog, so that the figure does not depend on which skills happen to be listed."""
     session = resolver.session(catalog_chars=0)
 
     def note_for(request: dict) -> str:
@@ -43,6 +46,8 @@ def suggestions(resolver: Resolver, requests: list[dict], off_topic: list[dict])
 
 
 def no_match(resolver: Resolver, own: list[dict], others: list[dict], off_topic: list[dict]) -> str:
+    """Both mistakes: no skill fits one of the publisher's own requests, or one fits a request that is not theirs."""
+
     def fits(request: dict) -> bool:
         return any(match.fits for match in resolver.rank(request["query"]))
 
