@@ -12,10 +12,20 @@ from skillhost.cli.progress_line import progress
 if TYPE_CHECKING:
     from skillhost.authoring.scaffolds import Plan
 
-PLUGIN_KINDS = (
-    *("source", "validator", "verifier", "tool-loader", "renderer", "ranker", "script-runner", "pin-policy"),
-    *("observer", "command"),
-)
+PLUGIN_KINDS = {
+    "source": "Skills from somewhere new, such as a database.",
+    "validator": "A rule that flags or refuses skills.",
+    "verifier": "Another way to trust a skill's exact content.",
+    "tool-loader": "Tools made from a skill's files.",
+    "renderer": "A change to a skill's text as it is loaded.",
+    "ranker": "Another order for the results of a search.",
+    "script-runner": "Another way to run a skill's scripts.",
+    "pin-policy": "A choice of the skills that survive a compaction.",
+    "observer": "A listener for audit logs and metrics.",
+    "command": "A further skillhost command.",
+}
+# click does not rewrap a paragraph that starts with \b.
+_KINDS_HELP = "\b\nKinds:\n" + "\n".join(f"  {kind:15}{summary}" for kind, summary in PLUGIN_KINDS.items())
 
 
 def _checked(ctx: click.Context, _: click.Parameter, name: str) -> str:
@@ -73,15 +83,11 @@ def pack(name: str, parent: Path, source: Path | None) -> None:
         note(sentence)
 
 
-@new.command()
+@new.command(epilog=_KINDS_HELP)
 @_name
 @_parent
 @click.option(
-    "--hook",
-    required=True,
-    type=click.Choice(PLUGIN_KINDS),
-    metavar="KIND",
-    help=f"What the plugin provides: {', '.join(PLUGIN_KINDS)}.",
+    "--hook", required=True, type=click.Choice(list(PLUGIN_KINDS)), metavar="KIND", help="What the plugin provides."
 )
 def plugin(name: str, parent: Path, hook: str) -> None:
     """Create a plugin with one working hook or command, and its tests."""
