@@ -32,13 +32,26 @@ def median_seconds(work, times):
 
 
 def start(library):
-    import importlib_metadata  # noqa: F401
-
     from skillhost import Resolver, Session  # noqa: F401
 
     def work():
         resolver = Resolver(library)
         assert resolver.session().instructions()
+        return resolver.skills
+
+    return measure(work)
+
+
+def first_request(library):
+    from skillhost import Resolver, Session  # noqa: F401
+
+    def work():
+        resolver = Resolver(library)
+        session = resolver.session()
+        request = {"role": "user", "content": "Review this pull request for security problems, and write unit tests."}
+        assert session.instructions()
+        assert session.prepare([request]) != [request], "no skill was suggested"
+        assert session.tools()
         return resolver.skills
 
     return measure(work)
