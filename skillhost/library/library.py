@@ -4,19 +4,22 @@ import os
 import threading
 import time
 from collections import Counter
+from typing import TYPE_CHECKING
 
 from skillhost._util.text import name_key
-from skillhost._util.threads import ProcessLock
+from skillhost._util.threads import ProcessLock, cached_property
 from skillhost.activation.trust import Trust
 from skillhost.config.loading import Config
 from skillhost.hooks.registry import PluginRegistry
 from skillhost.library.gate import Gate
 from skillhost.library.scan import SourceScan, copies_of, list_source, scan
-from skillhost.library.search import SearchIndex
-from skillhost.library.search.rankers import KEYWORDS, ChosenRanker
 from skillhost.library.snapshot import Snapshot
 from skillhost.library.sources import Sources, close_source
 from skillhost.skills.skill import Skill, SkillKey
+
+if TYPE_CHECKING:
+    from skillhost.library.search import SearchIndex
+    from skillhost.library.search.rankers import ChosenRanker
 
 _Scans = dict[object, SourceScan]
 """By the `Origin.key` of each source, from the lowest precedence up."""
@@ -25,11 +28,15 @@ _Scans = dict[object, SourceScan]
 class Library:
     """A set of sources and the skills in them. A refresh swaps `snapshot` in one step, and only if it differs."""
 
-    def __init__(self, sources: Sources, registry: PluginRegistry, trust: Trust, ranker: str = KEYWORDS) -> None:
-        self.ranker = ChosenRanker(registry, ranker)
+    def __init__(self, sources: Sources, registry: PluginRegistry, trust: Trust, ranker: str = "keywords") -> None:
+        self._registry = registry
+        self._ranker_name = ranker
+        if ranker != "keywords":
+            _ = self.ranker  # an unknown name raises now, and not at the first search
         self.sources = sources
         self.gate = Gate(registry, trust, lambda name: self.snapshot.is_contested(name))
-        self.index = SearchIndex()
+        self._index: SearchIndex | None = None
+        self._index_lock = ProcessLock()
         self.refresh_seconds = 0.0
         """How long the last refresh took. It is infinite during a refresh, in case that one hangs."""
         self._lock = ProcessLock()
@@ -38,6 +45,22 @@ class Library:
         self._requests: list[Config | None] = []
         self._scans = self._scans_in_snapshot = self._scan_sources({})
         self.snapshot: Snapshot = Snapshot(list(self._scans.values()), self.gate.validation, Counter())
+
+    @cached_property
+    def ranker(self) -> "ChosenRanker":
+        from skillhost.library.search.rankers import ChosenRanker
+
+        return ChosenRanker(self._registry, self._ranker_name)
+
+    @property
+    def index(self) -> "SearchIndex":
+        """The search index. Its code is imported on first use, since a small library is never searched."""
+        from skillhost.library.search import SearchIndex
+
+        with self._index_lock.held():
+            if self._index is None:
+                self._index = SearchIndex()
+            return self._index
 
     def refresh(self, config: Config | None = None) -> None:
         """Scan the sources again. `config` may name other sources than before.
@@ -87,7 +110,8 @@ class Library:
 
     def close(self) -> None:
         self.gate.close()
-        self.index.close()
+        if self._index:
+            self._index.close()
         self.sources.close()
 
 

@@ -13,8 +13,6 @@ from skillhost.library.filters import Filter
 from skillhost.library.gate import Gate
 from skillhost.library.library import Library
 from skillhost.library.names import NameMatcher, possible_plain_names
-from skillhost.library.search import bounded, matches_for
-from skillhost.library.search.rankers import CANDIDATES
 from skillhost.library.snapshot import Snapshot
 from skillhost.skills.entries import SkillEntry
 from skillhost.skills.skill import Skill
@@ -224,6 +222,9 @@ class VisibleSkills:
 
     def rank(self, query: str, limit: int, among: Callable[[Skill], bool] | None = None) -> list["Match"]:
         """The skills that answer a request, best first, by the root's ranker."""
+        from skillhost.library.search import bounded, matches_for
+        from skillhost.library.search.rankers import CANDIDATES
+
         query = bounded(query)
         skills = self.enabled if among is None else list(filter(among, self.enabled))
         indexes = [(level.library.index, level.snapshot.scans) for level in self.levels]

@@ -2,7 +2,6 @@
 
 import functools
 import re
-import textwrap
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -44,8 +43,12 @@ class Field(NamedTuple):
 
 def fields(header: str) -> list[Field]:
     """The top-level keys, and the text between them. Together they hold every line once."""
+    if header[:1].isspace():
+        import textwrap
+
+        header = textwrap.dedent(header)
     found: list[Field] = []
-    for field in _Cutter(textwrap.dedent(header).removesuffix("\n")).cut():
+    for field in _Cutter(header.removesuffix("\n")).cut():
         if found and _is_last_paragraph(found[-1], field):
             found[-1].lines.extend(field.lines)
         elif field.lines:

@@ -1,7 +1,6 @@
 """Reading a value as plain text, for when YAML cannot parse it or takes it for something else."""
 
 import re
-import textwrap
 
 from skillhost.skills.frontmatter.outline import BLOCK_INDICATOR, Field
 
@@ -15,6 +14,8 @@ def as_text(field: Field, comment: re.Pattern[str]) -> tuple[str, list[str]]:
     comments = [line for line in field.lines[1:] if line.startswith("#")]
     rest = [line for line in field.lines[1:] if not line.startswith("#")]
     if block := BLOCK_INDICATOR.match(field.first):
+        import textwrap
+
         after = field.first[block.end() :]
         if YAML_COMMENT.match(after):
             comments.insert(0, after)

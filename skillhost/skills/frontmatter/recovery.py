@@ -5,7 +5,6 @@
 
 import json
 import re
-import textwrap
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -24,9 +23,9 @@ class Rewrite(NamedTuple):
 
 Rewrites = list[Rewrite]
 
-_SURROGATE_PAIR = re.compile(r"\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
-_INDENT = re.compile(f"^(?:[{outline.INDENT}]+-\xa0?|[{outline.INDENT}]+)")
+_SURROGATE_PAIR = r"(?i)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}"
+_CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]"
+_INDENT = f"^(?:[{outline.INDENT}]+-\xa0?|[{outline.INDENT}]+)"
 _HASH = re.compile(r"(?<!\S)#(?P<next>\S?)")
 
 
@@ -128,8 +127,10 @@ def _cleaned(field: Field) -> Field:
     """JSON's surrogate pairs and indentation by tabs are plain in meaning, though YAML refuses them."""
 
     def clean(line: str) -> str:
-        line = _CONTROL.sub(" ", _SURROGATE_PAIR.sub(lambda pair: json.loads(f'"{pair[0]}"'), line))
-        return _INDENT.sub(lambda indent: re.sub(r"\s", " ", indent[0].expandtabs(2)), line)
+        if line.isprintable() and "\\" not in line:  # as most are, so the patterns are seldom even compiled
+            return line
+        line = re.sub(_CONTROL, " ", re.sub(_SURROGATE_PAIR, lambda pair: json.loads(f'"{pair[0]}"'), line))
+        return re.sub(_INDENT, lambda indent: re.sub(r"\s", " ", indent[0].expandtabs(2)), line)
 
     return field._replace(lines=[*map(clean, field.lines)], first=clean(field.first).strip())
 
@@ -161,7 +162,7 @@ def _mend_nested(lines: list[str], loader: Loader, depth: int) -> list[str] | No
     parts = outline.items(text) if is_list else outline.fields(text + "\n")
     for part in parts:
         mended += _mend(part, loader, depth + 1) if part.key else part.lines
-    return textwrap.indent("\n".join(mended), margin).split("\n") if opening else None
+    return [margin + line if line.strip() else line for line in mended] if opening else None
 
 
 def _quoted(field: Field, comment: re.Pattern[str]) -> list[str]:
