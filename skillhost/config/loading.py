@@ -31,7 +31,8 @@ class Layer(NamedTuple):
         return str(self.path or "config=")
 
     def names(self, table: str, key: str) -> list[str]:
-        return list(self.data.get(table, {}).get(key, ()))
+        """The items of one of the config's lists, without the spaces that a paste may leave around them."""
+        return [name.strip() for name in self.data.get(table, {}).get(key, ())]
 
     def plugin_tables(self) -> dict[str, Mapping[str, Any]]:
         return {name: table for name, table in self.data.get("plugins", {}).items() if isinstance(table, Mapping)}
@@ -99,19 +100,22 @@ def read(path: Path) -> Mapping[str, Any]:
     """Read a JSON or TOML config file. A broken one raises, since ignoring it would enable what it disables."""
     import tomllib
 
+    from skillhost._util.syntax_hints import syntax_hint
+
     text = read_text(path)
     kind = "JSON" if path.suffix.lower() == ".json" else "TOML"
     try:
         data = json.loads(text) if kind == "JSON" else tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise ConfigError(f"{path}: the file is not valid {kind}: {error}.") from None
+        hint = syntax_hint(text, is_json=kind == "JSON")
+        raise ConfigError(f"{path}: the file is not valid {kind}: {error}.{hint}") from None
     return _checked(data, str(path))
 
 
 def _checked(data: object, where: str) -> Mapping[str, Any]:
     if not isinstance(data, Mapping):
         raise ConfigError(f"{where}: the config must be a table of settings.")
-    if data.get("version", VERSION) != VERSION:
+    if data.get("version", VERSION) not in (VERSION, str(VERSION)):
         raise ConfigError(f"{where}: this release reads config version {VERSION}, not {data['version']!r}.")
     for table, keys in _LISTS.items():
         if not isinstance(data.get(table, {}), Mapping):

@@ -178,7 +178,10 @@ def _decode_package(text: str) -> _Decoded:
         fields = json.loads(text, parse_int=str, parse_float=str)
         json.dumps(fields, ensure_ascii=False).encode()  # a lone surrogate could not be sent to any provider
     except (ValueError, RecursionError) as error:
-        raise Refusal("bad-manifest", getattr(error, "lineno", 1), f"The file is not valid JSON: {error}.") from None
+        from skillhost._util.syntax_hints import syntax_hint
+
+        message = f"The file is not valid JSON: {error}.{syntax_hint(text, is_json=True)}"
+        raise Refusal("bad-manifest", getattr(error, "lineno", 1), message) from None
     if not isinstance(fields, dict):
         raise Refusal("bad-manifest", 1, "The file does not hold a JSON object.")
     decoded = _standardized(fields, keys.PACKAGE_KEYS)

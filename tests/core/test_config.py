@@ -78,3 +78,29 @@ def test_a_project_cannot_gain_trust_block_a_plugin_or_cause_a_download(project)
     resolver = Resolver(scopes="project", plugins=[Downloader()])
     expected = {"unknown-setting", "setting-ignored", "source-not-opened", "name-format", "code-withheld"}
     assert (set(codes(resolver)), fetched) == (expected, [])
+
+
+def test_a_quoted_version_and_spaces_around_a_name_change_nothing(tmp_path):
+    write_skill(tmp_path, "one")
+    resolver = Resolver(tmp_path, config={"version": "1", "skills": {"disabled": [" one\xa0"]}})
+    assert (resolver.skills(), resolver.diagnostics) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "cause"),
+    [
+        ("c.json", "", "is empty"),
+        ("c.json", '```json\n{"version": 1}\n```', "code fence"),
+        ("c.json", '// ours\n{"version": 1}', "no comments"),
+        ("c.json", '{"version": 1,\n}', "no comma after"),
+        ("c.toml", "version =\xa01", "no-break spaces"),
+        ("c.toml", "# ours\nskills.disabled = [\u201cone\u201d,]", "straight quotes"),
+    ],
+)
+def test_a_file_that_does_not_parse_is_told_the_cause(tmp_path, file, text, cause):
+    (tmp_path / file).write_text(text, encoding="utf-8")
+    with pytest.raises(ConfigError, match=cause):
+        Resolver(config=tmp_path / file)
+    if file == "c.json":
+        (tmp_path / file).rename(tmp_path / "skill.json")
+        assert cause in Resolver(tmp_path).diagnostics[0].message
