@@ -16,9 +16,9 @@ def test_running_published_skills(project):
     write_files(sales, {".claude-plugin/plugin.json": '{"name": "sales"}', "CONNECTORS.md": "Connect a CRM."})
     write_skill(sales / "skills", "forecast", "Makes a sales forecast for the quarter.", "See ../../CONNECTORS.md.")
 
-    listing, _doctor, resolved = map(output_of, commands(page, "git clone"))
+    listing, _doctor, shown = map(output_of, commands(page, "git clone"))
     assert listing.startswith("forecast\t")
-    assert "See ../../CONNECTORS.md." in resolved
+    assert "See ../../CONNECTORS.md." in shown
     assert "Connect a CRM." in run_page(page)["connectors"].text
 
 
