@@ -168,8 +168,8 @@ def _with_fragment(address: Address, fragment: str) -> Address:
             address = attrs.evolve(address, ref=unquote(ref), fragment=(*address.fragment, ref))
         else:
             raise SourceError(
-                f"What follows # in {address.base} does not fit it. It takes skill=NAME and exclude=NAME, and, "
-                "where the URL has none, subdirectory=PATH or a git ref, joined by &."
+                f"The part after # in {address.base} is not understood. Write skill=NAME, exclude=NAME, "
+                "subdirectory=PATH or a git ref, joined by &. The last two work only if the URL has none of its own."
             )
     return address
 

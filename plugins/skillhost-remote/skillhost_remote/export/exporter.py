@@ -23,9 +23,10 @@ def export(resolver: Resolver, roots: Sequence[Path], outputs: Sequence[Output])
     """Export every skill under `roots`. One that cannot be exported stops no other, but fails the command."""
     exporter = _Exporter(resolver, outputs)
     offered = {skill.entry.location: skill for skill in resolver.skills(all=True)}
-    errors = _errors_by_folder(resolver)
-    found = _found_under(roots, exporter)
-    with progress("Exporting skills", len(found)) as exporting:
+    with progress("Exporting skills") as exporting:
+        errors = _errors_by_folder(resolver)
+        found = _found_under(roots, exporter)
+        exporting.total = len(found)
         for location, root in found.items():
             skill = offered.get(location)
             if skill and skill.status == "enabled":

@@ -24,7 +24,8 @@ def collect(
     context: FetchContext, tree: SourceTree, subdirectory: str = "", unchanged: Iterable[SkillVersion] = ()
 ) -> Listing:
     """Cache the skills that the address selects. Those in `unchanged` are known to be cached already."""
-    found, omissions = _find_skills(context, tree, subdirectory)
+    context.progress("Looking for skills", 0, None)
+    found, omissions = _find_skills(tree, subdirectory)
     selected = {version: entry for version, entry in found.items() if context.address.selects(version.names)}
     selected_folders = {version.path for version in selected}
     other_folders = {version.path for version in found} - selected_folders
@@ -43,7 +44,7 @@ def collect(
 
 def collect_only_skill(context: FetchContext, tree: SourceTree) -> Listing:
     """Cache the skill at the tree's root, or else the only one in the tree."""
-    found, omissions = _find_skills(context, tree, "")
+    found, omissions = _find_skills(tree, "")
     selected = {version: entry for version, entry in found.items() if not version.path} or found
     new = _cache_skills(context, tree, selected) if len(selected) == 1 else Listing()
     omissions += [*tree.omissions, *_lost_files(tree, {version.path for version in selected}, ""), *tree.lfs_pointers]
@@ -72,9 +73,8 @@ def collect_locked(context: FetchContext, tree: SourceTree, versions: Sequence[S
             raise SourceError(f"{omission.path}: {omission.message}")
 
 
-def _find_skills(context: FetchContext, tree: SourceTree, subdirectory: str) -> tuple[_Found, list[Omission]]:
+def _find_skills(tree: SourceTree, subdirectory: str) -> tuple[_Found, list[Omission]]:
     """Search the tree just as a resolver searches a local folder."""
-    context.progress("Looking for skills", 0, None)
     _fetch_manifests(tree, {subdirectory})
     items = FolderScanner(os.path.realpath(tree.folder / safe_path(subdirectory)))()
     entries = [item for item in items if isinstance(item, FolderEntry)]

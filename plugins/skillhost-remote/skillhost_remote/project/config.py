@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from skillhost import SourceError, config_folder, edit_config, merged_config, project_folders, write_atomically
+from skillhost.cli import progress
 from skillhost_remote import limits, lockfile, source_strings
 from skillhost_remote.address import Address
 from skillhost_remote.files import process_lock, process_lock_file
@@ -216,5 +217,7 @@ def open_project(options: ConfigOptions) -> Iterator[Project]:
     folders = (config_folder(options.app),) if options.is_global else project_folders()
     root = folders[0]
     folder = next((folder for folder in reversed(folders) if (folder / CONFIG).exists()), root)
-    with process_lock(process_lock_file(folder / lockfile.NAME), limits.LOCK_WAIT_SECONDS):
+    with contextlib.ExitStack() as stack:
+        with progress("Waiting for another skillhost command in this project"):
+            stack.enter_context(process_lock(process_lock_file(folder / lockfile.NAME), limits.LOCK_WAIT_SECONDS))
         yield Project(folder, root, options)

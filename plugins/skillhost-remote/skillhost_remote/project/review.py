@@ -7,7 +7,7 @@ from typing import NamedTuple
 import click
 
 from skillhost import SourceError
-from skillhost.cli import echo_json, echo_line, note
+from skillhost.cli import echo_json, echo_line, note, progress
 from skillhost_remote.files import short_hash
 from skillhost_remote.project.changes import SkillChange
 from skillhost_remote.project.checks import Abilities
@@ -32,7 +32,8 @@ class Review(NamedTuple):
         """Show the project's unsaved changes. Returns False for a dry run, and raises if they are turned down."""
         version = _project_version(project)
         if self.as_json:
-            echo_json([change.as_json() | {"version": version} for change in changes])
+            with progress("Comparing files"):
+                echo_json([change.as_json() | {"version": version} for change in changes])
         else:
             _show(changes, diff=self.diff)
             if changes:

@@ -61,10 +61,10 @@ def _connect(context: FetchContext) -> tuple[Any, str]:
     try:
         system, root = _call(context, lambda: fsspec.core.url_to_fs(url, **options))
     except ImportError as error:
-        install = f'Install the driver: pip install . "./plugins/skillhost-remote[{_EXTRAS.get(scheme)}]"'
-        raise SourceError(
-            install if scheme in _EXTRAS else f"The driver for this kind of source is missing. {error}"
-        ) from None
+        if scheme not in _EXTRAS:
+            raise SourceError(f"The driver for this kind of source is missing. {error}") from None
+        install = f'pip install . "./plugins/skillhost-remote[{_EXTRAS[scheme]}]"'
+        raise SourceError(f"The driver for this kind of source is missing. Install it with: {install}") from None
     if is_s3:
         system.retries = 1
     return system, root.rstrip("/")
@@ -124,7 +124,7 @@ class _Bucket:
     def _list(self, seen_before: bool) -> dict[str, Info]:
         self.context.progress("Listing", 0, None)
         root = f"{self.root}/{self.context.address.subdirectory}".rstrip("/")
-        # The plain drivers pass over a folder that they cannot list, which would look like skills removed.
+        # The synchronous drivers pass over a folder that they cannot list, which would look as if skills were removed.
         options = {} if self.system.async_impl else {"on_error": "raise"}
         found = _call(self.context, lambda: self.system.find(root, detail=True, **options))
         # A prefix vanishes with its last object, but a prefix that was never there is a typing mistake.
@@ -136,7 +136,7 @@ class _Bucket:
 
     def _download(self, info: Info) -> bytes:
         data: bytes = _call(self.context, lambda: self.system.cat_file(info["name"]))
-        # Google lists the stored size of such an object, and sends it expanded.
+        # For an object that is stored with gzip encoding, Google lists the compressed size but sends it expanded.
         if info["size"] not in (None, len(data)) and info.get("contentEncoding") != "gzip":
             raise SourceError(f"{info['name']} changed while it was being read. Try again.")
         return data

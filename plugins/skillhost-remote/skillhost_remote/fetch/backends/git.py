@@ -44,16 +44,12 @@ class GitBackend(Backend):
         commit = _fetch(context, git, wanted)
         tree = _tree(context, git, commit)
         if not (tree.folder / safe_path(subdirectory)).is_dir():
-            causes = [
-                f" {omission.path}: {omission.message}"
-                for omission in tree.omissions
-                if is_within(subdirectory, omission.path)
-            ]
+            above = [omission for omission in tree.omissions if is_within(subdirectory, omission.path)]
+            causes = [f" {omission.path}: {omission.message}" for omission in above]
             raise SourceError(f"The commit {commit[:12]} has no folder {subdirectory!r}.{''.join(causes)}")
         listing = collect(context, tree, subdirectory)
-        return Listing(
-            [version._replace(commit=commit) for version in listing.versions], listing.omissions, {"wanted": wanted}
-        )
+        versions = [version._replace(commit=commit) for version in listing.versions]
+        return Listing(versions, listing.omissions, {"wanted": wanted})
 
     def restore(self, context: FetchContext, versions: Sequence[SkillVersion]) -> None:
         for commit in sorted({version.commit for version in versions}):
@@ -61,9 +57,8 @@ class GitBackend(Backend):
                 raise SourceError("The lock names no commit for one of its skills. Run skillhost update.")
             git = Git(context.address.url, context.new_path(), context.retries)
             _fetch(context, git, commit)
-            collect_locked(
-                context, _tree(context, git, commit), [version for version in versions if version.commit == commit]
-            )
+            of_commit = [version for version in versions if version.commit == commit]
+            collect_locked(context, _tree(context, git, commit), of_commit)
 
 
 def _resolve(address: Address, git: Git) -> tuple[str, str]:
@@ -82,9 +77,9 @@ def _resolve(address: Address, git: Git) -> tuple[str, str]:
                 return refs[name], folder
     if _ABBREVIATED.fullmatch(shortest):
         return shortest, its_folder
-    raise SourceError(
-        f"The repository has no branch or tag {shortest!r}." if address.ref else "The repository has no default branch."
-    )
+    if not address.ref:
+        raise SourceError("The repository has no default branch.")
+    raise SourceError(f"The repository has no branch or tag {shortest!r}.")
 
 
 def _fetch(context: FetchContext, git: Git, commit: str) -> str:

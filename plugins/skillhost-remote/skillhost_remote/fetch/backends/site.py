@@ -48,18 +48,17 @@ class SiteBackend(Backend):
         """Try each version's locked URL first, since a site may keep old versions that its index no longer lists."""
         client = HttpClient(context)
 
-        def from_locked_url(version: SkillVersion) -> None:
+        def fetch_locked_url(version: SkillVersion) -> None:
             try:
                 name = _entry_name(version)
-                _cache_skill(
-                    context, name, _unpacked(context, name, client.get(version.url, limits.DOWNLOAD_BYTES).body)
-                )
+                data = client.get(version.url, limits.DOWNLOAD_BYTES).body
+                _cache_skill(context, name, _unpacked(context, name, data))
             except TransientError:
                 raise
             except SourceError:
                 return  # the index may still have it, under a newly signed URL
 
-        context.in_parallel(from_locked_url, [version for version in versions if version.url])
+        context.in_parallel(fetch_locked_url, [version for version in versions if version.url])
         if not all(map(context.cache.verify, versions)):
             self.latest(context, Listing())
 
@@ -75,7 +74,7 @@ def _get_index(
     else:
         paths = [f"{base}/index.json"] if "/.well-known/" in base else [base + index for index in _INDEXES]
     causes = []
-    for path in sorted(paths, key=lambda path: path != state.get("index")):
+    for path in sorted(paths, key=lambda path: path != state.get("index")):  # the one that worked last time goes first
         earlier = state["http"] if path == state.get("index") else {}
         try:
             response, http = client.get_if_changed(parts._replace(path=path).geturl(), limits.INDEX_BYTES, earlier)
@@ -129,9 +128,8 @@ class _Site:
         name = entry["name"]
         earlier = [self._versions[name]] if name in self._versions else []
         if self._has_digests and entry.get("type") not in ("skill-md", "archive"):
-            return Listing(
-                omissions=[Omission(name, f"Its type, {entry.get('type')!r}, is unknown, so it was left out.")]
-            )
+            message = f"Its type, {entry.get('type')!r}, is unknown, so it was left out."
+            return Listing(omissions=[Omission(name, message)])
         try:
             if not is_plain_name(name):
                 raise SourceError("The skill's name cannot be used as a folder name.")
@@ -153,11 +151,8 @@ class _Site:
             if f"sha256:{hashlib.sha256(data).hexdigest()}" != digest:
                 raise SourceError(f"The download from {without_secrets(url)} does not match its digest in the index.")
             listing = _cache_skill(self._context, name, _unpacked(self._context, name, data))
-        return Listing(
-            [version._replace(url=without_secrets(url)) for version in listing.versions],
-            listing.omissions,
-            {name: digest},
-        )
+        versions = [version._replace(url=without_secrets(url)) for version in listing.versions]
+        return Listing(versions, listing.omissions, {name: digest})
 
     def _fetch_file_by_file(self, entry: Entry) -> Listing:
         name = entry["name"]
