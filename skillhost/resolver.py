@@ -265,7 +265,7 @@ class Resolver:
         expose: Literal["native", "dispatch"] | None = None,
         pin: "str | PinPolicy" = "all",
         catalog_chars: int | None = None,
-        suggest: int = 5,
+        suggest: int = 8,
         preload: Iterable[str] = (),
         reserved: Iterable[str] = (),
         deps: Any = None,

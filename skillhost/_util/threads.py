@@ -4,7 +4,6 @@ import contextlib
 import contextvars
 import functools
 import os
-import sys
 import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
@@ -50,13 +49,13 @@ class ProcessLock:
         return self._by_process.setdefault(os.getpid(), threading.RLock())
 
 
-if TYPE_CHECKING or sys.version_info >= (3, 12):
-    from functools import cached_property as cached_property
-else:
+class cached_property(functools.cached_property[T]):
+    """A cached property that takes no lock. Threads that race may each compute it, but all get the first result.
 
-    class cached_property(functools.cached_property):
-        """A version without Python 3.11's one lock for all objects of a class, on which tenants would queue."""
+    Python 3.11's holds one lock for all objects of a class, so that one tenant would wait for another.
+    """
 
-        def __init__(self, function):
-            super().__init__(function)
-            self.lock = contextlib.nullcontext()
+    if not TYPE_CHECKING:
+
+        def __get__(self, instance, owner=None):
+            return self if instance is None else vars(instance).setdefault(self.attrname, self.func(instance))

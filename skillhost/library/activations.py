@@ -7,9 +7,11 @@ refused skill that lasts until the next refresh, whose scan drops it.
 import contextlib
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from skillhost._util.threads import ProcessLock
+from skillhost.activation.activated import ActivatedSkill
+from skillhost.activation.contents import SkillContents
+from skillhost.activation.tool_loading import missing_modules
 from skillhost.activation.trust import Grant
 from skillhost.diagnostics.diagnostic import Diagnostic
 from skillhost.errors import SkillError
@@ -20,10 +22,6 @@ from skillhost.library.validation import Validation, raise_errors
 from skillhost.skills.entries import SkillEntry
 from skillhost.skills.skill import Skill, SkillKey
 
-if TYPE_CHECKING:
-    from skillhost.activation.activated import ActivatedSkill
-    from skillhost.activation.contents import SkillContents
-
 _SLOW_FAILURE_SECONDS = 1.0
 _RETRY_PAUSE_FACTOR = 20
 
@@ -31,7 +29,7 @@ _RETRY_PAUSE_FACTOR = 20
 class _Activation:
     """An activated skill, with what is needed to tell whether it is still up to date."""
 
-    def __init__(self, activated: "ActivatedSkill", fingerprint: object, grant: Grant) -> None:
+    def __init__(self, activated: ActivatedSkill, fingerprint: object, grant: Grant) -> None:
         self.activated = activated
         self.fingerprint = fingerprint
         self.grant = grant
@@ -41,21 +39,16 @@ class _Activation:
         self.retry_tools = False
         """Whether all its tools failed and a refresh has come since, so that the next use tries them again."""
         self.no_retry_before = 0.0
-        self._missing_at_first = self._missing_modules()
+        self._missing_at_first = missing_modules(activated.problems)
 
     def has_new_modules(self) -> bool:
         """Whether a module that its tools failed to import has been installed since."""
-        return self._missing_modules() != self._missing_at_first
+        return missing_modules(self.activated.problems) != self._missing_at_first
 
     def is_current(self, skill: Skill, grant: Grant, manifest: freshness.Version) -> bool:
         if self.retry_tools or self.entry is not skill.entry:
             return False
         return self.grant == grant and self.manifest is not None and self.manifest.id == manifest.id
-
-    def _missing_modules(self) -> object:
-        from skillhost.activation.tool_loading import missing_modules
-
-        return missing_modules(self.activated.problems)
 
 
 class Activations:
@@ -72,7 +65,7 @@ class Activations:
         self._replaced: set[str] = set()
         """The names of the skills that were activated anew since the last refresh. A session may have the old one."""
 
-    def get(self, skill: Skill) -> "ActivatedSkill":
+    def get(self, skill: Skill) -> ActivatedSkill:
         """The cached activation if it is up to date, or else a new one. Raises `SkillError`."""
         with self._locks.setdefault(skill.key, ProcessLock()).held():
             refreshes = self._refreshes
@@ -84,7 +77,7 @@ class Activations:
                 return self._get(skill)
             return activated
 
-    def cached(self, key: SkillKey) -> "ActivatedSkill | None":
+    def cached(self, key: SkillKey) -> ActivatedSkill | None:
         """The skill as it was last activated, with no check that it is up to date."""
         activation = self._cache.get(key)
         return activation.activated if activation else None
@@ -120,7 +113,7 @@ class Activations:
         self._cache.clear()
         self._registry.clean_up_tool_loaders()
 
-    def _get(self, skill: Skill) -> "ActivatedSkill":
+    def _get(self, skill: Skill) -> ActivatedSkill:
         key = skill.key
         earlier = self._cache.get(key)
         grant = self._trust_checks.grant(skill)
@@ -152,7 +145,7 @@ class Activations:
         if earlier and earlier.grant == grant and not skill.body:
             return earlier  # an empty body most likely means that the file is being saved, so wait for a refresh
         raise_errors(self._validation.run(self._validation.blocking, skill))
-        contents = self._read_contents(skill)
+        contents = SkillContents(skill, self._registry, self._trust_checks.grant)
         self._validation.require_valid(skill)  # a file may have changed while it was read
 
         if earlier is None or earlier.fingerprint != contents.fingerprint:
@@ -163,12 +156,7 @@ class Activations:
         earlier.activated.skill = skill
         return earlier
 
-    def _read_contents(self, skill: Skill) -> "SkillContents":
-        from skillhost.activation.contents import SkillContents
-
-        return SkillContents(skill, self._registry, self._trust_checks.grant)
-
-    def _retry(self, failed: _Activation, contents: "SkillContents") -> "ActivatedSkill | None":
+    def _retry(self, failed: _Activation, contents: SkillContents) -> ActivatedSkill | None:
         """Load the tools again. Returns None if they all fail once more."""
         started = time.monotonic()
         activated = contents.activate(self._trust_checks.trust)
@@ -189,7 +177,7 @@ class Activations:
         edited = activation.files is None or files.id != activation.files.id
         if edited:
             try:
-                contents = self._read_contents(skill.reread())
+                contents = SkillContents(skill.reread(), self._registry, self._trust_checks.grant)
             except SkillError:
                 return False  # the last good version stays, and the next refresh looks again
             if contents.fingerprint != activation.fingerprint:

@@ -15,16 +15,17 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
+from skillhost._util.threads import cached_property
 from skillhost.activation.trust import Trust
 from skillhost.diagnostics.diagnostic import Diagnostic
 from skillhost.hooks.registry import PluginRegistry
-from skillhost.library.activations import Activations
-from skillhost.library.trust_checks import TrustChecks
 from skillhost.library.validation import Validation
 from skillhost.skills.skill import Skill
 
 if TYPE_CHECKING:
     from skillhost.activation.activated import ActivatedSkill
+    from skillhost.library.activations import Activations
+    from skillhost.library.trust_checks import TrustChecks
 
 
 class Gate:
@@ -35,9 +36,23 @@ class Gate:
     ) -> None:
         """`is_contested` says whether different skills share a name, in which case trusting the name is not enough."""
         self._registry = registry
+        self._trust = trust
+        self._is_contested = is_contested
         self.validation = Validation(registry)
-        self._trust_checks = TrustChecks(registry, trust, is_contested)
-        self.activations = Activations(registry, self.validation, self._trust_checks)
+
+    # A start only validates, so the other two parts are imported on first use.
+
+    @cached_property
+    def activations(self) -> "Activations":
+        from skillhost.library.activations import Activations
+
+        return Activations(self._registry, self.validation, self._trust_checks)
+
+    @cached_property
+    def _trust_checks(self) -> "TrustChecks":
+        from skillhost.library.trust_checks import TrustChecks
+
+        return TrustChecks(self._registry, self._trust, self._is_contested)
 
     def activate(self, skill: Skill) -> "ActivatedSkill":
         """The skill, ready for use. Raises `SkillError` if it is unreadable or refused and has no last good version."""

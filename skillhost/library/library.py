@@ -35,8 +35,6 @@ class Library:
             _ = self.ranker  # an unknown name raises now, and not at the first search
         self.sources = sources
         self.gate = Gate(registry, trust, lambda name: self.snapshot.is_contested(name))
-        self._index: SearchIndex | None = None
-        self._index_lock = ProcessLock()
         self.refresh_seconds = 0.0
         """How long the last refresh took. It is infinite during a refresh, in case that one hangs."""
         self._lock = ProcessLock()
@@ -52,15 +50,12 @@ class Library:
 
         return ChosenRanker(self._registry, self._ranker_name)
 
-    @property
+    @cached_property
     def index(self) -> "SearchIndex":
         """The search index. Its code is imported on first use, since a small library is never searched."""
         from skillhost.library.search import SearchIndex
 
-        with self._index_lock.held():
-            if self._index is None:
-                self._index = SearchIndex()
-            return self._index
+        return SearchIndex()
 
     def refresh(self, config: Config | None = None) -> None:
         """Scan the sources again. `config` may name other sources than before.
@@ -110,8 +105,7 @@ class Library:
 
     def close(self) -> None:
         self.gate.close()
-        if self._index:
-            self._index.close()
+        self.index.close()
         self.sources.close()
 
 

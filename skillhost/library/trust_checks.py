@@ -6,7 +6,9 @@ from collections.abc import Callable
 import attrs
 
 from skillhost._util.text import quoted
+from skillhost.activation.contents import has_code, shared_scripts
 from skillhost.activation.trust import Grant, Trust
+from skillhost.activation.verification import verify
 from skillhost.diagnostics.diagnostic import Diagnostic, report
 from skillhost.errors import SkillError
 from skillhost.hooks.registry import PluginRegistry
@@ -26,8 +28,6 @@ class TrustChecks:
         return self.trust.grant(skill, self._is_contested)
 
     def is_trusted(self, skill: Skill, *, shared: bool = False) -> bool:
-        from skillhost.activation.verification import verify
-
         grant = self.grant(skill)
         if grant.any_content or grant.current_content:
             return True
@@ -41,9 +41,6 @@ class TrustChecks:
         """A diagnostic if the skill has code that may not run."""
         if skill.origin.vouched_for:
             return None
-        from skillhost.activation.contents import has_code, shared_scripts
-        from skillhost.activation.verification import verify
-
         try:
             has_shared_code = bool(shared_scripts(skill) or skill.mcp_config_files())
             if not has_code(skill, self._registry) or self.is_trusted(skill, shared=has_shared_code):

@@ -132,7 +132,7 @@ class VisibleSkills:
         """The skills that one requires directly. Its own agent plugin's go first, and a user-only one never counts."""
         required = RequiredSkills([], [])
         namespace = skill.entry.namespace
-        for name in skill.requires.skills:
+        for name in self.derived(("requires", skill), lambda: skill.requires.skills):
             found = (self.find(f"{namespace}:{name}") if namespace else None) or self.find(name)
             if found and found.model_invocable:
                 required.found.append(found)
