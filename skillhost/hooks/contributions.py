@@ -175,6 +175,8 @@ class Event:
     """The name of the skill."""
     tool: str | None = None
     """The name of the tool that was called."""
+    call_id: str | None = None
+    """The provider's id of a tool's or script's call. It ties a refused call to its later, approved run."""
     resource: str | None = None
     """The path of the file that was read."""
     is_error: bool = False

@@ -11,12 +11,15 @@ these that exists:
 If there is none of these, nobody was asked, and the approval covers the code as it is now.
 """
 
+import contextlib
 import json
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from skillhost.errors import InvalidArgumentsError
 from skillhost.session.loaded_skills import SessionSkill
+from skillhost.tools import ToolCall
 
 if TYPE_CHECKING:
     from skillhost.session.state import SavedApprovals, SavedCode, SavedQuestion
@@ -132,6 +135,22 @@ class Approvals:
             for question in self._open
         ]
         return {"questions": questions, "code": code}
+
+
+def without_call(waiting: Sequence[ToolCall], approved: ToolCall) -> tuple[ToolCall, ...]:
+    """The waiting calls without the one that was approved, which is known by its id or else by its arguments."""
+    from skillhost.session.arguments import parse_arguments
+
+    same_tool = [call for call in waiting if call.name == approved.name]
+    matching = [call for call in same_tool if approved.id and call.id == approved.id]
+    if not matching:
+        with contextlib.suppress(InvalidArgumentsError):
+            arguments = parse_arguments(approved.arguments)
+            matching = [call for call in same_tool if parse_arguments(call.arguments) == arguments]
+    remaining = list(waiting)
+    if matching:
+        remaining.remove(matching[0])
+    return tuple(remaining)
 
 
 def _closest(questions: Sequence[Question], call: Question) -> list[Question]:

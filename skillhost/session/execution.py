@@ -190,6 +190,7 @@ class Executor:
             kind,
             skill=execution.skill.name,
             tool=execution.tool.name,
+            call_id=execution.call_id,
             resource=execution.script,
             arguments=execution.checked_arguments,
             **fields,

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -20,7 +21,7 @@ from skillhost.history import commands, notes
 from skillhost.hooks.registry import PluginRegistry
 from skillhost.library.visible import VisibleSkills
 from skillhost.session import wording
-from skillhost.session.approvals import Approvals
+from skillhost.session.approvals import Approvals, without_call
 from skillhost.session.catalog import Catalog
 from skillhost.session.drivers import ON_EVENT_LOOP, Drivers
 from skillhost.session.events import EventEmitter
@@ -125,7 +126,8 @@ class Session:
         self._pinning = Pinning(loaded, self._prompt, settings, self._logger, registry.provider)
         self._approvals = Approvals(settings.id, state["approvals"] if state else None)
         self.awaiting_approval: tuple[ToolCall, ...] = ()
-        """The calls in the last reply that did not run because they need approval. They are not part of `state()`."""
+        """The last reply's calls that need approval. Each stays until you approve it. They are not in `state()`."""
+        self._awaiting_lock = threading.Lock()
 
     # These parts are needed only once the model has replied, so they are imported and made on first use.
     # They keep no state of their own, so it does no harm if two threads each make one.
@@ -275,6 +277,8 @@ class Session:
         self._pinning.mark_answered()
         call = ToolCall(name=name, arguments=arguments, id=id)
         result = run_blocking(self._router.run(call, self._blocking, approved=approved, approved_code=code_digest))
+        if approved is True and not result.needs_approval:
+            self._stop_awaiting(call)
         return self._within_media_option(result)
 
     async def acall(
@@ -290,7 +294,15 @@ class Session:
         self._pinning.mark_answered()
         call = ToolCall(name=name, arguments=arguments, id=id)
         result = await self._router.run(call, ON_EVENT_LOOP, approved=approved, approved_code=code_digest)
+        if approved is True and not result.needs_approval:
+            self._stop_awaiting(call)
         return self._within_media_option(result)
+
+    def _stop_awaiting(self, call: ToolCall) -> None:
+        """Take an approved call off `awaiting_approval`, so that a host that reads it again does not run it twice."""
+        if self.awaiting_approval:
+            with self._awaiting_lock:
+                self.awaiting_approval = without_call(self.awaiting_approval, call)
 
     def _within_media_option(self, result: Result) -> Result:
         """A host that uses `call` may not write the session's format, so only an explicit `media` limits the parts."""

@@ -67,3 +67,15 @@ def test_deps_reach_the_callbacks_that_ask_for_them(tmp_path):
     talk, _ = observed(tmp_path, approve=approve, scripts=lambda skill, script, args, *, deps: deps, preload=["tidy"])
     assert talk.session.call("run_skill_script", {"skill": "tidy", "script": "scripts/go.py"}).text == "acme"
     assert seen == ["acme"]
+
+
+def test_an_approved_call_stops_waiting_and_keeps_its_id(tmp_path):
+    talk, events = observed(tmp_path, preload=["desk"])
+    session = talk.session
+    calls = [{"id": id, "type": "function", "function": {"name": "pay", "arguments": '{"amount": 1}'}} for id in "abc"]
+    session.respond({"role": "assistant", "tool_calls": calls})
+    session.call("pay", {"amount": 1}, approved=True, id="b")
+    assert [call.id for call in session.awaiting_approval] == ["a", "c"]
+    session.call("pay", {"amount": 1}, approved=True)
+    assert [call.id for call in session.awaiting_approval] == ["c"]
+    assert [event.kind for event in events if event.call_id == "b"] == ["refuse", "call"]
