@@ -22,13 +22,23 @@ def written_in(text: str) -> set[str]:
     return {path for path in runs if "." in path[1:] or "/" in path} | with_spaces
 
 
-def in_file(path: str, text: str) -> set[str]:
-    """As `written_in`, together with the files that a script's imports may stand for."""
+def in_file(path: str, text: str, *, with_bare_names: bool = True) -> set[str]:
+    """As `written_in`, together with the files that a script's imports may stand for.
+
+    Without `with_bare_names`, words that have no slash in any form may be left out, which is twice as fast.
+    """
+    if not (with_bare_names or path.endswith((".py", *_JAVASCRIPT_SUFFIXES))):
+        lines = [line for line in text.split("\n") if _may_have_a_slash(line)]
+        return set(filter(_may_have_a_slash, written_in("\n".join(lines))))
     words = written_in(text)
     if path.endswith(_JAVASCRIPT_SUFFIXES):
         relative = [word for word in words if word.startswith(".")]
         return words | {word + ending for word in relative for ending in (".js", ".ts", "/index.js")}
     return words | _python_imports(text) if path.endswith(".py") else words
+
+
+def _may_have_a_slash(text: str) -> bool:
+    return "/" in text or "\\" in text or "%" in text
 
 
 def _python_imports(code: str) -> set[str]:

@@ -11,7 +11,7 @@ import itertools
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Container, Iterable, Iterator, Set
 from typing import NamedTuple
 
 from skillhost._util import limits
@@ -51,7 +51,9 @@ def find(entry: FolderEntry, own_files: Iterable[str], *, with_mcp: bool = False
         return []
     linked = entry.linked_files()
     config = mcp_config_files(entry) if with_mcp else []
-    named = (mention.target for mention in _Search(entry).mentions_from([*own_files, *config, *linked]))
+    files = [entry.manifest, *own_files]
+    search = _Search(entry, only_outward_from=set(files))
+    named = (mention.target for mention in search.mentions_from([*files, *config, *linked]))
     return sorted({*linked, *(path for path in (*config, *named) if goes_up(path) and not path.endswith("/"))})
 
 
@@ -137,8 +139,10 @@ class _Folder:
 class _Search:
     """Looks up what one skill's files name. It remembers each look at the disk, since many files name the same path."""
 
-    def __init__(self, entry: FolderEntry) -> None:
+    def __init__(self, entry: FolderEntry, only_outward_from: Container[str] = ()) -> None:
+        """`only_outward_from` has the skill's own files, if their mentions of one another may be left out."""
         self._entry = entry
+        self._only_outward_from = only_outward_from
         self._bases = Bases.of(entry)
         self._found: dict[str, str | None] = {}
         self._real_paths: dict[str, str] = {}
@@ -168,10 +172,13 @@ class _Search:
 
     def written_mentions(self, source: str, text: str) -> Iterator[Mention]:
         """The files that one file names, and the folders outside the skill that it names."""
-        words = path_words.in_file(source, text)
-        if not words:
+        if not text:
             return
         here = self._real_folder_of(source)
+        # Outside a plugin, a name with no slash can only be a file beside this one or beside SKILL.md.
+        stays_inside = not self._bases.in_plugin and here == (posixpath.dirname(source) or ".")
+        with_bare_names = not (stays_inside and source in self._only_outward_from)
+        words = path_words.in_file(source, text, with_bare_names=with_bare_names)
         for written in sorted(self._possible_paths(words, here)):
             target = self.resolve(written, here)
             if target is None:
