@@ -137,7 +137,8 @@ class Shard:
         if path := self._path:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with contextlib.closing(sqlite3.connect(path, timeout=_WAIT_SECONDS, isolation_level=None)) as db:
-                db.execute("pragma synchronous = off")
+                db.execute("pragma synchronous = off")  # it is a cache, and a damaged one is rebuilt
+                db.execute("pragma page_size = 16384")  # a tenth faster to write than the default
                 yield db
             return
         with self._memory_lock:

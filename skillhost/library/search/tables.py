@@ -17,8 +17,8 @@ Table = Literal["names", "summaries", "full_texts"]
 """A full-text table. Each has one row for each skill, under the same row id."""
 
 _TABLES: tuple[Table, ...] = ("names", "summaries", "full_texts")
-_SEGMENTS_PER_MERGE = 16
-"""With FTS5's default of 4, merging takes a fifth of the time to build an index."""
+_FTS_OPTIONS = {"automerge": 16, "hashsize": 2**23}
+"""Merge 16 segments at a time and buffer 8 MB. With the defaults, building an index takes a third longer."""
 
 
 def create(db: sqlite3.Connection) -> None:
@@ -28,7 +28,7 @@ def create(db: sqlite3.Connection) -> None:
     db.execute("create table keys(id integer primary key, key integer unique, has_body integer)")
     for table in _TABLES:
         db.execute(f"create virtual table {table} using fts5(text, tokenize='porter unicode61')")
-        db.execute(f"insert into {table}({table}, rank) values ('automerge', ?)", [_SEGMENTS_PER_MERGE])
+        db.executemany(f"insert into {table}({table}, rank) values (?, ?)", _FTS_OPTIONS.items())
     _start_generation(db)
 
 

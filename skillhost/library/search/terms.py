@@ -19,7 +19,9 @@ _SUMMARY_CHARS = 8_000
 _IDENTIFIER_CHARS = 100
 _HINT_KEYS = ("when_to_use", "tags", "keywords", "triggers")
 
-_C_PLUS_PLUS = re.compile(r"\+\+(?<=[Cc]\+\+)")
+# Each of these begins with its symbol, and looks back for the letter, because that is five times faster.
+_PLUS_PLUS = re.compile(r"\+\+(?<=[Cc]\+\+)")
+_SHARP = re.compile(r"#(?<=[CcFf]#)")
 _WORD = re.compile(r"[^\W_]+")
 _IDENTIFIER_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z0-9]+")
 _STACKED_MARKS = re.compile(r"([^\w\x00-\x7f]{30})[^\w\x00-\x7f]+")
@@ -119,8 +121,9 @@ def _with_characters_apart(text: str) -> str:
     if text.isascii():
         return text
     pieces = _UNSPACED_RUN.split(text)
-    pieces[1::2] = map(" ".join, pieces[1::2])  # every second piece is a run
-    return " ".join(pieces)
+    # Every second piece is a run. Replacing the empty string puts a space around each of its characters.
+    pieces[1::2] = [run.replace("", " ") for run in pieces[1::2]]
+    return "".join(pieces)
 
 
 def _prepared(text: str) -> str:
@@ -134,9 +137,7 @@ def _prepared(text: str) -> str:
 
 def _replace_symbols(text: str) -> str:
     """The tokenizer drops `+` and `#`, which would make C, C++ and C# one word."""
-    if "+" in text:
-        text = _C_PLUS_PLUS.sub("pp", text)
-    return text.replace("C#", "csharp").replace("c#", "csharp").replace("F#", "fsharp")
+    return _SHARP.sub("sharp", _PLUS_PLUS.sub("pp", text))
 
 
 def _normalised(text: str) -> str:
