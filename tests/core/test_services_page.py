@@ -16,23 +16,34 @@ def page(monkeypatch):
     return run_page("docs/services.md")
 
 
-def upload(text):
+def upload(text, folder="menu"):
     with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
-        archive.writestr("menu/SKILL.md", text)
+        archive.writestr(f"{folder}/SKILL.md", text)
     return data.getvalue()
 
 
 def test_a_good_upload_is_offered_to_its_tenant_alone(page):
-    view, findings = page["accept"]("teahouse", upload(skill_text("menu")))
-    assert findings == []
-    assert "menu" in names(view.skills())
-    assert "menu" not in names(page["bikeshop"].skills())
+    assert page["accept"]("teahouse", upload(skill_text("menu"))) == (True, [])
+    assert "menu" in names(page["view_for"]("teahouse").skills())
+    assert "menu" not in names(page["view_for"]("bikeshop").skills())
+
+
+def test_uploads_add_up_and_outlast_a_restart(page):
+    page["accept"]("teahouse", upload(skill_text("menu")))
+    state = page["view_for"]("teahouse").session(preload=["menu"]).state()
+    page["accept"]("teahouse", upload(skill_text("hours"), "hours"))
+    assert {"hours", "menu"} <= set(names(page["view_for"]("teahouse").skills()))
+
+    page["views"].clear()
+    resumed = page["view_for"]("teahouse").session(state=state)
+    resumed.call("load_skill", {"name": "hours"})
+    assert resumed.active == ["menu", "hours"]
 
 
 @pytest.mark.parametrize("data", [b"no archive", upload("No frontmatter.")], ids=["archive", "skill"])
 def test_a_bad_upload_is_explained(page, data):
-    view, findings = page["accept"]("teahouse", data)
-    assert view is None
+    accepted, findings = page["accept"]("teahouse", data)
+    assert not accepted and not page["archives"]
     assert findings[0].severity == "error"
 
 
