@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 import yaml
 
 from skillhost import Skill, SkillError
+from skillhost_eval.names import meant_by
 
 _SUFFIXES = (".json", ".jsonl", ".yaml", ".yml")
 _NAMED_FOR_CASES = re.compile(r"evals?|eval[-_](queries|set)|trigger[-_](evals?|tests?|set)|triggers", re.IGNORECASE)
@@ -18,6 +19,7 @@ _TRIGGER_KEYS = ("should_trigger", "expect_activation")
 _ALTERNATIVE_KEYS = ("acceptable_skills", "acceptable_alternates")
 _CHECK_KEYS = ("assertions", "expectations", "expected_behavior")
 _SPLIT_LISTS = {"should_trigger_prompts": True, "should_not_trigger_prompts": False}
+_EXPECTATION_KEYS = ("expected_skill", *_TRIGGER_KEYS, *_ALTERNATIVE_KEYS)
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _DEFERRAL = re.compile(r"\bdefers? to (?:the )?`?([\w:-]+)", re.IGNORECASE)
 
@@ -52,7 +54,10 @@ def read_cases(skill: Skill) -> Iterator[Case | Problem]:
     """A skill's cases, and a problem for each that cannot be read. Expected skills are named as their author wrote."""
     for path in filter(_may_hold_cases, skill.files()):
         try:
-            entries = _entries(_parsed(skill.read_bytes(path), path))
+            document = _parsed(skill.read_bytes(path), path)
+            if typo := _misspelt_key(document, _SPLIT_LISTS):
+                yield Problem(skill.lookup_name, "bad-evals", f"{path} {typo}.")
+            entries = _entries(document)
             if not any(isinstance(entry, Mapping) and entry.keys() & _REQUEST_KEYS for entry in entries or ()):
                 if entries == []:
                     continue
@@ -99,12 +104,22 @@ def _entries(document: Any) -> list[Any] | None:
 def _case(skill: Skill, entry: Any, path: str, number: int) -> Case:
     if not isinstance(entry, Mapping):
         raise _MalformedError("is not a mapping")
+    if typo := _misspelt_key(entry, _EXPECTATION_KEYS):
+        raise _MalformedError(typo)
     request = next((entry[key] for key in _REQUEST_KEYS if key in entry), None)
     if not isinstance(request, str) or not request.strip():
         raise _MalformedError("has no text as its prompt, question or query")
     label = entry.get("id", entry.get("name"))
     id = str(label if isinstance(label, str | int) else number)
     return Case(skill.lookup_name, request.strip(), _expected(skill, entry), path, id)
+
+
+def _misspelt_key(fields: Any, known: Collection[str]) -> str | None:
+    """Unknown keys are allowed, but ignoring a misspelt `should_trigger` would turn a test into its opposite."""
+    for key in fields if isinstance(fields, Mapping) else ():
+        if key not in known and (meant := meant_by(str(key), known)):
+            return f"has the unknown key {key!r}, which looks like a misspelling of {meant!r}"
+    return None
 
 
 def _expected(skill: Skill, entry: Mapping[str, Any]) -> tuple[str, ...]:

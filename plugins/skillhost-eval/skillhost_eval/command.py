@@ -113,6 +113,7 @@ def _evaluation(
     from skillhost import Resolver
     from skillhost_eval import picking, suite
     from skillhost_eval.copies import view_of_copies
+    from skillhost_eval.ranker_failures import ranker_must_work
     from skillhost_eval.results import Evaluation
 
     context = click.get_current_context()
@@ -134,10 +135,11 @@ def _evaluation(
         if not (gathered.cases or gathered.problems):
             raise click.ClickException("No skill here has requests to try. Put them in a skill's evals/evals.json.")
         library = view_of_copies(resolver, with_bodies=model is not None)
-    if model:
-        from skillhost_eval.asking import by_model
+    with ranker_must_work(ranker):
+        if model:
+            from skillhost_eval.asking import by_model
 
-        results = by_model(library, gathered.cases, model, runs=runs, concurrency=concurrency)
-    else:
-        results = picking.by_search(resolver, library, gathered.cases)
+            results = by_model(library, gathered.cases, model, runs=runs, concurrency=concurrency)
+        else:
+            results = picking.by_search(resolver, library, gathered.cases)
     return Evaluation(gathered, results, model, len(library.skills()))

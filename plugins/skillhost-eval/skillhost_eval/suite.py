@@ -1,5 +1,6 @@
 """Gathering the cases of the skills under test, and the problems that show without trying a request."""
 
+import collections
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -18,6 +19,8 @@ class Suite(NamedTuple):
     """The names of the skills that have no cases."""
     user_only: list[str]
     """The names of the skills that have cases, but that no model may pick."""
+    absent: collections.Counter[str]
+    """For each skill that is expected but is not in the library, the number of cases that expect it."""
 
 
 def gather(resolver: Resolver, tested: Sequence[Skill], diagnostics: Iterable[Diagnostic]) -> Suite:
@@ -27,7 +30,7 @@ def gather(resolver: Resolver, tested: Sequence[Skill], diagnostics: Iterable[Di
     sources, and each error among them is a problem.
     """
     errors = [Problem(found.skill or "", found.code, str(found)) for found in diagnostics if found.severity == "error"]
-    suite = Suite(cases=[], problems=errors, without_cases=[], user_only=[])
+    suite = Suite(cases=[], problems=errors, without_cases=[], user_only=[], absent=collections.Counter())
     known = SkillsByName(resolver.skills())
     to_try = []
     for skill in tested:
@@ -41,25 +44,37 @@ def gather(resolver: Resolver, tested: Sequence[Skill], diagnostics: Iterable[Di
             suite.user_only.append(skill.lookup_name)
         else:
             to_try.append(skill)
-            suite.problems.extend(item for item in found if isinstance(item, Problem))
-            suite.cases.extend(_with_known_names(item, skill, known) for item in found if isinstance(item, Case))
+            for item in found:
+                if isinstance(item, Case):
+                    _add_case(suite, item, skill, known)
+                else:
+                    suite.problems.append(item)
     suite.problems.extend(_vague_descriptions(to_try))
     return suite
 
 
-def _with_known_names(case: Case, owner: Skill, known: SkillsByName) -> Case:
-    """The case with each expected skill under its name in this library, and without those that the library lacks.
+def _add_case(suite: Suite, case: Case, owner: Skill, known: SkillsByName) -> None:
+    """Add the case with each expected skill under its name in this library, and without those that the library lacks.
 
-    If none is left, the case passes when any skill but its owner is picked.
+    If none is left, the case passes when any skill but its owner is picked. So a misspelt name is a problem instead.
     """
     plugin, _, _ = owner.qualified_name.rpartition(":")
-    expected = []
+    found = {}
     for name in case.expected:
         if name in (owner.name, owner.entry.folder_name):
-            expected.append(owner.lookup_name)
+            found[name] = owner.lookup_name
         elif skill := known.find(f"{plugin}:{name}") or known.find(name):
-            expected.append(skill.lookup_name)
-    return case._replace(expected=tuple(dict.fromkeys(expected)))
+            found[name] = skill.lookup_name
+    if case.expected and (first := case.expected[0]) not in found:
+        if first not in suite.absent and (meant := known.name_meant_by(first)):
+            message = (
+                f"Case {case.id} of {case.file} expects the skill {first!r}, which is not here. "
+                f"Did you mean {meant!r}? If it is another skill, add its folder with --source."
+            )
+            suite.problems.append(Problem(case.skill, "bad-evals", message))
+            return
+        suite.absent[first] += 1
+    suite.cases.append(case._replace(expected=tuple(dict.fromkeys(found.values()))))
 
 
 def _vague_descriptions(skills: Sequence[Skill]) -> Iterator[Problem]:

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from skillhost import Ranker, hookimpl
+from skillhost.builtin import PLUGINS
 from support.skills import cli, write_files, write_skill
 
 BILL = "Correct the VAT on this invoice"
@@ -176,3 +178,44 @@ def test_each_vague_description_is_reported_under_its_own_skill(library):
     assert {(problem["skill"], problem["code"]) for problem in report["problems"]} == {
         (skill, "vague-description") for skill in tried
     }
+
+
+@pytest.mark.parametrize(
+    ("content", "meant"),
+    [
+        ([{"query": BILL, "should_triger": False}], "should_trigger"),
+        ([{"query": BILL, "shouldTrigger": False}], "should_trigger"),
+        ([{"query": BILL, "should_not_trigger": True}], "should_trigger"),
+        ([{"query": BILL, "expected_skil": "shipping"}], "expected_skill"),
+        ({"should_trigger_prompts": [BILL], "should_not_triger_prompts": [BILL]}, "should_not_trigger_prompts"),
+        ([{"query": PARCEL, "expected_skill": "shiping"}], "shipping"),
+        ([{"query": PARCEL, "expected_skill": "Invoices"}], "invoices"),
+    ],
+)
+def test_a_typo_is_a_problem_and_does_not_change_what_is_tested(library, content, meant):
+    library.give("invoices", content)
+    code, report = library.evaluate()
+    [problem] = report["problems"]
+    assert code == 1
+    assert repr(meant) in problem["message"]
+
+
+def test_other_keys_are_allowed_and_an_absent_skill_is_counted(library):
+    case = {"query": PARCEL, "expected_skill": "logistics", "expected_script": None, "expected_output": "A date"}
+    library.give("invoices", [case])
+    code, report = library.evaluate()
+    assert (code, report["absent_skills"]) == (0, {"logistics": 1})
+    assert "cannot be picked: logistics" in cli("eval", "skills").stderr
+
+
+def test_a_ranker_that_fails_does_not_pass_on_the_keyword_matches(library, monkeypatch):
+    class Broken:
+        @hookimpl
+        def skillhost_rankers(self):
+            yield Ranker(name="broken", rank=lambda query, matches, skills: 1 / 0)
+
+    monkeypatch.setitem(PLUGINS, "broken", Broken())
+    library.give("invoices", [{"query": BILL}])
+    result = cli("eval", "skills", "--ranker", "broken", "--save-baseline", "baseline.json")
+    assert (result.exit_code, result.stdout, Path("baseline.json").exists()) == (1, "", False)
+    assert "ZeroDivisionError" in result.stderr

@@ -33,6 +33,7 @@ def as_json(evaluation: Evaluation, judgement: Judgement) -> dict[str, Any]:
         "problems": [problem._asdict() for problem in evaluation.problems],
         "without_cases": evaluation.suite.without_cases,
         "user_only": evaluation.suite.user_only,
+        "absent_skills": dict(evaluation.suite.absent),
     }
 
 

@@ -1,14 +1,11 @@
 """The tables and the summary in a terminal."""
 
-from collections.abc import Sequence
-
 from skillhost.cli import echo, echo_line, note, table
 from skillhost_eval.baseline import Judgement
 from skillhost_eval.reports import wording
 from skillhost_eval.results import Evaluation, Result
 
 _CONFUSIONS_SHOWN = 10
-_NAMES_SHOWN = 5
 _REQUEST_CHARS = 200
 
 
@@ -41,17 +38,10 @@ def print_summary(evaluation: Evaluation, judgement: Judgement, *, to_stderr: bo
         echo_line(f"{problem.skill}: {problem.message}", err=to_stderr, fg="red")
     if error := next((result.error for result in evaluation.results if result.error), None):
         echo_line(f"The model did not answer every request. The first error was: {error}", err=to_stderr, fg="red")
-    if names := evaluation.suite.without_cases:
-        note(f"These skills have no requests to try: {_first_few(names)}.")
-    if names := evaluation.suite.user_only:
-        note(f"These skills were not tried, since only a user may invoke them: {_first_few(names)}.")
+    for remark in wording.remarks(evaluation):
+        note(remark)
     echo_line(evaluation.method, err=to_stderr)
     echo_line(wording.totals(evaluation), err=to_stderr, bold=True)
     if judgement.has_baseline:
         colour = "red" if judgement.fails else "green"
         echo_line(wording.against_baseline(judgement), err=to_stderr, bold=True, fg=colour)
-
-
-def _first_few(names: Sequence[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")

@@ -1,10 +1,12 @@
 """Sentences and text handling that the reports share."""
 
 import re
+from collections.abc import Iterator, Sequence
 
 from skillhost_eval.baseline import Judgement
 from skillhost_eval.results import Evaluation, Result
 
+_NAMES_SHOWN = 5
 # What XML forbids or UTF-8 cannot hold, and the controls that reverse text.
 _UNSAFE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -39,6 +41,25 @@ def totals(evaluation: Evaluation) -> str:
     if evaluation.problems:
         faults.append(count(len(evaluation.problems), "problem"))
     return f"{rate.right:,} of {count(rate.total, 'request')} passed ({rate.share:.1%}{interval}): {', '.join(faults)}."
+
+
+def remarks(evaluation: Evaluation) -> Iterator[str]:
+    """A sentence on each kind of thing that could not be tried."""
+    suite = evaluation.suite
+    if suite.without_cases:
+        yield f"These skills have no requests to try: {_first_few(suite.without_cases)}."
+    if suite.user_only:
+        yield f"These skills were not tried, since only a user may invoke them: {_first_few(suite.user_only)}."
+    if suite.absent:
+        yield (
+            f"These skills are expected by {count(suite.absent.total(), 'request')}, but are not here and so cannot "
+            f"be picked: {_first_few(list(suite.absent))}. Add their folders with --source."
+        )
+
+
+def _first_few(names: Sequence[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def against_baseline(judgement: Judgement) -> str:
