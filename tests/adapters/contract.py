@@ -522,6 +522,9 @@ class Contract:
         (restarted,) = played(start(resolver, trimming=trimming, **self.with_state).say("bob", "More"))
         assert restarted.count("Rendering 3.") and next(runs) == 4
 
+        invoked = played(host.say("cat", "/billing now"), call("invoice", number=1))[-1]
+        assert invoked.count("Rendering 5.") and next(runs) == 6
+
     def test_a_load_brings_the_skills_that_it_requires(self, start, skills, trimming):
         write_skill(skills, "orders", body="Take the order. " * 30, extra=REQUIRES_BILLING)
         host = start(trimming=trimming)

@@ -129,7 +129,11 @@ def write_plugin(root, count):
     )
     write_skill(root / "skills", "billing")
     for number in range(2, count):
-        write_skill(root / "skills", f"skill-{number}", f"Handles refunds of kind {number}.")
+        write_skill(
+            root / "skills",
+            f"skill-{number}",
+            f"Handles {'refunds' if number % 50 == 0 else 'parcels'} of kind {number}.",
+        )
 
 
 async def seconds_of_conversation(start):
