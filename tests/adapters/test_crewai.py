@@ -212,7 +212,7 @@ class TestCrewAI(Contract):
         played(start(model=Gemini(model="gemini")).say("ann", "Refund"), load("billing"), refund)
         saved = json.loads((tmp_path / "ann.json").read_text())
         agent = agent_with(Skills(Resolver(tmp_path / "skills")), llm=Gemini(model="gemini"))
-        (after,) = played(asyncio.to_thread(agent.resume, saved["paused"], {refund[0].id: True}))
+        (after,) = played(asyncio.to_thread(agent.resume, saved["paused"], dict.fromkeys(saved["ids"], True)))
         assert after.results[-1] == "Refunded" and signatures == [b"\xff\0"] * 2
 
     def test_a_long_skill_is_not_moved_to_a_file(self, start, skills):
