@@ -112,3 +112,9 @@ def test_the_chosen_ranker_suggests_and_does_so_off_the_event_loop():
 def test_the_manuals_examples_run(monkeypatch):
     monkeypatch.chdir(REPOSITORY)
     assert run_page("docs/search.md")["best"].score > 3
+
+
+def test_eight_skills_are_suggested_unless_the_host_says_otherwise():
+    resolver = Resolver(*(Skill.from_text(skill_text(f"yak-{number}", "Shear a yak")) for number in range(12)))
+    notes = [note_for("shear my yak", resolver, catalog_chars=0, **options) for options in ({}, {"suggest": 3})]
+    assert [note.count("\n- yak-") for note in notes] == [8, 3]
