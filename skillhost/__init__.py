@@ -27,9 +27,7 @@ if TYPE_CHECKING:
     from skillhost.errors import UnknownSkillError as UnknownSkillError
     from skillhost.errors import UnknownToolError as UnknownToolError
     from skillhost.errors import UntrustedCodeError as UntrustedCodeError
-    from skillhost.hooks.contributions import Event as Event
     from skillhost.hooks.contributions import Observer as Observer
-    from skillhost.hooks.contributions import Pin as Pin
     from skillhost.hooks.contributions import PinPolicy as PinPolicy
     from skillhost.hooks.contributions import Ranker as Ranker
     from skillhost.hooks.contributions import RenderContext as RenderContext
@@ -39,10 +37,12 @@ if TYPE_CHECKING:
     from skillhost.hooks.contributions import ToolLoader as ToolLoader
     from skillhost.hooks.contributions import Validator as Validator
     from skillhost.hooks.contributions import Verifier as Verifier
+    from skillhost.hooks.event import Event as Event
     from skillhost.hooks.package_folders import Pack as Pack
+    from skillhost.hooks.pin import Pin as Pin
     from skillhost.hooks.plugin import Plugin as Plugin
     from skillhost.hooks.runners import Runner as Runner
-    from skillhost.hooks.runners import ScriptRun as ScriptRun
+    from skillhost.hooks.script_run import ScriptRun as ScriptRun
     from skillhost.hooks.specs import HookContext as HookContext
     from skillhost.hooks.specs import hookimpl as hookimpl
     from skillhost.library.changes import Changes as Changes
@@ -81,7 +81,7 @@ _EXPORTS = {
     "config.editing": "edit_config",
     "config.merged": "merged_config",
     "hooks.contributions": (
-        "Event Observer Pin PinPolicy Ranker RenderContext Renderer Source SourceOpener ToolLoader Validator Verifier"
+        "Observer PinPolicy Ranker RenderContext Renderer Source SourceOpener ToolLoader Validator Verifier"
     ),
     "session.catalog": "Catalog",
     "session.session": "Session",
@@ -94,7 +94,10 @@ _EXPORTS = {
         "UnknownSkillError InvalidArgumentsError UnknownToolError UntrustedCodeError CodeChangedError ToolTimeoutError"
     ),
     "hooks.specs": "HookContext hookimpl",
-    "hooks.runners": "Runner ScriptRun",
+    "hooks.runners": "Runner",
+    "hooks.script_run": "ScriptRun",
+    "hooks.event": "Event",
+    "hooks.pin": "Pin",
     "hooks.plugin": "Plugin",
     "library.changes": "Changes",
     "hooks.package_folders": "Pack",

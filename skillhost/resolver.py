@@ -11,7 +11,7 @@ from skillhost.activation.trust import Trust, TrustInput
 from skillhost.config.loading import ConfigInput
 from skillhost.diagnostics.diagnostic import Diagnostic, fails_strict
 from skillhost.errors import SkillError
-from skillhost.hooks.contributions import Event, Source
+from skillhost.hooks.contributions import Source
 from skillhost.hooks.plugin import Plugin
 from skillhost.library.filters import Filter
 from skillhost.library.library import Library
@@ -240,6 +240,7 @@ class Resolver:
         Nothing watches the disk, so call this on a timer, a signal or a webhook. Views and running sessions follow, and
         a source that fails keeps its last good skills. The result is about this resolver's own list of skills.
         """
+        from skillhost.hooks.event import Event
         from skillhost.library.changes import changes_between
 
         before = self._last_refreshed or self._view.visible()

@@ -1,7 +1,6 @@
-"""The records that plugins yield from hooks, and those that their callbacks receive."""
+"""The records that plugins yield from hooks."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import attrs
@@ -13,6 +12,8 @@ from skillhost.skills.entries import SkillEntry
 from skillhost.skills.skill import Skill
 
 if TYPE_CHECKING:
+    from skillhost.hooks.event import Event
+    from skillhost.hooks.pin import Pin
     from skillhost.skills.match import Match
     from skillhost.tools import Tool
 
@@ -135,75 +136,18 @@ class Ranker(Contribution):
 
 
 @frozen(kw_only=True)
-class Pin:
-    """A loaded skill, as a pin policy sees it."""
-
-    name: str
-    """The name under which the skill was loaded."""
-    skill: Skill
-    """The skill."""
-    text: str = attrs.field(repr=False)
-    """The text that is kept in the history for it."""
-    loaded_at: int
-    """When it was loaded, as a count of the session's steps."""
-    last_used: int
-    """When it was last used, as a count of the session's steps."""
-
-    @property
-    def size(self) -> int:
-        """The length of the pinned text, in characters."""
-        return len(self.text)
-
-
-@frozen(kw_only=True)
 class PinPolicy(Contribution):
     """Decides which loaded skills survive a compaction."""
 
-    keep: Callable[[Sequence[Pin]], Iterable[Pin]] = attrs.field(validator=is_callable)
+    keep: "Callable[[Sequence[Pin]], Iterable[Pin]]" = attrs.field(validator=is_callable)
     """Gets the pins in load order and returns those to keep. If it raises, all are kept."""
-
-
-@frozen(kw_only=True)
-class Event:
-    """Something that a session or the resolver did, as an observer receives it. The other fields depend on `kind`."""
-
-    kind: Literal["load", "read", "search", "call", "refuse", "delegate", "compact", "evict", "refresh"]
-    """What happened."""
-    session: str | None = None
-    """The session's `id`."""
-    skill: str | None = None
-    """The name of the skill."""
-    tool: str | None = None
-    """The name of the tool that was called."""
-    call_id: str | None = None
-    """The provider's id of a tool's or script's call. It ties a refused call to its later, approved run."""
-    resource: str | None = None
-    """The path of the file that was read."""
-    is_error: bool = False
-    """Whether it failed."""
-    seconds: float | None = None
-    """How long it took."""
-    size: int | None = None
-    """The characters in the text that was loaded, read or returned, or in the history after a compaction."""
-    size_before: int | None = None
-    """The size of the history before a compaction, in characters."""
-    reason: str | None = None
-    """Why a load failed or a call was refused: "approval", "declined", or the name of the exception's class."""
-    deps: Any = attrs.field(default=None, repr=False, eq=False)
-    """The session's `deps`."""
-    files: tuple[Path, ...] = ()
-    """What a script or command made or changed in the workspace."""
-    names: tuple[str, ...] = ()
-    """The skills that a refresh added, changed or removed, or that a search found."""
-    arguments: Mapping[str, Any] | None = None
-    """A call's arguments, only for an observer that asks for them."""
 
 
 @frozen(kw_only=True)
 class Observer(Contribution):
     """A listener for audit and metrics. If it raises, that is logged and nothing else changes."""
 
-    notify: Callable[[Event], object] = attrs.field(validator=is_callable)
+    notify: "Callable[[Event], object]" = attrs.field(validator=is_callable)
     """Called with each event. The session waits for it, so it should be quick."""
     with_arguments: bool = False
     """Whether its events carry the arguments of calls, which may hold private data."""

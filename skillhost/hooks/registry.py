@@ -2,15 +2,18 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import attrs
 
 from skillhost._util.log import logger
 from skillhost._util.sync_async import KeepingLoops
-from skillhost.hooks.contributions import Contribution, Event, Observer, ToolLoader
+from skillhost.hooks.contributions import Contribution, Observer, ToolLoader
 from skillhost.hooks.loading import LoadedPlugins, kind_and_name
 from skillhost.skills.skill import Skill
+
+if TYPE_CHECKING:
+    from skillhost.hooks.event import Event
 
 C = TypeVar("C", bound=Contribution)
 
@@ -37,7 +40,7 @@ class PluginRegistry:
         """The plugin that a record came from, as messages and the log name it."""
         return str(self.loaded.providers.get(kind_and_name(contribution), contribution.name))
 
-    def emit(self, event: Event) -> None:
+    def emit(self, event: "Event") -> None:
         """Hand an event to each observer."""
         for observer in self._observers:
             try:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from skillhost._util.callbacks import with_deps
 from skillhost.errors import ConfigError, InvalidArgumentsError
 from skillhost.hooks.registry import PluginRegistry
-from skillhost.hooks.runners import Runner, ScriptRun
+from skillhost.hooks.runners import Runner
 from skillhost.skills.skill import Skill
 
 RunScript = Callable[[Skill, str, Sequence[str]], Any]
@@ -52,6 +52,8 @@ def _named(name: str, registry: PluginRegistry) -> Runner:
 
 
 def _from_function(function: RunScript, *, approval: bool = False) -> Runner:
+    from skillhost.hooks.script_run import ScriptRun
+
     def call(run: ScriptRun) -> Any:
         assert run.script  # it does not confine, so it gets no command
         if run.stdin:

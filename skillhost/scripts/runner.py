@@ -12,7 +12,8 @@ import attrs
 
 from skillhost._util.sync_async import AWAITING
 from skillhost.errors import ConfigError, InvalidArgumentsError, ToolError
-from skillhost.hooks.runners import Runner, ScriptRun
+from skillhost.hooks.runners import Runner
+from skillhost.hooks.script_run import ScriptRun
 from skillhost.scripts.launch import Launch, Outcome
 from skillhost.skills import written_paths
 from skillhost.skills.skill import Skill

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from skillhost.hooks.contributions import Event
 from skillhost.hooks.registry import PluginRegistry
 
 
@@ -22,4 +21,6 @@ class EventEmitter:
     def emit(self, kind: Any, **fields: Any) -> None:
         """Send an `Event` with this kind and these fields."""
         if self._registry.observed:
+            from skillhost.hooks.event import Event
+
             self._registry.emit(Event(kind=kind, session=self._session_id, deps=self._deps, **fields))

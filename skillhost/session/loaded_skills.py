@@ -39,7 +39,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from skillhost._util.text import quoted
 from skillhost.errors import SkillError, UnknownSkillError
-from skillhost.hooks.contributions import Pin
 from skillhost.library.visible import RequiredSkills, VisibleSkills
 from skillhost.session.events import EventEmitter
 from skillhost.session.presentation import Presentation, Presenter, Rendering, ToolOwner
@@ -47,6 +46,7 @@ from skillhost.skills.skill import Skill
 
 if TYPE_CHECKING:
     from skillhost.activation.activated import ActivatedSkill
+    from skillhost.hooks.pin import Pin
     from skillhost.session.state import SavedSkill, SavedSkills
 
 
@@ -151,8 +151,10 @@ class LoadedSkills:
                     pending.append(loaded)
         return pending[len(skills) :]
 
-    def pins(self) -> list[Pin]:
+    def pins(self) -> list["Pin"]:
         """The loaded skills as a pin policy sees them."""
+        from skillhost.hooks.pin import Pin
+
         with self._lock:
             return [
                 Pin(

@@ -25,7 +25,8 @@ from skillhost.errors import (
     UnknownToolError,
     UntrustedCodeError,
 )
-from skillhost.hooks.runners import Runner, ScriptRun
+from skillhost.hooks.runners import Runner
+from skillhost.hooks.script_run import ScriptRun
 from skillhost.library.reading import Reader
 from skillhost.scripts.changes import Changes, FolderWatch
 from skillhost.scripts.detection import is_shared_script, scripts_of
