@@ -218,6 +218,7 @@ class Resolver:
             add: Sources of skills that only the view sees. Their code is withheld until it is trusted.
             tenant: The name of the view's tenant. Views of one tenant share their skills' data folders, in every
                 process. Without it, a view inherits its parent's tenant, or else has data folders of its own.
+                Under a view with another tenant, it names a tenant within that one.
         """
         filter = Filter.of(include, exclude)
         added = [add] if isinstance(add, str | os.PathLike | Skill | Source) else list(add)

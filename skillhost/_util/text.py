@@ -43,6 +43,11 @@ def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
 
 
+def as_sentence(text: str) -> str:
+    """The text with a full stop at its end, unless it has one. An exception's message often has none."""
+    return text if text.endswith((".", "?", "!")) else f"{text}."
+
+
 def quoted(text: str) -> str:
     """A bounded JSON string for a prompt or a message; it decodes to the text itself."""
     literal = json.dumps(shorten(text, 300), ensure_ascii=False).replace("<", "\\u003c")

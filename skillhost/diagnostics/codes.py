@@ -254,7 +254,7 @@ CODES: dict[str, Code] = {
     "plugin-failed": Code(
         "error",
         "A plugin raised an error, or misuses a hook.",
-        "Upgrade or uninstall the plugin, or list it in plugins.blocked.",
+        "If the plugin is yours, fix it. Otherwise upgrade it, uninstall it, or list it in plugins.blocked.",
         strict=True,
     ),
     "plugin-clash": Code(
@@ -275,6 +275,12 @@ CODES: dict[str, Code] = {
         "error",
         "A validator raised an error, which keeps the skill out.",
         "Report it to the plugin's authors, or list it in plugins.blocked.",
+        strict=True,
+    ),
+    "missing-plugin": Code(
+        "warning",
+        "The config has settings for a plugin that is not installed.",
+        "Install the plugin, or remove its settings.",
         strict=True,
     ),
     "unknown-setting": Code("warning", "The config has a key that nothing reads.", "Correct or remove the key."),

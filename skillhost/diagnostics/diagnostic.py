@@ -3,7 +3,7 @@
 import attrs
 
 from skillhost._util.field_checks import is_one_of
-from skillhost._util.text import one_line
+from skillhost._util.text import as_sentence, one_line
 from skillhost.diagnostics.codes import CODES, Severity
 
 
@@ -36,7 +36,8 @@ class Diagnostic:
 
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.path, self.line) if part)
-        text = f"{self.code}: {self.message} {self.remedy}"
+        explanation = f"{as_sentence(str(self.message))} {self.remedy}" if self.remedy else self.message
+        text = f"{self.code}: {explanation}"
         return one_line(f"{place}: {text}" if place else text)
 
 

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import attrs
 
 from skillhost._util.log import logger
-from skillhost._util.text import quoted
+from skillhost._util.text import as_sentence, quoted
 from skillhost.config.loading import Config
 from skillhost.diagnostics.diagnostic import Diagnostic, describe, report
+from skillhost.errors import ConfigError
 from skillhost.hooks import distributions, entry_points, specs
 from skillhost.hooks.contributions import Contribution
 from skillhost.hooks.entry_points import Registration
@@ -92,7 +93,7 @@ class LoadedPlugins:
             problem = self._clash(plugin, contributions)
         except (Exception, SystemExit) as error:
             logger.warning("plugin failed", plugin=str(plugin), exc_info=error)
-            problem = attrs.evolve(_failure(plugin, f"The plugin {plugin} failed: {describe(error)}"), exception=error)
+            problem = _crash(plugin, error)
         plugin = attrs.evolve(plugin, seconds=time.perf_counter() - started)
         if problem:
             self.diagnostics.append(problem)
@@ -148,6 +149,15 @@ def _record(found: Registration) -> Plugin:
 
 def _failure(plugin: Plugin, message: str) -> Diagnostic:
     return report("plugin-failed", message, provider=str(plugin))
+
+
+def _crash(plugin: Plugin, error: BaseException) -> Diagnostic:
+    is_wrong_setting = isinstance(error, ConfigError)
+    cause = str(error) if is_wrong_setting else describe(error)
+    problem = _failure(plugin, as_sentence(f"The plugin {plugin} failed: {cause}"))
+    return attrs.evolve(
+        problem, exception=error, remedy="Correct its settings." if is_wrong_setting else problem.remedy
+    )
 
 
 def _order_ignored(plugin: Plugin, function: str) -> Diagnostic:

@@ -7,9 +7,14 @@ from skillhost._util.text import quoted, suggestion
 from skillhost.config.loading import Layer, unknown_keys
 from skillhost.diagnostics.diagnostic import Diagnostic, report
 from skillhost.errors import ConfigError
+from skillhost.hooks.distributions import normalize
 
 if TYPE_CHECKING:
     from skillhost.hooks.plugin import Plugin
+
+_OUR_PLUGINS = ("budget", "lint", "mcp", "otel", "remote", "sandbox", "signing")
+_REFUSING_SETTINGS = {"signing": ["refuse_unsigned"]}
+"""By plugin, the settings that make it required. They are listed here because a missing plugin cannot say so itself."""
 
 
 class Settings:
@@ -61,16 +66,37 @@ def check_plugin_names(layer: Layer, plugins: Sequence["Plugin"]) -> list[Diagno
     def named(name: str) -> list["Plugin"]:
         return [plugin for plugin in plugins if plugin.answers_to(name)]
 
-    for name in layer.names("plugins", "required"):
+    for name in [*layer.names("plugins", "required"), *_required_by_settings(layer)]:
         causes = [plugin.failure or "It is blocked." for plugin in named(name) if plugin.status != "loaded"]
         if causes or not named(name):
-            cause = causes[0] if causes else f"It is not installed.{suggestion(name, names)}"
+            cause = causes[0] if causes else f"It is not installed.{_how_to_get(name, names)}"
             raise ConfigError(f"{layer.where} requires the plugin {quoted(name)}. {cause}")
 
-    unknown_tables = [name for name in layer.plugin_tables() if not named(name)]
-    warnings = list(unknown_keys(unknown_tables, names, "plugins.", layer))
+    warnings = []
+    for name in layer.plugin_tables():
+        if not named(name):
+            message = f"The settings for {quoted(str(name))} have no effect, because no such plugin is installed."
+            warnings.append(report("missing-plugin", message + _how_to_get(str(name), names), path=layer.where))
     for name in layer.names("plugins", "blocked"):
         if not named(name):
             message = f"No plugin {quoted(name)} is there to block.{suggestion(name, names)}"
             warnings.append(report("unknown-setting", message, path=layer.where))
     return warnings
+
+
+def _required_by_settings(layer: Layer) -> list[str]:
+    """The plugins that the user or the host relies on to keep skills out. Starting without one would let them in."""
+    tables = layer.plugin_tables() if layer.scope != "project" else {}
+    return [
+        name for name, table in tables.items() if any(map(table.get, _REFUSING_SETTINGS.get(_short_name(name), ())))
+    ]
+
+
+def _how_to_get(name: str, installed: Iterable[str]) -> str:
+    if _short_name(name) in _OUR_PLUGINS:
+        return f" It is skillhost-{_short_name(name)}, in plugins/ of the skillhost repository."
+    return suggestion(name, installed)
+
+
+def _short_name(name: str) -> str:
+    return normalize(str(name)).removeprefix("skillhost-")

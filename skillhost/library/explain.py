@@ -125,9 +125,16 @@ def unmatched_names(visible: VisibleSkills) -> list[Diagnostic]:
     found = []
     for name, where in sorted(entries.items()):
         if not _any_source_has(visible, name):
-            near = suggestion(name, (skill.lookup_name for skill in visible.enabled))
+            near = _did_you_mean(visible, name)
             found.append(report("unmatched-name", f"{where} names {quoted(name)}, which is not a skill.{near}"))
     return found
+
+
+def _did_you_mean(visible: VisibleSkills, name: str) -> str:
+    """A hint for a filter's name that stands for no skill. It may be meant as all skills of an agent plugin."""
+    if visible.names.matching(f"{name}:*", visible.rivals, to_hide=False):
+        return f" Did you mean {quoted(f'{name}:*')}, which stands for all of its skills?"
+    return suggestion(name, (skill.lookup_name for skill in visible.enabled))
 
 
 def _any_source_has(visible: VisibleSkills, name: str) -> bool:
@@ -144,7 +151,7 @@ def require_included(unfiltered: VisibleSkills, names: Iterable[str]) -> None:
     for name in sorted(names):
         if not unfiltered.names.matching(name, unfiltered.rivals, to_hide=False):
             causes = [f" {problem}" for problem in _problems_of(unfiltered, [name]) if problem.severity == "error"]
-            hint = causes[0] if causes else suggestion(name, (skill.lookup_name for skill in unfiltered.enabled))
+            hint = causes[0] if causes else _did_you_mean(unfiltered, name)
             raise ValueError(f"include names {quoted(name)}, which is not a skill.{hint}")
 
 
@@ -155,6 +162,8 @@ def explain(visible: VisibleSkills, unfiltered: VisibleSkills, name: str, setup:
     if unfiltered.names.is_known(normal_name):
         named = visible.enabled_with_name(normal_name) or visible.with_name(normal_name)[:1] or named[:1]
     lines = Explanation(line for skill in named for line in _status_lines(visible, skill))
+    if len(peers := visible.enabled_with_name(normal_name)) > 1:
+        lines.append(f"The plain name {quoted(name)} means {peers[0].qualified_name}.")
     for problem in _problems_of(unfiltered, [name, *(skill.name for skill in named)]):
         lines.append(f"Refused: {problem}" if problem.severity == "error" else str(problem))
     lines += [line for skill in named for line in _limits(skill) if line not in lines]
@@ -178,7 +187,7 @@ def _status_lines(visible: VisibleSkills, skill: Skill) -> Iterator[str]:
     elif not any(other.entry is skill.entry and other.status == "enabled" for other in visible.with_name(normal_name)):
         yield f"{skill.name} is shadowed: {place}"
     else:
-        yield f"{skill.name} is enabled: {place}"
+        yield f"{skill.lookup_name} is enabled: {place}"
     if not skill.model_invocable:
         yield "The model does not see it (disable-model-invocation or agents/openai.yaml); only a user invokes it."
     if not skill.user_invocable:

@@ -36,6 +36,12 @@ class Inspection:
         self.tools = loading.declared_names()
         self.tool_loaders = [loader.name for loader in loading.loaders]
 
+    def __repr__(self) -> str:
+        refusals = [refusal.code for refusal in self.refusals]
+        return (
+            f"Inspection(skill={self._skill.name!r}, scripts={self.scripts}, tools={self.tools}, refusals={refusals})"
+        )
+
     @property
     def findings(self) -> list[Diagnostic]:
         """The findings of every validator, including the slow ones of `skillhost check`, which run on first use."""

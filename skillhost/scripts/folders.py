@@ -18,7 +18,7 @@ class Tenant(NamedTuple):
     """The owner of the folders that a resolver or view uses. The default value is the resolver itself."""
 
     names: tuple[str, ...] = ()
-    """The `tenant=` of each view from the resolver down."""
+    """The `tenant=` of each view from the resolver down. A view that repeats its parent's adds nothing."""
     unnamed_view: str = ""
     """A random id for a view that has no `tenant=`, or "" for any other."""
     outline: str = ""
@@ -35,7 +35,7 @@ class Tenant(NamedTuple):
         if name is not None:
             if not isinstance(name, str) or not name:
                 raise ConfigError(f"tenant must be a non-empty string, not {name!r}.")
-            return Tenant(names=(*self.names, name))
+            return Tenant(names=self.names if self.names[-1:] == (name,) else (*self.names, name))
         return Tenant(self.names, unnamed_view=os.urandom(16).hex(), outline=repr([self.outline, *made_from]))
 
 

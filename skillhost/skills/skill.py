@@ -118,6 +118,9 @@ class Skill:
         """
         from skillhost.skills.uploads import entry_from_archive
 
+        if isinstance(data, str | os.PathLike | int) or hasattr(data, "read"):
+            hint = "Read the file first, as in Path(file).read_bytes()."
+            raise TypeError(f"from_archive takes the archive's bytes, not {type(data).__name__}. {hint}")
         return cls._from_memory(entry_from_archive(data, max_bytes))
 
     @classmethod

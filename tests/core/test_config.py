@@ -1,6 +1,6 @@
 import pytest
 
-from skillhost import ConfigError, Resolver, Source, SourceOpener, hookimpl
+from skillhost import ConfigError, Resolver, SkillError, Source, SourceOpener, hookimpl
 from support.skills import codes, names, tool_file, write_files, write_skill
 
 DISABLE = '[skills]\ndisabled = ["b"]\n'
@@ -104,3 +104,29 @@ def test_a_file_that_does_not_parse_is_told_the_cause(tmp_path, file, text, caus
     if file == "c.json":
         (tmp_path / file).rename(tmp_path / "skill.json")
         assert cause in Resolver(tmp_path).diagnostics[0].message
+
+
+def test_settings_for_a_missing_plugin_are_reported_and_fail_strict(library):
+    config = {"plugins": {"acme-db": {"path": "x"}}}
+    [problem] = Resolver(library, config=config).diagnostics
+    assert (problem.code, "no such plugin is installed" in problem.message) == ("missing-plugin", True)
+    with pytest.raises(SkillError, match="missing-plugin"):
+        Resolver(library, config=config, strict=True)
+
+
+@pytest.mark.parametrize("name", ["signing", "skillhost_signing"])
+def test_refusing_unsigned_skills_needs_the_signing_plugin(library, name):
+    # Blocking it has the same effect whether or not it is installed.
+    with pytest.raises(ConfigError, match="requires the plugin"):
+        Resolver(library, config={"plugins": {name: {"refuse_unsigned": True}, "blocked": [name]}})
+    assert Resolver(library, config={"plugins": {name: {"refuse_unsigned": False}, "blocked": [name]}}).skills()
+
+
+def test_a_plugin_that_fails_on_a_setting_asks_for_that_to_be_corrected():
+    class Sized:
+        @hookimpl
+        def skillhost_sources(self, context):
+            context.settings(size=1)
+
+    [problem] = Resolver(plugins=[Sized()], config={"plugins": {"Sized": {"size": "big"}}}).diagnostics
+    assert str(problem).endswith("plugins.Sized.size must be of type int. Correct its settings.")

@@ -204,7 +204,7 @@ def test_a_plugin_gets_its_own_settings(table):
     ("tables", "message"),
     [
         ({"Tuned": {"sise": 2}}, '"plugins.Tuned.sise". Did you mean "size"'),
-        ({"Tunde": {"size": 2}}, '"plugins.Tunde". Did you mean "Tuned"'),
+        ({"Tunde": {"size": 2}}, 'no such plugin is installed. Did you mean "Tuned"'),
         ({"Tuned": {"size": True}}, "plugins.Tuned.size must be of type int"),
         ({"Tuned": {"tags": "a"}}, "plugins.Tuned.tags must be of type"),
     ],

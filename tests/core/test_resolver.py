@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from skillhost import ConfigError, MemoryEntry, Resolver, Skill, Source, SourceError, Validator, hookimpl
+from skillhost import ConfigError, MemoryEntry, Resolver, Skill, Source, SourceError, StateError, Validator, hookimpl
 from support.skills import codes, names, skill_text, tool_file, tool_names, write_files, write_skill
 
 
@@ -271,3 +271,42 @@ def test_skills_below_a_refused_index_file_are_reported(tmp_path):
     write_files(tmp_path, {"category/SKILL.md": "# Index"})
     write_skill(tmp_path / "category", "hidden")
     assert codes(Resolver(tmp_path)) == ["no-frontmatter", "nested-skill"]
+
+
+@pytest.fixture
+def two_plugins(tmp_path):
+    for plugin in ("legal", "sales"):
+        write_files(tmp_path / plugin, {".claude-plugin/plugin.json": f'{{"name": "{plugin}"}}'})
+        write_skill(tmp_path / plugin / "skills", "review", f"Reviews for {plugin}.")
+    return tmp_path
+
+
+def test_including_a_plugins_bare_name_suggests_its_wildcard(two_plugins):
+    with pytest.raises(ValueError, match=r'Did you mean "legal:\*"'):
+        Resolver(two_plugins, include=["legal"])
+
+
+def test_why_tells_skills_of_one_name_apart(two_plugins):
+    resolver = Resolver(two_plugins)
+    first, second, plain = resolver.why("review")
+    assert (first.split()[0], second.split()[0]) == ("legal:review", "sales:review")
+    assert plain == f'The plain name "review" means {resolver.get("review").qualified_name}.'
+
+
+def test_naming_a_views_tenant_again_means_the_same_tenant(two_plugins):
+    view = Resolver(two_plugins).view(tenant="a")
+    session = view.session()
+    assert view.view(tenant="a").session(state=session.state()).workspace == session.workspace
+    with pytest.raises(StateError):
+        view.view(tenant="b").session(state=session.state())
+
+
+def test_an_archives_path_is_not_taken_for_its_bytes():
+    with pytest.raises(TypeError, match="bytes, not str"):
+        Skill.from_archive("upload.zip")
+
+
+def test_an_inspection_shows_what_it_found():
+    skill = Skill.from_text("---\nname: a\ndescription: b\n---\n", files={"scripts/go.sh": "#!/bin/sh\n"})
+    shown = repr(Resolver().inspect(skill))
+    assert shown == "Inspection(skill='a', scripts=['scripts/go.sh'], tools=[], refusals=[])"
