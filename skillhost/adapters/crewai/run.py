@@ -1,162 +1,63 @@
-"""CrewAI: `SkillsAgent(role="...", goal="...", backstory="...", skillhost=Skills(resolver))`, in place of `Agent`."""
+"""The conversation during one task or kickoff."""
 
 import contextlib
 import copy
 import json
 import threading
 import zlib
-from collections.abc import Iterable, Mapping
-from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, Self, cast
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, cast
 
 import attrs
-from crewai import Agent
-from crewai.hooks import HookAborted
 from crewai.tools import BaseTool
 from crewai.utilities.agent_utils import convert_tools_to_openai_schema, extract_tool_call_info, is_tool_call_list
 from crewai.utilities.string_utils import sanitize_tool_name
-from pydantic import BaseModel, Field, InstanceOf
+from pydantic import BaseModel, Field
 
-from skillhost.adapters import kit
+from skillhost.adapters.crewai.messages import (
+    DIALECT,
+    Message,
+    dumped,
+    loaded,
+    media_part,
+    with_instructions,
+    with_media,
+)
+from skillhost.adapters.crewai.pause import PAUSE_VERSION, ApprovalRequired, Resumption
 from skillhost.adapters.kit import (
     DECLINED,
     Conversation,
-    Dialect,
-    FrameworkTool,
     OutgoingRequest,
     Store,
-    content_with,
     from_strict_arguments,
     has_class_named,
-    media_after_results,
     strict_parameters,
 )
 from skillhost.adapters.kit.storage import KEYS
-from skillhost.errors import ConfigError, InvalidArgumentsError, StateError
-from skillhost.formats.codec import data_url, decoded, encoded
+from skillhost.errors import ConfigError, InvalidArgumentsError
 from skillhost.history import envelopes
 from skillhost.session.arguments import parse_arguments
-from skillhost.tools import Media, ToolCall, ToolSpec
+from skillhost.tools import ToolCall, ToolSpec
 
 if TYPE_CHECKING:
     from crewai.agents.agent_executor import AgentExecutor
 
-__all__ = ["ApprovalRequired", "Skills", "SkillsAgent"]
+    from skillhost.adapters.crewai.agent import SkillsAgent
 
-_Message = dict[str, Any]
-
-_PAUSE_VERSION = 1
 _MEDIA = "skillhost_media"
 """The store's key for the media of the history's results, by call id. CrewAI's own results are text alone."""
-_PLACEHOLDER = "skillhost_placeholder"
+PLACEHOLDER = "skillhost_placeholder"
 """The name of a tool that we always register, since an executor that starts without tools never looks for calls."""
-_COPIED: ContextVar[dict[str, Any]] = ContextVar("copied")
 _WAITING = "This call waits for approval, and has not run."
 _PROVIDERS_WITHOUT_MEDIA = ("gemini", "google", "bedrock", "aws")
 """CrewAI's own clients for these take no media in a message's content."""
-_DATA_FIELDS = {"image_url": "url", "file": "file_data", "source": "data"}
-"""Where each kind of content part has its bytes."""
-_TASK_LABEL = "\nCurrent Task: "
-_GEMINI_PARTS = "raw_tool_call_parts"
-"""The key under which a message has Gemini's own objects for its calls, with their thought signatures."""
 
 
-class Skills(kit.Skills):
-    """The skills of one agent, and the options of its sessions. `host_tools` may hold CrewAI's tools."""
-
-    def adopt(self, given: Any) -> FrameworkTool:
-        """Describe one of CrewAI's tools."""
-        if not isinstance(given, BaseTool):
-            return super().adopt(given)
-        [definition], _functions, _tools = convert_tools_to_openai_schema([given])
-        own = definition["function"]
-        return FrameworkTool(
-            ToolSpec(name=own["name"], description=own["description"], parameters=own["parameters"]), given
-        )
-
-
-class ApprovalRequired(HookAborted):
-    """Ends a kickoff in which tool calls need approval. `SkillsAgent.resume` continues it."""
-
-    calls: list[ToolCall]
-    """The calls that wait for a decision."""
-    state: dict[str, Any]
-    """JSON values to pass to `SkillsAgent.resume`, in any process."""
-
-    def __init__(self, calls: list[ToolCall], state: dict[str, Any]) -> None:
-        super().__init__(f"These calls need approval: {', '.join(call.name for call in calls)}.")
-        self.calls = calls
-        self.state = state
-
-
-class SkillsAgent(Agent):
-    """An `Agent` that has skills: their catalog, the tools of those that are loaded, and pinning."""
-
-    skillhost: InstanceOf[Skills] = Field(exclude=True)
-    """The agent's skills, and the options of its sessions."""
-    deps: Any = Field(default=None, exclude=True)
-    """What a tool gets as `context.deps`."""
-    skills_store: Any = Field(default=None, exclude=True)
-    """A dictionary that the host keeps with a conversation. Without it, each task or kickoff is a conversation."""
-
-    def copy(self) -> Self:  # type: ignore[override]
-        """A copy with the same skills. CrewAI itself copies only the fields that can be serialised."""
-        token = _COPIED.set({"skillhost": self.skillhost, "deps": self.deps, "skills_store": self.skills_store})
-        try:
-            return super().copy()
-        finally:
-            _COPIED.reset(token)
-
-    def __init__(self, **fields: Any) -> None:
-        super().__init__(**_COPIED.get({}) | fields)
-
-    def resume(self, state: Mapping[str, Any], decisions: Mapping[str, bool]) -> Any:
-        """Finish the task that `ApprovalRequired` ended, and return what `kickoff` returns.
-
-        Args:
-            state: The exception's `state`.
-            decisions: True under the id of each call that may run. Any other call is declined.
-        """
-        if state.get("version") != _PAUSE_VERSION:
-            raise StateError(f"The paused state has version {state.get('version')!r}, not {_PAUSE_VERSION}.")
-        return self.kickoff(_Resumption(state, decisions))
-
-    def create_agent_executor(self, tools: list[BaseTool] | None = None, task: Any = None) -> None:
-        super().create_agent_executor(tools, task)
-        assert self.agent_executor
-        _Run(self, self.agent_executor, typed=task.description if task else "")
-
-    def _supports_native_tool_calling(self, tools: list[BaseTool]) -> bool:
-        """CrewAI answers no for an agent without tools, but this one always has ours."""
-        return super()._supports_native_tool_calling([_SkillTool(name=_PLACEHOLDER, description="")])
-
-    def _prepare_kickoff(self, messages: Any, *arguments: Any, **settings: Any) -> Any:
-        """A kickoff makes its executor here, and not through `create_agent_executor`."""
-        prepared = super()._prepare_kickoff(messages, *arguments, **settings)
-        executor, inputs, *_ = prepared
-        resumption = messages if isinstance(messages, _Resumption) else None
-        _Run(self, executor, typed="" if inputs.get("trailing") else inputs["input"], resumption=resumption)
-        return prepared
-
-
-class _Resumption(str):
-    """A request for `kickoff` that carries the arguments of `resume` to `_prepare_kickoff`."""
-
-    state: Mapping[str, Any]
-    decisions: Mapping[str, bool]
-
-    def __new__(cls, state: Mapping[str, Any], decisions: Mapping[str, bool]) -> Self:
-        resumption = super().__new__(cls, "Go on with the paused task.")
-        resumption.state = copy.deepcopy(state)
-        resumption.decisions = decisions
-        return resumption
-
-
-class _Run:
+class Run:
     """The conversation during one task or kickoff. It stands in for the executor's model, to see each request."""
 
     def __init__(
-        self, agent: SkillsAgent, executor: "AgentExecutor", typed: str, resumption: _Resumption | None = None
+        self, agent: "SkillsAgent", executor: "AgentExecutor", typed: str, resumption: Resumption | None = None
     ) -> None:
         if not agent._supports_native_tool_calling([]):
             raise ConfigError(f"Skills need a model that calls tools natively, which that of {agent.role!r} does not.")
@@ -210,8 +111,8 @@ class _Run:
         if self._paused:
             raise self._pause()
         request = self._begin_request()
-        shown = _with_media(request.complete(self._history()), self._media_in_history())
-        shown = _with_instructions(shown, request.session.instructions())
+        shown = with_media(request.complete(self._history()), self._media_in_history())
+        shown = with_instructions(shown, request.session.instructions())
         request.save()
         self._offer(request)
         if tools is not None:
@@ -237,16 +138,16 @@ class _Run:
             if result.needs_approval:
                 self._paused.append(ToolCall(name=name, arguments=call.arguments, id=call.id))
             if result.parts:
-                parts = [_part(media, has_class_named(self._llm, "AnthropicCompletion")) for media in result.parts]
+                parts = [media_part(media, has_class_named(self._llm, "AnthropicCompletion")) for media in result.parts]
                 self._store[_MEDIA] = {**(self._store.get(_MEDIA) or {}), call.id: parts}
         return _WAITING if result.needs_approval else result.text
 
-    def _begin_request(self) -> OutgoingRequest[_Message]:
+    def _begin_request(self) -> OutgoingRequest[Message]:
         request = OutgoingRequest(
             self._skills,
             self._store,
             self._agent.deps,
-            dialect=_DIALECT,
+            dialect=DIALECT,
             model=f"{self._llm.provider} {self._llm.model}",
             agent_tools=self._own_tools(),
             history=self._history(),
@@ -255,9 +156,9 @@ class _Run:
         self._typed = ""
         return request
 
-    def _resume(self) -> Conversation[_Message]:
-        history = _with_media(self._history(), self._store.get(_MEDIA) or {})
-        return Conversation.for_call(self._skills, self._store, self._agent.deps, _DIALECT, history)
+    def _resume(self) -> Conversation[Message]:
+        history = with_media(self._history(), self._store.get(_MEDIA) or {})
+        return Conversation.for_call(self._skills, self._store, self._agent.deps, DIALECT, history)
 
     def _history(self) -> list[Any]:
         return list(self._executor.messages)
@@ -266,9 +167,9 @@ class _Run:
         return [sanitize_tool_name(tool.name) for tool in self._executor.original_tools if not self._is_ours(tool)]
 
     def _is_ours(self, tool: BaseTool) -> bool:
-        return isinstance(tool, _SkillTool) or any(tool is adopted for adopted in self._adopted)
+        return isinstance(tool, SkillTool) or any(tool is adopted for adopted in self._adopted)
 
-    def _offer(self, conversation: Conversation[_Message], *, held: bool = False) -> None:
+    def _offer(self, conversation: Conversation[Message], *, held: bool = False) -> None:
         taken = {*self._own_tools(), *self._skills.framework_tools}
         self._specs = {}
         for spec in conversation.session.tool_specs(held=held):
@@ -284,7 +185,7 @@ class _Run:
         """Let the executor find our tools, so that its hooks and events treat them like any other."""
         executor = self._executor
         own = [tool for tool in executor.original_tools if not self._is_ours(tool)]
-        ours = [_SkillTool(name=name, description="", run_of=self) for name in (_PLACEHOLDER, *self._specs)]
+        ours = [SkillTool(name=name, description="", run_of=self) for name in (PLACEHOLDER, *self._specs)]
         self._adopted = adopted
         executor.original_tools = [*own, *ours, *adopted]
         executor._setup_native_tools()
@@ -296,7 +197,7 @@ class _Run:
             "function": {"name": name, "description": spec.description, "parameters": parameters},
         }
 
-    def _read_calls(self, conversation: Conversation[_Message], reply: Any) -> Any:
+    def _read_calls(self, conversation: Conversation[Message], reply: Any) -> Any:
         """Remember a reply's calls. Return it with each dispatched call of CrewAI's own tools made a direct one."""
         self._unanswered = []
         if not (isinstance(reply, list) and is_tool_call_list(reply)):
@@ -315,8 +216,8 @@ class _Run:
 
     def _pause(self) -> ApprovalRequired:
         state = {
-            "version": _PAUSE_VERSION,
-            "messages": list(map(_dumped, self._history())),
+            "version": PAUSE_VERSION,
+            "messages": list(map(dumped, self._history())),
             "calls": [
                 {"id": call.id, "name": call.name, "arguments": json.dumps(call.arguments)} for call in self._paused
             ],
@@ -324,13 +225,13 @@ class _Run:
         }
         return ApprovalRequired(self._paused, state)
 
-    def _repeat_paused_calls(self, resumption: _Resumption) -> Any:
+    def _repeat_paused_calls(self, resumption: Resumption) -> Any:
         """Reply with the paused calls in place of the model, so that the executor runs them as it runs any call."""
         self._resumption = None
         self._typed = ""
         state = resumption.state
         messages: list[Any] = self._executor.messages
-        messages[:] = map(_loaded, state["messages"])
+        messages[:] = map(loaded, state["messages"])
         for key, value in state["store"].items():
             self._store[key] = value
         self._decisions = {call["id"]: resumption.decisions.get(call["id"], False) for call in state["calls"]}
@@ -364,7 +265,7 @@ class _NoSchema(BaseModel):
     """A schema without fields, so that CrewAI leaves checking the arguments to the session."""
 
 
-class _SkillTool(BaseTool):
+class SkillTool(BaseTool):
     """One of the session's tools, in the framework's own type."""
 
     args_schema: type[BaseModel] = _NoSchema
@@ -375,84 +276,3 @@ class _SkillTool(BaseTool):
     def _run(self, /, **arguments: Any) -> str:
         text: str = self.run_of.answer(self.name, arguments)
         return text
-
-
-class _Messages(Dialect[_Message]):
-    """How to read and extend CrewAI's messages, which are those of Chat Completions."""
-
-    def texts(self, message: _Message) -> list[str]:
-        if message["role"] == "assistant":
-            return []
-        content = message.get("content") or ""
-        texts = [content] if isinstance(content, str) else [part["text"] for part in content if "text" in part]
-        return [message.get("tool_call_id", ""), *texts] if message["role"] == "tool" else texts or [""]
-
-    def typed(self, message: _Message) -> str:
-        return "\n".join(self.texts(message)).removeprefix(_TASK_LABEL) if message["role"] == "user" else ""
-
-    def calls(self, message: _Message) -> Iterable[ToolCall]:
-        return [
-            ToolCall(name=call["function"]["name"], arguments=call["function"]["arguments"], id=call.get("id"))
-            for call in message.get("tool_calls") or ()
-        ]
-
-    def extended(self, message: _Message, text: str) -> _Message | None:
-        if message["role"] not in ("user", "tool"):
-            return None
-        return {**message, "content": content_with(message.get("content"), text)}
-
-    def append(self, messages: list[_Message], text: str) -> None:
-        messages.append({"role": "user", "content": text})
-
-    def attachments(self, message: _Message) -> Iterable[bytes]:
-        parts = message["content"] if isinstance(message.get("content"), list) else ()
-        return [decoded(part[key].get(field)) for part in parts for key, field in _DATA_FIELDS.items() if key in part]
-
-
-_DIALECT = _Messages()
-
-
-def _with_media(messages: list[_Message], media: Mapping[str, Any]) -> list[_Message]:
-    """The messages with each result's media, which `media` has by call id, in a user's message after it."""
-    return media_after_results(
-        messages,
-        lambda message: message["role"] == "tool",
-        lambda result: (result, media.get(result.get("tool_call_id", ""), [])),
-        lambda text: {"role": "assistant", "content": text},
-        lambda caption, parts: {"role": "user", "content": [{"type": "text", "text": caption}, *parts]},
-    )
-
-
-def _with_instructions(messages: list[_Message], instructions: str) -> list[_Message]:
-    """Add ours to the first message, which has the agent's own prompt even with `use_system_prompt=False`."""
-    if not instructions:
-        return messages
-    first, *others = messages
-    return [{**first, "content": content_with(first.get("content"), instructions)}, *others]
-
-
-def _dumped(message: _Message) -> _Message:
-    """The message as JSON values."""
-    if not (parts := message.get(_GEMINI_PARTS)):
-        return message
-    return {**message, _GEMINI_PARTS: [part.model_dump_json(exclude_none=True) for part in parts]}
-
-
-def _loaded(message: _Message) -> _Message:
-    """The reverse of `_dumped`."""
-    if not (parts := message.get(_GEMINI_PARTS)):
-        return message
-    from google.genai.types import Part
-
-    return {**message, _GEMINI_PARTS: [Part.model_validate_json(part) for part in parts]}
-
-
-def _part(media: Media, for_anthropic: bool) -> dict[str, Any]:
-    if media.media_type.startswith("image/"):
-        return {"type": "image_url", "image_url": {"url": data_url(media)}}
-    if for_anthropic:  # its client converts only images
-        return {
-            "type": "document",
-            "source": {"type": "base64", "media_type": media.media_type, "data": encoded(media)},
-        }
-    return {"type": "file", "file": {"filename": media.name, "file_data": data_url(media)}}
