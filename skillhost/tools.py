@@ -1,7 +1,6 @@
 """Tools, the calls that a model makes to them, and their results."""
 
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
 import attrs
@@ -11,6 +10,8 @@ from skillhost._util.text import sendable
 from skillhost.skills.skill import Skill
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     import typing_extensions
 
     Deps = typing_extensions.TypeVar("Deps", default=Any)
@@ -161,7 +162,7 @@ class Result:
     code_digest: str | None = None
     """With `needs_approval`, a hash of the code that would run. Pass it to `Session.call` together with the approval.
     """
-    files: tuple[Path, ...] = ()
+    files: "tuple[Path, ...]" = ()
     """The files that a script or command made or changed in the workspace."""
     pinned: bool = False
     """Whether the text is a skill's instructions, which must stay in the model's context."""

@@ -3,32 +3,43 @@
 import contextlib
 import os
 from collections.abc import Iterator
-from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 
-def config_folder(app: str = "skillhost") -> Path:
+def config_folder(app: str = "skillhost") -> "Path":
     """The folder of the user's config: `~/.config/<app>` on every system, or `$XDG_CONFIG_HOME/<app>`."""
+    from pathlib import Path
+
+    return Path(config_location(app))
+
+
+def config_location(app: str = "skillhost") -> str:
+    """`config_folder` as text. A start uses no `Path`, since importing pathlib would make it a twentieth slower."""
     base = os.environ.get("XDG_CONFIG_HOME", "")
-    return Path(base if os.path.isabs(base) else os.path.expanduser("~/.config"), app)
+    return os.path.normpath(os.path.join(base if os.path.isabs(base) else os.path.expanduser("~/.config"), app))
 
 
-def cache_folder() -> Path:
+def cache_folder() -> "Path":
     """The user's cache folder for skillhost. Anything in it may be deleted at any time."""
     import platformdirs
 
     return platformdirs.user_cache_path("skillhost", appauthor=False)
 
 
-def project_folders() -> tuple[Path, ...]:
+def project_folders() -> "tuple[Path, ...]":
     """The folders from the repository's root down to the working folder. Outside a repository, just the latter."""
+    from pathlib import Path
+
     here = Path.cwd()
     chain = (here, *here.parents)
     root = next((index for index, folder in enumerate(chain) if os.path.exists(folder / ".git")), 0)
     return chain[root::-1]
 
 
-def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
+def write_atomically(path: "Path", data: bytes, *, durable: bool = True) -> None:
     """Replace a file whole or not at all, keeping its permissions and any link to it.
 
     With `durable`, the data is on the disk before the file is replaced, so that it survives a power cut.
@@ -38,8 +49,10 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
 
 
 @contextlib.contextmanager
-def replacing(path: Path, *, durable: bool) -> Iterator[BinaryIO]:
+def replacing(path: "Path", *, durable: bool) -> Iterator[BinaryIO]:
     """As `write_atomically`, for data that is written in parts."""
+    from pathlib import Path
+
     target = Path(os.path.realpath(path))
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{target.name}.{os.urandom(6).hex()}")
@@ -57,7 +70,7 @@ def replacing(path: Path, *, durable: bool) -> Iterator[BinaryIO]:
 
 
 @contextlib.contextmanager
-def editing(path: Path) -> Iterator[None]:
+def editing(path: "Path") -> Iterator[None]:
     """Lock a file against other processes that edit it. The lock file lies in the config folder, not in a project."""
     import hashlib
 

@@ -5,16 +5,19 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterable
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from skillhost._util.log import logger
-from skillhost._util.storage import config_folder, editing, write_atomically
+from skillhost._util.storage import config_location, editing, write_atomically
 from skillhost._util.text import name_key
+from skillhost._util.threads import cached_property
 from skillhost.diagnostics.diagnostic import Diagnostic, report
 from skillhost.errors import ConfigError
 from skillhost.skills.entries import file_revision
 from skillhost.skills.skill import Skill
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 TrustInput = bool | Iterable[str] | Callable[[Skill], bool] | None
 
@@ -39,7 +42,13 @@ class TrustStore:
     """
 
     def __init__(self) -> None:
-        self.path: Path = config_folder() / "trust.json"
+        self._file = os.path.join(config_location(), "trust.json")
+
+    @cached_property
+    def path(self) -> "Path":
+        from pathlib import Path
+
+        return Path(self._file)
 
     def entries(self) -> list[dict[str, str]]:
         """The trusted skills, each with a `name`, `location` and `digest`.

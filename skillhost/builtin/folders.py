@@ -2,23 +2,23 @@
 
 import os
 from collections.abc import Iterator
-from pathlib import Path
 
-from skillhost._util.storage import config_folder
+from skillhost._util.storage import config_location
 from skillhost.hooks.contributions import Source, SourceOpener
 from skillhost.hooks.specs import HookContext, hookimpl
 from skillhost.skills.discovery import FolderScanner
 from skillhost.skills.entries import MANIFESTS
 
-_AGENT_FOLDERS = (Path(".claude", "skills"), Path(".agents", "skills"))
+_AGENT_FOLDERS = (".claude", ".agents")
 
 
 @hookimpl
 def skillhost_sources(context: HookContext) -> Iterator[Source | SourceOpener]:
     yield SourceOpener(name="folder", priority=-100, open=_open, open_offline=_open)
-    home = Path(os.path.expanduser("~"))
-    user = [*(home / folder for folder in _AGENT_FOLDERS), config_folder(context.app) / "skills"]
-    project = [base / folder for base in context.project_folders for folder in _AGENT_FOLDERS]
+    home = os.path.expanduser("~")
+    user = [os.path.join(home, agent, "skills") for agent in _AGENT_FOLDERS]
+    user.append(os.path.join(config_location(context.app), "skills"))
+    project = [os.path.join(base, agent, "skills") for base in context.project_folders for agent in _AGENT_FOLDERS]
     for scope, folders in (("user", user), ("project", project)):
         for priority, folder in enumerate(folders, start=1):
             scan = FolderScanner(folder, default_source=True, users_own=scope == "user")

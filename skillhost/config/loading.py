@@ -3,14 +3,16 @@
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from skillhost._util import limits
 from skillhost._util.storage import config_folder
 from skillhost._util.text import name_key, quoted, suggestion
 from skillhost.diagnostics.diagnostic import Diagnostic, report
 from skillhost.errors import ConfigError
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 FILE_NAME = "skillhost.toml"
 VERSION = 1
@@ -23,7 +25,7 @@ class Layer(NamedTuple):
     """One file or mapping of settings, already checked for shape."""
 
     scope: Literal["user", "project", "explicit"]
-    path: Path | None
+    path: "Path | None"
     data: Mapping[str, Any]
 
     @property
@@ -45,14 +47,19 @@ class Config(NamedTuple):
     """From lowest precedence to highest."""
 
     @classmethod
-    def load(cls, given: ConfigInput | None, scopes: Iterable[str], app: str, project: Iterable[Path]) -> "Config":
+    def load(cls, given: ConfigInput | None, scopes: Iterable[str], app: str, project: "Iterable[Path]") -> "Config":
         """Read the config files of these scopes, and then the one that the host gave. Raises `ConfigError`."""
-        found: list[tuple[Literal["user", "project"], Path]] = [("user", config_folder(app) / FILE_NAME)]
-        found += [("project", folder / FILE_NAME) for folder in project]
-        layers = [Layer(scope, path, read(path)) for scope, path in found if scope in scopes and os.path.exists(path)]
+        layers = []
+        if "user" in scopes and os.path.exists(path := config_folder(app) / FILE_NAME):
+            layers.append(Layer("user", path, read(path)))
+        for folder in project if "project" in scopes else ():
+            if os.path.exists(path := folder / FILE_NAME):
+                layers.append(Layer("project", path, read(path)))
         if isinstance(given, Mapping):
             layers.append(Layer("explicit", None, _checked(given, "config=")))
         elif given is not None:
+            from pathlib import Path
+
             path = Path(given).expanduser().absolute()
             layers.append(Layer("explicit", path, read(path)))
         return cls(tuple(layers))
@@ -83,7 +90,7 @@ def unknown_keys(keys: Iterable[str], known: Iterable[str], prefix: str, layer: 
             yield report("unknown-setting", message, path=layer.where)
 
 
-def read_text(path: Path) -> str:
+def read_text(path: "Path") -> str:
     try:
         if not path.is_file():
             raise ConfigError(f"{path}: there is no such config file.")
@@ -96,7 +103,7 @@ def read_text(path: Path) -> str:
         raise ConfigError(f"{path}: {error.strerror}.") from None
 
 
-def read(path: Path) -> Mapping[str, Any]:
+def read(path: "Path") -> Mapping[str, Any]:
     """Read a JSON or TOML config file. A broken one raises, since ignoring it would enable what it disables."""
     import tomllib
 

@@ -1,7 +1,6 @@
 """The hooks. Each is called once, when a resolver is built, and yields records."""
 
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pluggy
@@ -22,6 +21,8 @@ from skillhost.hooks.contributions import (
 from skillhost.hooks.runners import Runner
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from skillhost.hooks.package_folders import Pack
 
 hookspec = pluggy.HookspecMarker("skillhost")
@@ -39,7 +40,7 @@ class HookContext:
     """The scopes whose default sources the host asked for."""
     strict: bool
     """Whether the resolver raises on a departure from the specification."""
-    project_folders: tuple[Path, ...]
+    project_folders: "tuple[Path, ...]"
     """From the repository's root down to the working folder; empty without the project scope."""
     settings: Callable[..., dict[str, Any]]
     """`settings(key=default, ...)` returns the defaults, overlaid with the plugin's table of the config."""

@@ -14,8 +14,7 @@ import sys
 import time
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import yaml
 
@@ -23,6 +22,9 @@ from skillhost._util.storage import cache_folder, replacing
 from skillhost.skills.entries import FolderEntry, SkillEntry
 from skillhost.skills.frontmatter import Problem
 from skillhost.skills.manifest import ParsedManifest
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 _SMALLEST_SOURCE = 200
 """Below this many skills, parsing costs less than finding the cache folder."""
@@ -51,7 +53,7 @@ def applies(entries: Collection[SkillEntry]) -> bool:
     return len(entries) >= _SMALLEST_SOURCE and all(issubclass(kind, FolderEntry) for kind in set(map(type, entries)))
 
 
-def cache_file(source: str, suffix: str) -> Path:
+def cache_file(source: str, suffix: str) -> "Path":
     """The path of a source's cache file. If the file is new, old files of other versions are removed.
 
     Each version of skillhost has a file of its own, or two installs would keep rebuilding each other's.
@@ -69,7 +71,7 @@ def _short_hash(source: str) -> str:
     return importlib.util.source_hash(os.fsencode(source)).hex()
 
 
-def _remove_old(files: Iterable[Path]) -> None:
+def _remove_old(files: "Iterable[Path]") -> None:
     newest_first = sorted(files, key=os.path.getmtime, reverse=True)
     for position, file in enumerate(newest_first):
         if position >= _OTHER_VERSIONS_KEPT or time.time() - os.path.getmtime(file) > _DAYS_KEPT * 86_400:

@@ -6,12 +6,14 @@ Each folder's name is a hash of what identifies it, so that no name, id or state
 import os
 import re
 from collections.abc import Iterable
-from pathlib import Path
-from typing import NamedTuple, TypedDict
+from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 from skillhost._util.folders import lasting_folder
 from skillhost.errors import ConfigError
 from skillhost.skills.skill import Skill
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 
 class Tenant(NamedTuple):
@@ -56,7 +58,7 @@ class Folders:
         """`workspace` is the host's own choice of folder, if it made one."""
         self._session_id = session_id
         self._key = saved["key"] if saved else os.urandom(16).hex()
-        self._hosts_workspace = None if workspace is None else Path(os.path.abspath(os.path.expanduser(workspace)))
+        self._hosts_workspace = None if workspace is None else os.path.abspath(os.path.expanduser(workspace))
         self._tenant = tenant
         if tenant.unnamed_view and saved and saved["unnamed_view"]:  # a host may make the view anew for each request
             self._tenant = tenant._replace(unnamed_view=saved["unnamed_view"])
@@ -71,10 +73,14 @@ class Folders:
         return self._hosts_workspace is not None
 
     @property
-    def workspace(self) -> Path:
-        return self._hosts_workspace or lasting_folder() / "workspaces" / self.conversation
+    def workspace(self) -> "Path":
+        from pathlib import Path
 
-    def data_folder(self, skill: Skill) -> Path:
+        if self._hosts_workspace:
+            return Path(self._hosts_workspace)
+        return lasting_folder() / "workspaces" / self.conversation
+
+    def data_folder(self, skill: Skill) -> "Path":
         """The data folder of a skill, or of its plugin. Pass the skill as the library lists it, not a private copy."""
         name = skill.entry.namespace or (skill.plugin_root.name if skill.plugin_root else skill.name)
         readable = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:40]

@@ -6,7 +6,6 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from skillhost._util import limits
@@ -36,6 +35,8 @@ from skillhost.skills.skill import Skill
 from skillhost.tools import Result, ToolCall, ToolSpec
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from skillhost.session.arguments import Arguments
     from skillhost.session.calls import CallRouter
     from skillhost.session.media import Attachments
@@ -158,7 +159,7 @@ class Session:
         return self._settings.id
 
     @property
-    def workspace(self) -> Path:
+    def workspace(self) -> "Path":
         """The folder in which this conversation's scripts run.
 
         It is made on first use, and is the same after a resume.

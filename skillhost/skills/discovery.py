@@ -8,10 +8,10 @@ import stat
 import sys
 import time
 from collections.abc import Container, Iterable
-from pathlib import Path
 from typing import NamedTuple
 
 from skillhost._util import limits
+from skillhost._util.folders import is_within
 from skillhost._util.text import quoted
 from skillhost.diagnostics.diagnostic import Diagnostic, report
 from skillhost.skills import manifest, plugin_layouts, vendors
@@ -153,7 +153,7 @@ class _Walk:
         if plugin and plugin.only_skills_folder:
             listed_skills = _skill_subfolders(os.path.join(folder, "skills"))
         for path in sorted([*listed_skills, *(plugin.skill_folders if plugin else ())]):
-            relative = Path(path).relative_to(folder).as_posix()
+            relative = os.path.relpath(path, folder).replace(os.sep, "/")
             self._enter(path, f"{id}/{relative}".lstrip("/"), depth + 1, context._replace(in_skill=False))
         before = set(self.entries) if listed_skills else None
         self._descend([children[name] for name in to_search], id, depth + 1, context)
@@ -281,8 +281,8 @@ class _Walk:
             self._note("link-not-followed", message, link.path, link.id)
         elif os.path.isdir(real):
             collection = link.context.collection
-            if not Path(real).is_relative_to(collection.folder):
-                is_linked_in = not Path(real).is_relative_to(self._root)
+            if not is_within(real, collection.folder):
+                is_linked_in = not is_within(real, self._root)
                 collection = collection._replace(folder=real, is_plugin=False, is_linked_in=is_linked_in)
             self._enter(real, link.id, link.depth, link.context._replace(collection=collection))
 
@@ -300,12 +300,16 @@ def _is_a_skill(folder: str, file_name: str, depth: int) -> bool:
 
 def _skill_subfolders(folder: str) -> list[str]:
     """The subfolders that hold a SKILL.md and are not links."""
+    from pathlib import Path
+
     paths = Path(folder).glob("*/SKILL.md") if not os.path.islink(folder) else ()
     return [str(path.parent) for path in paths if not path.parent.is_symlink()]
 
 
 def nested_skills(parents: Iterable[FolderEntry]) -> list[Diagnostic]:
     """A note for each SKILL.md that counts as a file of one of these skills."""
+    from pathlib import Path
+
     owners: dict[Path, FolderEntry] = {}
     parents = sorted(parents, key=lambda parent: parent.folder)  # the innermost comes last, and is named
     for parent in parents:

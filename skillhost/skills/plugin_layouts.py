@@ -8,10 +8,10 @@ import json
 import os
 import re
 from collections.abc import Container, Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from skillhost._util import limits
+from skillhost._util.folders import is_within
 
 VENDOR_FOLDERS = (".claude-plugin", ".codex-plugin", ".cursor-plugin")
 MARKERS = frozenset({*VENDOR_FOLDERS, "plugin.json", ".agents"})
@@ -108,8 +108,8 @@ def mcp_config_files(root: str) -> list[str]:
             if isinstance(item, str):
                 found.append(item)
     real_paths = (os.path.realpath(os.path.join(root, path)) for path in found if "\0" not in path)
-    inside = [Path(real) for real in real_paths if os.path.isfile(real) and Path(real).is_relative_to(root)]
-    return list(dict.fromkeys(path.relative_to(root).as_posix() for path in inside))
+    inside = [real for real in real_paths if os.path.isfile(real) and is_within(real, root)]
+    return list(dict.fromkeys(os.path.relpath(real, root).replace(os.sep, "/") for real in inside))
 
 
 def read_json(*parts: str) -> dict[str, Any]:
@@ -118,7 +118,8 @@ def read_json(*parts: str) -> dict[str, Any]:
     try:
         if not os.path.isfile(path) or os.path.getsize(path) > limits.CONFIG_BYTES:
             return {}
-        data = json.loads(Path(path).read_bytes())
+        with open(path, "rb") as file:
+            data = json.load(file)
     except (OSError, ValueError, RecursionError):
         return {}
     return data if isinstance(data, dict) else {}
@@ -140,4 +141,4 @@ def _inside(root: str, base: str, relative: object) -> str | None:
     if not isinstance(relative, str) or "\0" in relative:
         return None
     real = os.path.realpath(os.path.join(base, relative))
-    return real if os.path.isdir(real) and Path(real).is_relative_to(root) else None
+    return real if os.path.isdir(real) and is_within(real, root) else None

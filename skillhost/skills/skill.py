@@ -6,7 +6,6 @@ import marshal
 import os
 import re
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
-from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import attrs
@@ -21,6 +20,8 @@ from skillhost.skills.frontmatter import Refusal
 from skillhost.skills.paths import is_hidden, plain_path, without_inner_skills
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from skillhost.skills.links import Link
     from skillhost.skills.requirements import Requirements
     from skillhost.skills.shared_files import Mention
@@ -102,6 +103,8 @@ class Skill:
     @classmethod
     def from_text(cls, text: str, files: Mapping[Any, str | bytes] | None = None) -> "Skill":
         """A skill from the text of a SKILL.md and its other files by relative path. Raises `SkillError`."""
+        from pathlib import PurePath
+
         files = {p.as_posix() if isinstance(p, PurePath) else p: data for p, data in (files or {}).items()}
         skill = cls._from_memory(MemoryEntry("", {**files, "SKILL.md": text}, location="<text>"))
         if outside := [path for path in files if plain_path(path) != path]:
@@ -238,8 +241,10 @@ class Skill:
         return SkillKey(self.origin.key, self.entry.location)
 
     @property
-    def path(self) -> Path | None:
+    def path(self) -> "Path | None":
         """The skill's folder, or None when it is not on disk."""
+        from pathlib import Path
+
         return Path(self.entry.folder) if self.entry.folder else None
 
     @property
@@ -248,8 +253,10 @@ class Skill:
         return self.copied_from or self
 
     @property
-    def plugin_root(self) -> Path | None:
+    def plugin_root(self) -> "Path | None":
         """The root of the agent plugin that it came with, such as a Claude plugin, if its source holds that root."""
+        from pathlib import Path
+
         collection = self.entry.collection
         return Path(collection.folder) if collection and collection.is_plugin else None
 

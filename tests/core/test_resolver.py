@@ -186,6 +186,20 @@ assert not logging.getLogger().handlers and not logging.getLogger("skillhost").h
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
 
 
+def test_a_start_leaves_out_the_slow_imports(tmp_path):
+    write_skill(tmp_path, "one")
+    program = f"""
+import sys, attrs, pluggy, yaml
+before = set(sys.modules)
+from skillhost import Resolver
+Resolver({str(tmp_path)!r}).session().instructions()
+print(*sys.modules.keys() - before)
+"""
+    imported = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
+    assert "skillhost.resolver" in imported
+    assert not imported & {"attr.validators", "email", "hashlib", "importlib_metadata", "pathlib"}
+
+
 def test_a_skill_kept_out_by_a_passing_fault_returns_with_the_next_refresh():
     outages = {"read", "validate"}
 
