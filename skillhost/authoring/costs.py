@@ -37,7 +37,7 @@ def costs(skills: Sequence[Skill], listing: Catalog) -> Iterator[Cost]:
     for skill in skills:
         line = lines.get(skill, "")
         cut = _cut_from(skill, line) if skill.model_invocable else ""
-        yield Cost(skill, _listing(skill, line, cut), estimate_tokens(line), _load_tokens(skill), cut)
+        yield Cost(skill, _listing(skill, line, cut), estimate_tokens(line), load_tokens(skill), cut)
 
 
 def catalog_cuts(skills: Sequence[Skill], where: str) -> Iterator[Diagnostic]:
@@ -80,7 +80,8 @@ def _cut_from(skill: Skill, line: str) -> str:
     return "" if line == whole else whole[len(line) - 1 :]  # a shortened line ends with an ellipsis
 
 
-def _load_tokens(skill: Skill) -> int | None:
+def load_tokens(skill: Skill) -> int | None:
+    """The tokens of a skill's body, or None if that cannot be read, or only by a download."""
     try:
         return None if skill.entry.fetched_on_demand else estimate_tokens(skill.body)
     except SkillError:

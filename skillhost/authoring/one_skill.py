@@ -9,7 +9,7 @@ import attrs
 
 from skillhost._util.threads import cached_property
 from skillhost.activation.trust import Trust
-from skillhost.authoring import fixing, references, validator_fixes
+from skillhost.authoring import fixing, references, undecorated, validator_fixes
 from skillhost.authoring.ignoring import IgnoreRule
 from skillhost.diagnostics.diagnostic import Diagnostic, describe, report
 from skillhost.errors import SkillError
@@ -104,7 +104,8 @@ class SkillChecker:
             problems = list(self._gate.activate(skill).problems)
             if withheld := self._gate.withheld(skill):
                 problems.append(withheld)
-        return [attrs.evolve(problem, severity="error") for problem in problems]
+        errors = [attrs.evolve(problem, severity="error") for problem in problems]
+        return [*errors, *undecorated.undecorated_functions(skill).values()]
 
 
 def _read_manifest(entry: SkillEntry) -> tuple[manifest.ParsedManifest, str | None]:

@@ -260,7 +260,7 @@ def resolve(task: tuple[str, ...], ranker: str, as_json: bool, **_: Any) -> None
     tools = [spec for spec in session.tool_specs() if spec.name not in before]
     text = result.text if result.pinned else session.instructions()
     tokens = {"catalog": estimate_tokens(session.instructions()), "skill": estimate_tokens(result.text)}
-    tokens |= {"spent": sum(tokens.values()), "everything": sum(map(_tokens_of, resolver.skills()))}
+    tokens |= {"spent": sum(tokens.values()), "everything": _tokens_of_loading_all(resolver, skill, tokens["skill"])}
     if as_json:
         unlocked = [
             {"name": spec.name, "description": spec.description, "parameters": spec.parameters} for spec in tools
@@ -285,6 +285,15 @@ def resolve(task: tuple[str, ...], ranker: str, as_json: bool, **_: Any) -> None
     return None
 
 
-def _tokens_of(skill: "Skill") -> int:
-    """An estimate from the file's size, so that a large library need not be read."""
-    return skill.entry.size // 4 or estimate_tokens(skill.description)
+def _tokens_of_loading_all(resolver: "Resolver", loaded: "Skill", loaded_tokens: int) -> int:
+    """Each other skill is taken to need the same tags around its text as the one that was loaded."""
+    around_text = max(loaded_tokens - estimate_tokens(loaded.body), 0)
+    others = [skill for skill in resolver.skills() if skill.key != loaded.key]
+    return loaded_tokens + sum(around_text + _text_tokens(skill) for skill in others)
+
+
+def _text_tokens(skill: "Skill") -> int:
+    """An estimate from the file's size where that is known, so that a large library need not be read."""
+    from skillhost.authoring.costs import load_tokens
+
+    return skill.entry.size // 4 or load_tokens(skill) or estimate_tokens(skill.description)

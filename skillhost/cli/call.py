@@ -40,10 +40,18 @@ def _callable_names(ctx: click.Context, skill: "Skill") -> list[str]:
 @click.argument("arguments", nargs=-1)
 @click.option("-y", "--yes", is_flag=True, help="Approve a tool that asks for approval.")
 @click.option("--stdin", is_flag=True, help="Pass this command's standard input to the script.")
+@click.option("--deps", type=json.loads, metavar="JSON", help="What the tool gets as context.deps.")
 @json_option
 @pass_resolver
 def call(
-    resolver: "Resolver", name: str, tool: str, arguments: tuple[str, ...], yes: bool, stdin: bool, as_json: bool
+    resolver: "Resolver",
+    name: str,
+    tool: str,
+    arguments: tuple[str, ...],
+    yes: bool,
+    stdin: bool,
+    deps: Any,
+    as_json: bool,
 ) -> None:
     """Call one of a skill's tools or scripts.
 
@@ -55,7 +63,7 @@ def call(
 
     is_script = "/" in tool or tool in _scripts(resolver.get(name))
     with progress(f"Loading {name}"):
-        session = resolver.session(expose="dispatch", preload=[name], scripts=is_script, workspace=".")
+        session = resolver.session(expose="dispatch", preload=[name], scripts=is_script, workspace=".", deps=deps)
     if is_script:
         model_tool = "run_skill_script"
         request = {"skill": name, "script": tool, "args": list(arguments), "stdin": sys.stdin.read() if stdin else None}
@@ -90,6 +98,7 @@ def call(
 
 def _advice(resolver: "Resolver", name: str, tool: str, result: "Result") -> str:
     """Why the call failed, with what a person needs in order to try again."""
+    from skillhost.authoring.undecorated import undecorated_functions
     from skillhost.errors import InvalidArgumentsError, UnknownToolError, UntrustedCodeError
 
     skill = resolver.get(name)
@@ -99,6 +108,8 @@ def _advice(resolver: "Resolver", name: str, tool: str, result: "Result") -> str
     if isinstance(result.exception, UnknownToolError):
         failures = [found for found in resolver.diagnostics if found.code == "tool-failed"]
         sentences += [str(found) for found in failures if found.skill == skill.name]
+        if forgotten := undecorated_functions(skill).get(tool):
+            sentences.append(forgotten.message)
         if offered := [*_signatures(resolver, name).values(), *_scripts(skill)]:
             sentences.append(f"It has {', '.join(offered)}.")
     if isinstance(result.exception, InvalidArgumentsError) and (usage := _signatures(resolver, name).get(tool)):

@@ -91,13 +91,14 @@ class _Group(click.Group):
                 formatter.write_dl(rows)
 
     def invoke(self, ctx: click.Context) -> Any:
+        from skillhost.cli import logged_warnings
         from skillhost.errors import MissingSourceError, SkillhostError
 
         for stream in (sys.stdout, sys.stderr):
             if hasattr(stream, "reconfigure"):
                 stream.reconfigure(errors="backslashreplace")  # a legacy console must not end in a traceback
         try:
-            with warnings.catch_warnings():
+            with warnings.catch_warnings(), logged_warnings.shown():
                 warnings.showwarning = _show_warning
                 return super().invoke(ctx)
         except BrokenPipeError:

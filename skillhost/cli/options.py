@@ -142,8 +142,15 @@ def pass_resolver(command: Command) -> Command:
 
     @functools.wraps(command)
     def with_resolver(**params: Any) -> Any:
+        from skillhost.errors import UnknownSkillError
+
         own = {name: value for name, value in params.items() if name not in _OPTIONS}
-        return command(make_resolver(click.get_current_context()), **own)
+        try:
+            return command(make_resolver(click.get_current_context()), **own)
+        except UnknownSkillError as error:
+            if chosen("sources"):
+                raise
+            raise Failure(f"{error} If it is outside the usual folders, name its folder with -s.") from error
 
     return source_options(with_resolver)
 

@@ -1,5 +1,6 @@
 import contextlib
 import json
+import logging
 import os
 import re
 import subprocess
@@ -8,9 +9,21 @@ import tomllib
 
 import pytest
 
+from support.distributions import site as site
 from support.skills import REPOSITORY, cli, tool_file, write_files, write_skill
 
 EXAMPLES = REPOSITORY / "docs/examples/skills"
+FAULTY_PLUGIN = """
+from skillhost import Observer, Ranker, hookimpl
+
+@hookimpl
+def skillhost_rankers():
+    yield Ranker(name="faulty", rank=lambda *_: 1 / 0)
+
+@hookimpl
+def skillhost_observers():
+    yield Observer(name="faulty", notify=lambda event: 1 / 0)
+"""
 pytestmark = pytest.mark.usefixtures("project")
 
 
@@ -265,6 +278,41 @@ def test_show_reads_a_shared_file_but_no_other_of_the_collection(project):
     assert (refused.exit_code, "Not named" in refused.output) == (1, False)
     cli("disable", "one", "-s", project)
     assert cli("show", "one", "../rules.md", "-s", project).stdout == "Be brief."
+
+
+def test_what_the_library_only_logs_is_shown_once(project, site, monkeypatch):
+    monkeypatch.setattr(logging.root, "handlers", [])  # pytest's own
+    site.plugin("faulty", FAULTY_PLUGIN)
+    write_skill(project, "refunds", "Use to refund an order.")
+    result = cli("resolve", "refund an order", "--ranker", "faulty", "-s", project)
+    assert result.exit_code == 0
+    ranker, observer = result.stderr.splitlines()
+    assert ranker.startswith("Warning: ranker failed (plugin faulty") and "ZeroDivisionError" in ranker
+    assert observer.startswith("Warning: observer failed (plugin faulty")
+
+
+def test_a_forgotten_decorator_is_named(project):
+    files = {"tools/t.py": "def book(): return helper()\ndef helper(): ...\ndef _spare(): ...\n"}
+    write_skill(project, "rooms", files=files)
+    [found] = json.loads(cli("check", "--import-tools", "--json", "rooms").stdout)
+    assert (found["severity"], found["line"], found["code"]) == ("warning", 1, "tool-not-offered")
+    assert '"book" in tools/t.py is not a tool' in cli("call", "rooms", "book", "-s", project).stderr
+
+
+def test_call_passes_deps_and_hints_at_a_missing_source(project):
+    code = "from skillhost import ToolContext, tool\n@tool\ndef who(context: ToolContext): return context.deps['user']"
+    write_skill(project / "elsewhere", "rooms", files={"tools/t.py": code})
+    assert cli("call", "rooms", "who", "--deps", '{"user": "Ann"}', "-s", "elsewhere").stdout == "Ann\n"
+    assert cli("call", "rooms", "who", "--deps", "{", "-s", "elsewhere").exit_code == 2
+    assert "with -s" in cli("call", "rooms", "who").stderr
+    assert "with -s" not in cli("call", "halls", "who", "-s", "elsewhere").stderr
+
+
+def test_resolve_counts_the_other_skills_as_it_counts_the_loaded_one(project):
+    for name, job in (("refunds", "refund an order"), ("invoice", "write an invoice")):
+        write_skill(project, name, f"Use to {job}.", "Do it.")
+    tokens = json.loads(cli("resolve", "refund an order", "-s", project, "--json").stdout)["tokens"]
+    assert 2 * tokens["skill"] <= tokens["everything"] < 3 * tokens["skill"]
 
 
 def test_a_tools_own_words_do_not_decide_the_advice(project):
