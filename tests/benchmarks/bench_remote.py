@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -145,9 +146,7 @@ def bench_unused_plugins(scratch, rounds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--skills", type=int, nargs="*", default=[20, 1000], help="the sizes of generated libraries")
-    parser.add_argument(
-        "--collections", nargs="*", default=["anthropics+knowledge-work-plugins", "NVIDIA+skills"], metavar="FOLDER"
-    )
+    parser.add_argument("--collections", nargs="*", default=["anthropics+knowledge-work-plugins"], metavar="FOLDER")
     parser.add_argument("--rounds", type=int, default=5, help="how often each start is repeated")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
@@ -160,7 +159,9 @@ def main():
             scratch = root / f"generated-{count}"
             bench_library(generate_library(scratch / "library", count), scratch, options.rounds)
         if options.collections:
-            collections = unpack("collections", root)
+            # A child's peak memory is reported as at least this process's, so the unpacking happens elsewhere.
+            with ProcessPoolExecutor(1) as pool:
+                collections = pool.submit(unpack, "collections", root).result()
             for name in options.collections:
                 print(name)
                 bench_library(collections / name, root / name, options.rounds)

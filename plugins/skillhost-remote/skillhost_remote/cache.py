@@ -92,13 +92,13 @@ class SourceCache:
     def last_listing(self) -> Listing | None:
         """Return what the last fetch found, or None if there was none or its file is damaged."""
         try:
-            versions, omissions, state = json.loads(self._listing_file.read_bytes())
-            return Listing([SkillVersion(*row) for row in versions], [Omission(*row) for row in omissions], state)
+            versions, omissions, *rest = json.loads(self._listing_file.read_bytes())
+            return Listing([SkillVersion(*row) for row in versions], [Omission(*row) for row in omissions], *rest)
         except (OSError, ValueError, TypeError):
             return None
 
     def save_listing(self, listing: Listing) -> None:
-        rows = [listing.versions, listing.omissions, listing.backend_state]
+        rows = [listing.versions, listing.omissions, listing.backend_state, listing.unselected_names]
         write_atomically(self._listing_file, json.dumps(rows).encode())
 
 

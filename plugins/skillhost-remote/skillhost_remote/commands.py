@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from skillhost.cli import json_option, skill_argument
+from skillhost.cli import skill_argument
 from skillhost_remote.targets.agents import AGENTS
 
 if TYPE_CHECKING:
@@ -45,7 +45,9 @@ def review_options(command: Command) -> Command:
             "--expect", metavar="VERSION", help="Fail unless the result is the version that --dry-run showed."
         ),
         click.option("-y", "--yes", is_flag=True, help="Apply the changes without asking."),
-        json_option,
+        click.option(
+            "--json", "as_json", is_flag=True, help="Print the changes as JSON, and do not ask before applying them."
+        ),
     ]
     for option in reversed(options):
         command = option(command)
@@ -108,7 +110,8 @@ def update(names: tuple[str, ...], is_global: bool, **review: Any) -> None:
     """Update this project's skills to their latest versions.
 
     Shows what changes, asks at a terminal, and then writes skillhost.lock. If a skill now requires another skill of
-    its source, that one is added too.
+    its source, that one is added too. If a skill's new version has an error, the skill keeps its locked version
+    and the exit code is 1.
     """
     from skillhost_remote.project import actions
     from skillhost_remote.project.review import Review

@@ -4,6 +4,9 @@ import posixpath
 import re
 from collections.abc import Set
 
+SIGNATURE = "skill.oms.sig"
+"""The file in a skill's folder that holds its signature."""
+
 _NOT_IN_NAMES = re.compile(r'^\.|[/\\:*?"<>|]|[. ]$')
 
 

@@ -12,7 +12,7 @@ from skillhost import Diagnostic, MissingSourceError, SkillEntry, Source, Source
 from skillhost_remote import limits, lockfile
 from skillhost_remote.address import Address
 from skillhost_remote.cache import CachedEntry, SourceCache
-from skillhost_remote.versions import Listing, SkillVersion, successors
+from skillhost_remote.versions import Listing, SkillVersion, did_you_mean, successors
 
 ScanResult = list[SkillEntry | Diagnostic]
 
@@ -48,7 +48,7 @@ def listing_diagnostics(address: Address, listing: Listing) -> Iterator[Diagnost
             yield Diagnostic(code="left-out", severity="warning", path=location, message=message)
     names = {name for version in listing.versions for name in version.names}
     for name in sorted(address.included - names - {omission.path for omission in listing.omissions}):
-        message = f"The source has no skill {name!r}."
+        message = f"The source has no skill {name!r}.{did_you_mean(name, listing.unselected_names)}"
         remedy = "Correct the name, or take it out of the source string."
         yield Diagnostic(code="no-such-skill", path=address.label, message=message, remedy=remedy, skill=name)
 

@@ -68,12 +68,23 @@ class Listing:
     omissions: list[Omission] = attrs.field(factory=list)
     backend_state: dict[str, Any] = attrs.field(factory=dict)
     """JSON data, such as an ETag, by which the backend tells on the next fetch what has changed."""
+    unselected_names: list[str] = attrs.field(factory=list)
+    """The names of the source's other skills, which are suggested for a mistyped `skill=`."""
 
 
 def shortest_names(versions: Sequence[SkillVersion]) -> dict[SkillVersion, str]:
     """Give each skill its name, or its qualified name if another of these skills has the same name."""
     counts = collections.Counter(version.name for version in versions)
     return {version: version.qualified_name if counts[version.name] > 1 else version.name for version in versions}
+
+
+def did_you_mean(name: str, names: Iterable[str]) -> str:
+    """Return a sentence that suggests similar names, with a space before it, or nothing if there are none."""
+    import difflib
+
+    names = sorted(set(names))
+    similar = [*difflib.get_close_matches(name, names), *(other for other in names if name.lower() in other.lower())]
+    return f" Did you mean {' or '.join(map(repr, list(dict.fromkeys(similar))[:3]))}?" if similar else ""
 
 
 def successors(before: Iterable[SkillVersion], after: Sequence[SkillVersion]) -> dict[SkillVersion, SkillVersion]:

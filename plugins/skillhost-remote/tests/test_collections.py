@@ -113,7 +113,9 @@ def test_a_subdirectory_keeps_its_plugin(repository, cache):
 def test_what_no_skill_uses_counts_towards_no_limit(repository, monkeypatch):
     repository.commit(SOURCE | {"data/large.bin": bytes(20_000), "odd/a:b": ""})
     monkeypatch.setattr(limits, "UNPACKED_BYTES", 10_000)
-    assert names(Resolver(repository.url, scopes=()).skills()) == ["alpha", "beta"]
+    resolver = Resolver(repository.url, scopes=())
+    assert names(resolver.skills()) == ["alpha", "beta"]
+    assert resolver.get("alpha").contents() == Resolver(repository.folder, scopes=()).get("alpha").contents()
 
 
 def test_an_edited_shared_file_in_the_cache_is_not_served(repository):
@@ -307,7 +309,9 @@ def test_where_case_is_ignored_a_clash_costs_only_its_skill(publish, repository,
 
 
 @pytest.mark.parametrize("seed", range(24))
-def test_any_web_of_links_and_mentions_is_fetched_as_the_folder_has_it(repository, cache, seed):
+def test_any_web_of_links_and_mentions_is_fetched_as_the_folder_has_it(repository, cache, seed, monkeypatch):
+    if seed % 3 == 1:  # as for a large repository, whose files are fetched as they are needed
+        monkeypatch.setattr("skillhost_remote.fetch.backends.git._SMALL_COMMIT_BYTES", 0)
     chance = random.Random(seed)
     folders = ["common", "common/deep", ".hidden", "skills/alpha", "skills/alpha/docs", "skills/beta", "skills/_shared"]
     files = [f"{folder}/{name}.md" for folder in folders for name in "ab"]

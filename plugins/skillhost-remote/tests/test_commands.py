@@ -106,7 +106,7 @@ def test_broken_and_duplicate_skills_are_reported_and_not_locked(repository):
     assert ("broken does not load" in warnings, "also called alpha" in warnings) == (True, True)
     assert bodies() == {"alpha": "text"}
     repository.commit({"skills/alpha/SKILL.md": b"Now broken."})
-    assert "keeps its locked version" in run("update").stderr
+    assert "keeps its locked version" in cli("update").stderr
     assert bodies() == {"alpha": "text"}
 
 
@@ -255,6 +255,44 @@ def test_a_lock_that_links_out_of_the_project_is_not_written(site, project, tmp_
     (project / "skillhost.lock").symlink_to(tmp_path / "elsewhere")
     assert "outside the project" in cli("add", site.publish(library("alpha"))).stderr
     assert not (tmp_path / "elsewhere").exists()
+
+
+def test_a_refused_update_is_reported_and_holds_up_no_other(repository):
+    repository.publish(library(alpha="old", beta="old"))
+    run("add", repository.url)
+    repository.publish({"alpha": {"SKILL.md": "No frontmatter."}} | library(beta="new"))
+    result = cli("update", "--json")
+    beta, alpha = json.loads(result.stdout)
+    assert (result.exit_code, beta["status"], alpha["name"], alpha["status"]) == (1, "changed", "alpha", "refused")
+    assert "does not load" in alpha["refusal"]
+    assert bodies() == {"alpha": "old", "beta": "new"}
+    again = cli("update")
+    assert (again.exit_code, "alpha: refused" in again.stdout, "up to date" in again.stderr) == (1, True, False)
+    run("update", "beta")
+
+
+def test_a_folder_beside_the_project_is_saved_by_its_relative_path(repository, project):
+    repository.publish(library("alpha"))
+    relative = os.path.relpath(repository.folder)
+    assert f"add {repository.url} instead" in run("add", relative).stderr
+    assert tomllib.loads((project / "skillhost.toml").read_text())["skills"]["sources"] == [relative]
+    assert names(Resolver(scopes="project").skills()) == ["alpha"]
+    assert "There is no folder ../absent." in cli("add", "../absent").stderr
+
+
+def test_a_mistyped_name_gets_a_suggestion(repository, site):
+    repository.publish(skills := library("expense-report", "other"))
+    for source in (repository.url, site.publish(skills)):
+        assert "Did you mean 'expense-report'?" in cli("add", source, "--skill", "expense").stderr
+    run("add", repository.url)
+    assert "Did you mean 'expense-report'?" in cli("update", "expense").stderr
+
+
+def test_a_new_signature_is_not_called_code(repository):
+    repository.publish(library("alpha"))
+    run("add", repository.url)
+    repository.commit({"skills/alpha/skill.oms.sig": "{}"})
+    assert "alpha: changed signature" in run("update").stdout
 
 
 def test_progress_is_for_terminals(site):

@@ -152,7 +152,7 @@ def test_what_check_calls_an_error_is_not_locked(repository, project, install_po
     assert (result.exit_code, "It says Sloppy" in result.stderr, snapshot(project)) == (1, True, {})
     assert run("add", repository.url).stderr.count("fails skillhost check") == 2
     repository.publish(library(alpha="Sloppy"))
-    assert "keeps its locked version" in run("update").stderr
+    assert "keeps its locked version" in cli("update").stderr
     assert {found.name: found.body.strip() for found in Resolver(scopes="project").skills()} == {"alpha": "Fine."}
 
 

@@ -86,7 +86,8 @@ def _signer(key: Path, certificate: Path | None, chain: tuple[Path, ...]) -> "Si
     try:
         return Signer(key, password, certificate, chain)
     except ValueError as error:
-        raise click.ClickException(f"Cannot sign with {key}: {str(error).rstrip('.')}.") from None
+        cause = str(error) if str(error).endswith((".", "?")) else f"{error}."
+        raise click.ClickException(f"Cannot sign with {key}: {cause}") from None
 
 
 def _note_gaps(skill: Skill) -> None:

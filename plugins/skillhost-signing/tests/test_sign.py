@@ -78,6 +78,12 @@ def test_a_certificate_chain(deploy, tmp_path):
     assert is_trusted(deploy, root.certificate)
 
 
+def test_a_public_key_in_place_of_the_private_one(deploy, acme):
+    error = cli("sign", deploy, "--key", acme.public).stderr
+    assert "Cannot sign with" in error
+    assert "?." not in error
+
+
 def test_an_encrypted_key(deploy, tmp_path, monkeypatch):
     keys = Keys(tmp_path, "locked", password=b"sesame")
     assert "Cannot sign with" in cli("sign", deploy, "--key", keys.private, input="wrong\n").stderr

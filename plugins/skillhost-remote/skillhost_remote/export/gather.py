@@ -32,7 +32,8 @@ class Gatherer:
             raise CannotExportError("A skill.json defines it, and other agents read only SKILL.md.")
         folder = skill.path
         assert folder is not None  # only folders are searched
-        shared = self._resolver.shared_files(skill)
+        all_shared = skill.shared_files()
+        shared = self._resolver.shared_files(skill) if all_shared else []
         manifest = skill.entry.manifest
         outputs = {output.relative_to(folder).as_posix() for output in self._outputs if folder in output.parents}
         own = {path for path in (manifest, *skill.files()) if not is_within_any(path, outputs)}
@@ -44,6 +45,8 @@ class Gatherer:
         if left_out := [path for path in _left_out(folder, {*files, manifest}) if path not in outputs]:
             remarks.append(f"Left out as hidden, a dependency, a link or another skill: {listed(left_out)}.")
         remarks += self._about_shared_files(skill, shared)
+        if hidden := sorted(set(all_shared) - set(shared)):
+            remarks.append(f"Left out as part of a skill that is disabled or excluded: {listed(hidden)}.")
         if outside := _paths_outside(folder, files[MANIFEST]):
             remarks.append(f"{MANIFEST} still names {listed(outside)}, outside the export.")
         return Package(
@@ -66,8 +69,6 @@ class Gatherer:
                 )
             if stale:
                 yield f"Not rewritten, though they may name a shared file by its old path: {listed(sorted(stale))}."
-        if hidden := sorted({*skill.shared_files()} - {*shared}):
-            yield f"Left out as part of a skill that is disabled or excluded: {listed(hidden)}."
         if config := skill.mcp_config_files():
             yield f"Left out its plugin's MCP servers, in {listed(config)}."
 

@@ -7,8 +7,7 @@ from collections.abc import Mapping
 from pathlib import PurePosixPath
 
 from skillhost_remote.export.package import Package, listed
-
-SIGNATURE = "skill.oms.sig"
+from skillhost_remote.paths import SIGNATURE
 
 
 def add_licences(package: Package, *, keep_signature: bool) -> None:

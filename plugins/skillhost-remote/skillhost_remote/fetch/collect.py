@@ -39,7 +39,8 @@ def collect(
     new = _cache_skills(context, tree, {key: entry for key, entry in selected.items() if key not in cached})
     versions = sorted([*new.versions, *(cached[key] for key in selected if key in cached)])
     omissions += [*tree.omissions, *_lost_files(tree, selected_folders, subdirectory)]
-    return Listing(versions, [*filter(is_relevant, omissions), *new.omissions, *tree.lfs_pointers])
+    omissions = [*filter(is_relevant, omissions), *new.omissions, *tree.lfs_pointers]
+    return Listing(versions, omissions, unselected_names=[version.name for version in found if version not in selected])
 
 
 def collect_only_skill(context: FetchContext, tree: SourceTree) -> Listing:

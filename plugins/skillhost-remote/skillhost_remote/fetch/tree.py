@@ -122,11 +122,21 @@ class SourceTree:
         """Add an empty file for each name in `sizes`. `fetch` will get their content through `download`."""
         self._download = download
         for name in self._within_limit(sizes):
-            try:
-                if self.write(name, b""):
-                    self._placeholders[safe_path(name)] = _Placeholder(name, sizes[name])
-            except SourceError as error:
-                self.unwritable.append(Omission(name, str(error)))
+            if self._write_or_report(name, Download(b"")):
+                self._placeholders[safe_path(name)] = _Placeholder(name, sizes[name])
+
+    def add_files(self, names: Iterable[str], download: DownloadFiles) -> None:
+        """Add these files with their content at once. The caller makes sure that they are within the limits."""
+        names = sorted(names)
+        for name, file in zip(names, download(names), strict=True):
+            self._write_or_report(name, file)
+
+    def _write_or_report(self, name: str, file: Download) -> bool:
+        try:
+            return self.write(name, file.data, executable=file.executable)
+        except SourceError as error:
+            self.unwritable.append(Omission(name, str(error)))
+            return False
 
     def _within_limit(self, names: Iterable[str]) -> list[str]:
         """Keep all files within skills, and as many of the others as the limit allows, the shallowest first."""

@@ -21,7 +21,7 @@ from skillhost_remote.project.fill_targets import add_targets, fill_targets
 from skillhost_remote.project.locking import Locker, requirements_of
 from skillhost_remote.project.review import Review
 from skillhost_remote.project.terminal import count_skills, fetching, warn
-from skillhost_remote.versions import SkillVersion, shortest_names, successors
+from skillhost_remote.versions import SkillVersion, did_you_mean, shortest_names, successors
 
 _OWNER_AND_REPOSITORY = re.compile(r"[A-Za-z0-9][\w-]*/[\w.-]+([/@#].*)?")
 _NOT_FILLED = "Some skills could not be copied to an agent's folder. The warnings above say why."
@@ -55,15 +55,18 @@ def _add_folder(project: Project, folder: str, skills: Sequence[str], review: Re
     project.add_source(text)
     project.save()
     echo_line(f"Added {text} to {CONFIG}. A local folder is not locked.")
+    path = Path(folder).expanduser().resolve()
+    if (path / ".git").exists() and not project.folder.resolve().is_relative_to(path):
+        note(f"It is a git repository. To lock its skills, remove it and add git+{path.as_uri()} instead.")
     return True
 
 
 def _add_remote(project: Project, source: str, skills: Sequence[str], review: Review) -> bool:
     address = _parse_argument(project, source)
     if address is None:
-        raise MissingSourceError(
-            "That is not a source to add. Give owner/repo, a git or HTTPS URL, a bucket, an archive or a folder."
-        )
+        # A string with a colon is not repeated, since it may be a URL with a password.
+        problem = "That is not a source to add." if ":" in source else f"There is no folder {source}."
+        raise MissingSourceError(f"{problem} Give owner/repo, a git or HTTPS URL, a bucket, an archive or a folder.")
     address = address.including(skills)
     asked_for = address.included
     remotes = project.remote_sources()
@@ -99,7 +102,7 @@ def _parse_argument(project: Project, source: str) -> Address | None:
     if address is None and _OWNER_AND_REPOSITORY.fullmatch(source):
         return source_strings.parse(f"github:{source}")
     if address and address.kind == "file":
-        return attrs.evolve(address, base=project.path_for_config(address.url))
+        return attrs.evolve(address, base=project.path_for_config(address.base))
     return address
 
 
@@ -131,7 +134,8 @@ def _find_matches(project: Project, name: str) -> list[_Match]:
         else:
             matches = [_Match(text) for text in exact or similar]
     if not matches:
-        raise SourceError(f"{project.folder / CONFIG} has no locked skill or source {without_secrets(name)}.")
+        hint = did_you_mean(name, (match.skill.name for match in skills if match.skill))
+        raise SourceError(f"{project.folder / CONFIG} has no locked skill or source {without_secrets(name)}.{hint}")
     return matches
 
 
@@ -139,7 +143,7 @@ def remove(options: ConfigOptions, names: Sequence[str]) -> None:
     with open_project(options) as project:
         for name in names:
             local_sources = set(project.sources) - project.remote_sources().keys()
-            if local := local_sources & {name, project.path_for_config(name)}:
+            if local := local_sources & {name, project.path_for_config(name), Path(os.path.abspath(name)).as_posix()}:
                 project.sources.remove(local.pop())
                 continue
             matches = _find_matches(project, name)
@@ -182,14 +186,17 @@ def update(options: ConfigOptions, names: Sequence[str], review: Review) -> None
                     changes += _update_source(project, locker, source, named=None)
                 elif named := {match.skill for match in matches if match.source == source and match.skill}:
                     changes += _update_source(project, locker, source, named)
-        is_approved = review.approve(project, changes)
-        if not changes:
+        is_approved = review.approve(project, changes, locker.refused)
+        if not (changes or locker.refused):
             note("Every skill is up to date.")
         if is_approved:
             project.save()
             if changes:
                 note(f"Updated {count_skills(len(changes))}. A changed skill's code needs skillhost trust again.")
             fill_targets(project)
+        if locker.refused:
+            refused = ", ".join(change.name for change in locker.refused)
+            raise SourceError(f"Could not update {refused}. The warnings above say why, and the locked versions stay.")
 
 
 def _update_source(project: Project, locker: Locker, source: str, named: set[SkillVersion] | None) -> list[SkillChange]:

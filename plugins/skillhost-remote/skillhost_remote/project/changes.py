@@ -10,6 +10,7 @@ import attrs
 from skillhost import Diagnostic, Skill
 from skillhost.cli import progress
 from skillhost_remote.cache import SourceCache
+from skillhost_remote.paths import SIGNATURE
 from skillhost_remote.project.checks import Abilities, Checker, CheckResult
 from skillhost_remote.versions import SkillVersion, shortest_names, successors
 
@@ -17,7 +18,7 @@ from skillhost_remote.versions import SkillVersion, shortest_names, successors
 _TEXT_SUFFIXES = (".md", ".txt", ".rst")
 _DIFF_BYTES = 200_000
 
-Status = Literal["added", "changed", "removed"]
+Status = Literal["added", "changed", "removed", "refused"]
 
 
 @attrs.frozen
@@ -33,7 +34,9 @@ class FileChange:
         return _status(self.old, self.new)
 
     @property
-    def kind(self) -> Literal["text", "code"]:
+    def kind(self) -> Literal["text", "code", "signature"]:
+        if self.path == SIGNATURE:
+            return "signature"
         return "text" if self.path.lower().endswith(_TEXT_SUFFIXES) else "code"
 
     def diff(self) -> list[str]:
@@ -61,12 +64,14 @@ class SkillChange:
     """What the skill can do that it could not do before."""
     findings: list[Diagnostic] = attrs.field(factory=list)
     """The validators' warnings that the skill did not have before."""
+    refusal: str | None = None
+    """Why the new version may not be locked, so that the skill keeps its old one."""
     old_skill: Skill | None = None
     new_skill: Skill | None = None
 
     @property
     def status(self) -> Status:
-        return _status(self.before, self.after)
+        return "refused" if self.refusal else _status(self.before, self.after)
 
     @cached_property
     def files(self) -> list[FileChange]:
@@ -86,6 +91,7 @@ class SkillChange:
                 {"path": file.path, "status": file.status, "kind": file.kind, "diff": file.diff()}
                 for file in self.files
             ],
+            "refusal": self.refusal,
             "compared": self.compared,
             "abilities": self.abilities,
             "findings": [
@@ -133,6 +139,10 @@ def _change(
         old_skill=cache.skill(cached_old) if cached_old else None,
         new_skill=cache.skill(new),
     )
+
+
+def refused_change(name: str, old: SkillVersion, new: SkillVersion, refusal: str) -> SkillChange:
+    return SkillChange(name=name, before=_revision(old), after=_revision(new), refusal=refusal)
 
 
 def _gained(before: Abilities, after: Abilities) -> Abilities:

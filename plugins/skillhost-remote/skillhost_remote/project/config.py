@@ -57,11 +57,14 @@ class Project:
         return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(self._repository))
 
     def path_for_config(self, path: str | Path) -> str:
-        """Write a path from the command line as the config needs it: from the project or from `~`, if possible."""
+        """Write a path from the command line so that the config also works on another machine, if possible.
+
+        A project's config gets it relative to itself, unless it was given as an absolute path outside the project.
+        """
         full = Path(os.path.abspath(os.path.expanduser(path)))
         if self.options.is_global and full.is_relative_to(Path.home()):
             return f"~/{full.relative_to(Path.home()).as_posix()}"
-        if not self.options.is_global and self._contains(full):
+        if not self.options.is_global and (self._contains(full) or not os.path.isabs(os.path.expanduser(path))):
             return Path(os.path.relpath(full, self.folder)).as_posix()
         return full.as_posix()
 

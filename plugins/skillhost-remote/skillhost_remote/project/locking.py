@@ -9,7 +9,7 @@ from skillhost import Resolver, SourceError
 from skillhost.cli import note, progress
 from skillhost_remote.address import Address
 from skillhost_remote.cache import SourceCache
-from skillhost_remote.project.changes import SkillChange, compare
+from skillhost_remote.project.changes import SkillChange, compare, refused_change
 from skillhost_remote.project.checks import Checker, cached_source
 from skillhost_remote.project.config import Project
 from skillhost_remote.project.terminal import fetching, warn
@@ -32,6 +32,8 @@ class Locker:
         self._checker = checker
         self._listings: dict[Address, Listing] = {}
         self._warnings: set[str] = set()
+        self.refused: list[SkillChange] = []
+        """The updates of locked skills that were turned down because the new version has an error."""
 
     def latest(self, address: Address) -> Listing:
         """Fetch the source's current skills, at most once for each selection."""
@@ -74,6 +76,7 @@ class Locker:
                     chosen.add(new)
                 elif old:
                     self._warn(f"{location} keeps its locked version, as the new one {problem}")
+                    self.refused.append(refused_change(old.name, old, new, f"The new version {problem}"))
                     chosen.add(old)
                 elif not newly_named.isdisjoint(new.names):
                     raise SourceError(f"{new.name} {problem}")

@@ -28,14 +28,14 @@ class Review(NamedTuple):
     expect: str | None = None
     as_json: bool = False
 
-    def approve(self, project: Project, changes: Sequence[SkillChange]) -> bool:
+    def approve(self, project: Project, changes: Sequence[SkillChange], refused: Sequence[SkillChange] = ()) -> bool:
         """Show the project's unsaved changes. Returns False for a dry run, and raises if they are turned down."""
         version = _project_version(project)
         if self.as_json:
             with progress("Comparing files"):
-                echo_json([change.as_json() | {"version": version} for change in changes])
+                echo_json([change.as_json() | {"version": version} for change in [*changes, *refused]])
         else:
-            _show(changes, diff=self.diff)
+            _show([*changes, *refused], diff=self.diff)
             if changes:
                 echo_line(f"Version: {version}")
         if self.expect is not None and self.expect.strip() != version:

@@ -6,7 +6,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import attrs
+
 from skillhost import SourceError
+from skillhost_remote import limits
 from skillhost_remote.address import Address
 from skillhost_remote.fetch.backends.git_program import Git
 from skillhost_remote.fetch.collect import collect, collect_locked
@@ -22,6 +25,7 @@ _LINK = "120000"
 _SUBMODULE = "160000"
 _EXECUTABLE = "100755"
 _LONGEST_LINK = 1024
+_SMALL_COMMIT_BYTES = 32 * 1024 * 1024
 
 
 class _File(NamedTuple):
@@ -49,7 +53,7 @@ class GitBackend(Backend):
             raise SourceError(f"The commit {commit[:12]} has no folder {subdirectory!r}.{''.join(causes)}")
         listing = collect(context, tree, subdirectory)
         versions = [version._replace(commit=commit) for version in listing.versions]
-        return Listing(versions, listing.omissions, {"wanted": wanted})
+        return attrs.evolve(listing, versions=versions, backend_state={"wanted": wanted})
 
     def restore(self, context: FetchContext, versions: Sequence[SkillVersion]) -> None:
         for commit in sorted({version.commit for version in versions}):
@@ -115,7 +119,7 @@ def _files(git: Git, commit: str) -> dict[str, _File]:
 
 
 def _tree(context: FetchContext, git: Git, commit: str) -> SourceTree:
-    """Make the tree of a fetched commit, whose files are read from git when they are needed."""
+    """Make the tree of a fetched commit. A large commit's files are read from git only when they are needed."""
     files = _files(git, commit)
 
     def download(paths: Sequence[str]) -> Iterator[Download]:
@@ -129,7 +133,10 @@ def _tree(context: FetchContext, git: Git, commit: str) -> SourceTree:
     context.progress("Listing files", 0, None)
     tree = context.new_tree()
     sizes = {path: file.size for path, file in files.items() if file.mode not in (_LINK, _SUBMODULE)}
-    tree.add_placeholders(sizes, download)
+    if len(sizes) <= limits.UNPACKED_FILES and sum(sizes.values()) <= min(_SMALL_COMMIT_BYTES, limits.UNPACKED_BYTES):
+        tree.add_files(sizes, download)  # with no placeholder to fill, each skill is searched only once
+    else:
+        tree.add_placeholders(sizes, download)
     links = [path for path, file in files.items() if file.mode == _LINK and file.size <= _LONGEST_LINK]
     if links:
         tree.links = {path: os.fsdecode(target.data) for path, target in zip(links, download(links), strict=True)}

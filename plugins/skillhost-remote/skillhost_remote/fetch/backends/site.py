@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote, urljoin, urlsplit
 
+import attrs
+
 from skillhost import SourceError, is_archive
 from skillhost_remote import limits
 from skillhost_remote.address import without_secrets
@@ -31,8 +33,9 @@ class SiteBackend(Backend):
         client = HttpClient(context)
         response, state = _get_index(context, client, known.backend_state)
         if response is None:
-            return Listing(known.versions, known.omissions, state)
+            return attrs.evolve(known, backend_state=state)
         entries, has_digests = _read_index(response.body)
+        unselected = [entry["name"] for entry in entries if not context.address.selects([entry["name"]])]
         entries = [entry for entry in entries if context.address.selects([entry["name"]])]
         site = _Site(context, client, response.url, has_digests, known)
         listings = context.in_parallel(site.fetch_skill, entries)
@@ -42,7 +45,7 @@ class SiteBackend(Backend):
             state["http"] = {}  # so that the next fetch tries again
         elif not has_digests:
             state["http"]["conditions"] = {}  # files can change under an index that does not
-        return Listing([version for listing in listings for version in listing.versions], omissions, state)
+        return Listing([version for listing in listings for version in listing.versions], omissions, state, unselected)
 
     def restore(self, context: FetchContext, versions: Sequence[SkillVersion]) -> None:
         """Try each version's locked URL first, since a site may keep old versions that its index no longer lists."""
