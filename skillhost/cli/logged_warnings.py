@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from skillhost.cli.output import say
 
 _FIELDS = ("plugin", "ranker", "source", "skill", "tool")
-_SHOWN_AS_A_RESULT = "call failed"
+_REPORTED_ANYWAY = ("call failed", "plugin failed", "source failed", "tools failed to load", "validator crashed")
+"""These are also a call's result or a diagnostic, which the commands print themselves."""
 
 
 class _WarningLines(logging.Handler):
@@ -21,7 +22,7 @@ class _WarningLines(logging.Handler):
         from skillhost.diagnostics.diagnostic import describe
 
         event = record.getMessage()
-        if logging.root.handlers or event == _SHOWN_AS_A_RESULT:  # `serve`, for one, sets up a log of its own
+        if logging.root.handlers or event in _REPORTED_ANYWAY:  # `serve`, for one, sets up a log of its own
             return
         fields = [f"{name} {value}" for name in _FIELDS if (value := getattr(record, name, None))]
         key = (event, getattr(record, "plugin", None) or tuple(fields))
