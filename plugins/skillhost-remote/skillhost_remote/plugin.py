@@ -3,10 +3,12 @@
 import functools
 import os
 from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from skillhost import Diagnostic, HookContext, Source, SourceOpener, config_folder, hookimpl
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 CONFIG = "skillhost.toml"
 
@@ -14,21 +16,20 @@ CONFIG = "skillhost.toml"
 @hookimpl
 def skillhost_sources(context: HookContext) -> Iterator[Source | SourceOpener]:
     """Open remote source strings, and tell the resolver about the copies that were made for other agents."""
-    user_folder = config_folder(context.app)
     yield SourceOpener(
         name="remote",
         priority=-10,  # below the default, so that a plugin made for one site or scheme is asked first
         open=functools.partial(_open, "host", ()),
         open_offline=functools.partial(_open, "project", context.project_folders),
-        open_for_user=functools.partial(_open, "user", [user_folder]),
+        open_for_user=lambda text: _open("user", [config_folder(context.app)], text),
     )
     if "user" in context.scopes:
-        yield _copies_source("user", [user_folder])
+        yield _copies_source("user", [config_folder(context.app)])
     if "project" in context.scopes:
         yield _copies_source("project", context.project_folders)
 
 
-def _open(named_by: Literal["host", "user", "project"], lock_folders: Sequence[Path], text: str) -> Source | None:
+def _open(named_by: Literal["host", "user", "project"], lock_folders: "Sequence[Path]", text: str) -> Source | None:
     """Open a source string, or return None if it is not a remote one.
 
     A project's sources are always served from its lock file, the host's never, and the user's if `add --global` has
@@ -46,10 +47,10 @@ def _open(named_by: Literal["host", "user", "project"], lock_folders: Sequence[P
     return sources.live(address)
 
 
-def _copies_source(scope: Literal["user", "project"], config_folders: Sequence[Path]) -> Source:
+def _copies_source(scope: Literal["user", "project"], config_folders: "Sequence[Path]") -> Source:
     """Make a source without skills, which stops copies from shadowing their originals and reports edited copies."""
 
-    def configs() -> list[Path]:
+    def configs() -> "list[Path]":
         return [folder / CONFIG for folder in config_folders if os.path.exists(folder / CONFIG)]
 
     def copy_locations() -> set[str]:
