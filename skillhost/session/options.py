@@ -96,7 +96,7 @@ def _settings(
     catalog_chars = given_or_default("catalog_chars")
     if not isinstance(catalog_chars, int) or catalog_chars < 0:
         raise ConfigError("catalog_chars must be a whole number, zero or more.")
-    suggest = options.get("suggest", 5)
+    suggest = options.get("suggest", 8)
     if not isinstance(suggest, int) or suggest < 0:
         raise ConfigError("suggest must be a whole number, zero or more.")
     result_chars = options.get("result_chars", limits.RESULT_CHARS)

@@ -66,7 +66,7 @@ class Session:
             default, "all", keeps every one.
         catalog_chars: The size limit, in characters, of the list of skills in the system prompt. The default is 20,000.
         suggest: When the catalog cannot list every skill, how many of the others `prepare` may suggest for a new
-            request. The default is 5, and 0 turns suggestions off.
+            request. The default is 8, and 0 turns suggestions off.
         preload: The names of skills to load at the start. Their text is part of `instructions()`.
         reserved: The names of your own tools. A skill's tool or one of skillhost's is renamed if it has such a name.
         deps: Any value that your code needs, such as the current user. A tool gets it as `ToolContext.deps`, and an
