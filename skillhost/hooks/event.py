@@ -1,13 +1,17 @@
 """The record that an observer receives."""
 
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
 
+from skillhost._util.records import frozen
 
-@attrs.frozen(kw_only=True)
+if TYPE_CHECKING:
+    from pathlib import Path
+
+
+@frozen(kw_only=True)
 class Event:
     """Something that a session or the resolver did, as an observer receives it. The other fields depend on `kind`."""
 
@@ -35,7 +39,7 @@ class Event:
     """Why a load failed or a call was refused: "approval", "declined", or the name of the exception's class."""
     deps: Any = attrs.field(default=None, repr=False, eq=False)
     """The session's `deps`."""
-    files: tuple[Path, ...] = ()
+    files: "tuple[Path, ...]" = ()
     """What a script or command made or changed in the workspace."""
     names: tuple[str, ...] = ()
     """The skills that a refresh added, changed or removed, or that a search found."""

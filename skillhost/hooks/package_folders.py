@@ -6,7 +6,6 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 from skillhost._util.records import frozen
 from skillhost.hooks.distributions import Distribution, name_and_version
@@ -68,6 +67,8 @@ def conventional_folders(distribution: Distribution) -> list[str]:
     mark = f"/{CONVENTION}/"
     folders = {_located(distribution, path.partition(mark)[0] + mark) for path in _recorded(distribution, mark)}
     if _editable_url(distribution):
+        from pathlib import Path
+
         own_name, _ = name_and_version(distribution)
         names = distribution.read_text("top_level.txt") or own_name.replace("-", "_")
         packages = [Path(folder) for name in names.split() for folder in package_folders(name, distribution)]
@@ -126,9 +127,9 @@ def _path_entries(distribution: Distribution) -> list[str]:
     """What its .pth files add to `sys.path`, even if it was installed after this process began."""
     entries = []
     for path in _recorded(distribution, ".pth"):
-        with contextlib.suppress(OSError):
-            if path.endswith(".pth") and "/" not in path:
-                entries += os.fsdecode(Path(_located(distribution, path)).read_bytes()).splitlines()
+        if path.endswith(".pth") and "/" not in path:
+            with contextlib.suppress(OSError), open(_located(distribution, path), "rb") as file:
+                entries += os.fsdecode(file.read()).splitlines()
     return [entry for entry in entries if os.path.isabs(entry)]
 
 

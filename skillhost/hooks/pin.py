@@ -2,10 +2,11 @@
 
 import attrs
 
+from skillhost._util.records import frozen
 from skillhost.skills.skill import Skill
 
 
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class Pin:
     """A loaded skill, as a pin policy sees it."""
 

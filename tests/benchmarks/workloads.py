@@ -48,7 +48,7 @@ def first_request(library):
     def work():
         resolver = Resolver(library)
         session = resolver.session()
-        request = {"role": "user", "content": "Review this pull request for security problems, and write unit tests."}
+        request = {"role": "user", "content": resolver.skills()[-1].description}  # the catalog has no room for it
         assert session.instructions()
         assert session.prepare([request]) != [request], "no skill was suggested"
         assert session.tools()
