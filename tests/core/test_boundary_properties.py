@@ -5,12 +5,15 @@ import os
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from skillhost import Resolver
 from support.conversation import load
 from support.skills import skill_text, write_files, write_skill
+
+pytestmark = pytest.mark.slow
 
 SECRET = "FORBIDDEN"
 SKILL = "source/kit/skills/spy"

@@ -11,6 +11,8 @@ import pytest
 from skillhost import Diagnostic, Resolver, Validator, hookimpl
 from support.skills import names, write_skill
 
+pytestmark = pytest.mark.slow
+
 PROGRAM = """
 import json, sys
 opened = []

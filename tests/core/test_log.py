@@ -8,6 +8,8 @@ import pytest
 
 from support.skills import write_skill
 
+pytestmark = pytest.mark.slow
+
 FAILING_LOAD = """
 import sys
 from skillhost import Resolver

@@ -18,6 +18,8 @@ from support.media import png
 from support.skills import tool_file, write_skill
 from support.wire import PROVIDERS
 
+pytestmark = pytest.mark.slow
+
 NAMES = ("alpha", "beta", "gamma")
 LATEST_TWO = PinPolicy(name="two", keep=lambda pins: sorted(pins, key=lambda pin: pin.last_used)[-2:])
 REQUIREMENTS = {

@@ -1,9 +1,12 @@
+import pytest
 import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillhost import Skill
 from support.reading import assert_invariants
+
+pytestmark = pytest.mark.slow
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
 

@@ -11,6 +11,8 @@ import pytest
 from skillhost import Diagnostic, Resolver, Validator, hookimpl
 from support.skills import cli, skill_text, tool_file, write_files
 
+pytestmark = pytest.mark.slow
+
 NAMES = ["alpha", "beta", "gamma"]
 FILTER_NAMES = [*NAMES, "plugin:alpha", "plugin:beta", "shared:gamma", "renamed"]
 PLACES = ["shared", "shared/plugin/skills", "configured", "home/.agents/skills", "tenant"]

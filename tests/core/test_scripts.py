@@ -12,6 +12,8 @@ from skillhost import ConfigError, Resolver, ScriptRunner, Skill
 from skillhost.scripts.modules import missing_modules
 from support.skills import skill_text, tool_file, tool_names, write_files, write_skill
 
+pytestmark = pytest.mark.slow
+
 posix_only = pytest.mark.skipif(os.name == "nt", reason="needs a POSIX shell")
 
 REPORT = """

@@ -3,7 +3,11 @@ import subprocess
 import sys
 from contextlib import closing
 
+import pytest
+
 from support.skills import REPOSITORY
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_conversation_moves_to_another_process_for_its_approval(tmp_path):

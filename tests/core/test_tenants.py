@@ -8,6 +8,8 @@ from skillhost import Resolver, Skill, Tool
 from support.skills import names, skill_text, tool_file, tool_names, write_skill
 from support.tools import observing, resolver_with
 
+pytestmark = pytest.mark.slow
+
 SESSIONS = 1000
 WHO = """
     import asyncio

@@ -12,6 +12,8 @@ import pytest
 from skillhost import ConfigError, Observer, Resolver, Runner, ScriptRunner, Skill, StateError, hookimpl
 from support.skills import skill_text, tool_names, write_files, write_skill
 
+pytestmark = pytest.mark.slow
+
 posix_only = pytest.mark.skipif(os.name == "nt", reason="needs POSIX permissions, links or pipes")
 
 FILES = {"scripts/run.py": "import os, sys\nfrom pathlib import Path\nexec(sys.argv[1])"}
