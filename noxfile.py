@@ -68,13 +68,21 @@ def types(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """The core's tests."""
     session.install("-e", ".[test]")
-    session.run("pytest", *session.posargs)
+    session.run("pytest", "--numprocesses=auto", "--maxprocesses=4", *session.posargs)
+
+
+@nox.session(reuse_venv=True)
+def fast(session: nox.Session) -> None:
+    """The core's tests without the slow ones, to run after each edit."""
+    session.install("-e", ".[test]")
+    session.run("pytest", "--numprocesses=auto", "--maxprocesses=4", "-m", "not slow", *session.posargs)
 
 
 @nox.session(python=PYTHONS[1:], tags=["ci"])
 def newer(session: nox.Session) -> None:
     """The core's tests on each later Python."""
-    tests(session)
+    session.install("-e", ".[test]")
+    session.run("pytest", *session.posargs)
 
 
 @nox.session(venv_backend="uv", python=PYTHONS[0], tags=["ci"])

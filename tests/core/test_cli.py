@@ -24,7 +24,7 @@ def skillhost_rankers():
 def skillhost_observers():
     yield Observer(name="faulty", notify=lambda event: 1 / 0)
 """
-pytestmark = pytest.mark.usefixtures("project")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("project")]
 
 
 def test_resolve_shows_instructions_files_tools_and_tokens():
