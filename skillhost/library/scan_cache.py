@@ -117,7 +117,7 @@ def load(source: str, entries: Mapping[str, SkillEntry]) -> ManifestsByLocation:
 def save(source: str, manifests: Iterable[tuple[SkillEntry, ScannedManifest]]) -> None:
     """Replace the source's cache. If it cannot be written, the next start only takes longer."""
     rows = (
-        (entry.id, entry.revision, name, fields, [(*problem,) for problem in problems])  # marshal takes no NamedTuple
+        (entry.id, entry.revision, name, fields, _as_plain_tuples(problems) if problems else ())
         for entry, (name, fields, problems) in manifests
     )
     with contextlib.suppress(OSError, ValueError):
@@ -127,6 +127,10 @@ def save(source: str, manifests: Iterable[tuple[SkillEntry, ScannedManifest]]) -
             while batch := list(itertools.islice(rows, _ROWS_PER_BATCH)):
                 data = marshal.dumps(batch)
                 file.write(_BATCH_HEADER.pack(len(data), _checksum(data)) + data)
+
+
+def _as_plain_tuples(problems: Iterable[Problem]) -> list[tuple[object, ...]]:
+    return [(*problem,) for problem in problems]  # marshal takes no NamedTuple
 
 
 def _read_batches(source: str) -> Iterator[list[Any]]:

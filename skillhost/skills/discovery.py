@@ -210,6 +210,7 @@ class _Walk:
     def _descend(self, children: list[os.DirEntry[str]], parent: str, depth: int, context: _Context) -> None:
         prefix = f"{parent}/" if parent else ""
         too_deep = depth > limits.FOLDER_DEPTH
+        may_skip_listing = _CASE_SENSITIVE and not too_deep
         skips_samples = context.in_skill and posixpath.basename(parent) != "skills"
         for child in children:
             name = child.name
@@ -218,7 +219,9 @@ class _Walk:
                 continue
             if skips_samples and is_sample_folder(name):
                 continue
-            if is_link(child):
+            if may_skip_listing and child.is_dir(follow_symlinks=False) and (status := self._plain_skill(path)):
+                self._add(path, prefix + name, "SKILL.md", context, status)
+            elif is_link(child):
                 self._links.append(_Link(path, prefix + name, depth, context))
             elif not child.is_dir():
                 continue
@@ -226,13 +229,13 @@ class _Walk:
                 limit = f"{limits.FOLDER_DEPTH} levels and {limits.CATEGORY_FOLDERS:,} folders"
                 self._note("depth-limit", f"Not searched below here; the limit is {limit}.", os.path.dirname(path))
                 return
-            elif _CASE_SENSITIVE and path not in self._in_marketplace and (status := self._plain_skill(path)):
-                self._add(path, prefix + name, "SKILL.md", context, status)
             else:
                 self._enter(path, prefix + name, depth, context)
 
     def _plain_skill(self, folder: str) -> os.stat_result | None:
         """The status of the folder's SKILL.md, if that is a regular file and nothing else in it concerns discovery."""
+        if folder in self._in_marketplace:
+            return None
         try:
             status = os.lstat(folder + _SKILL_MD)
             if not stat.S_ISREG(status.st_mode):
@@ -240,9 +243,10 @@ class _Walk:
             has_no_subfolder = os.lstat(folder).st_nlink == _LINKS_OF_A_LEAF_FOLDER
         except OSError:
             return None
-        if has_no_subfolder or not any(os.access(folder + marker, os.F_OK) for marker in _SUBFOLDERS_TO_SEARCH):
-            return status
-        return None
+        for subfolder in () if has_no_subfolder else _SUBFOLDERS_TO_SEARCH:
+            if os.access(folder + subfolder, os.F_OK):
+                return None
+        return status
 
     def _add(
         self, folder: str, id: str, file_name: str, context: _Context, status: os.stat_result | None = None

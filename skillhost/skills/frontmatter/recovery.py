@@ -112,8 +112,11 @@ def _load(loader: Loader, lines: list[str], line: int, problems: list[Problem]) 
 
 def _mend(field: Field, loader: Loader, depth: int) -> list[str]:
     """The least rewriting that makes one key or list item valid."""
+    typed = field.lines
     field = _cleaned(field)
     for lines in _attempts(field, loader, depth):
+        if not depth and lines == typed:  # `recover` has just tried these
+            continue
         parsed = loader.load("\n".join(lines) + "\n", loader.first_line, [])  # still the top-level key's line
         if isinstance(parsed, dict) and list(parsed) == [field.key]:
             if depth or field.key not in TEXT_KEYS or (isinstance(parsed[field.key], str) and "#" not in field.first):
