@@ -18,6 +18,7 @@ from skillhost.library.gate import Gate
 from skillhost.skills import manifest
 from skillhost.skills.entries import SkillEntry
 from skillhost.skills.frontmatter import Refusal
+from skillhost.skills.links import Link
 from skillhost.skills.skill import Origin, Skill
 
 
@@ -29,7 +30,7 @@ class CheckedSkill(NamedTuple):
 
 
 class _SkillReadOnce(Skill):
-    """A skill as validators see it in a check. They share one listing of its files."""
+    """A skill as validators see it in a check. They share one listing of its files, and one search for its links."""
 
     @cached_property
     def _listed_files(self) -> list[str]:
@@ -37,6 +38,13 @@ class _SkillReadOnce(Skill):
 
     def files(self) -> list[str]:
         return list(self._listed_files)
+
+    @cached_property
+    def _found_links(self) -> list[Link]:
+        return super().links()
+
+    def links(self) -> list[Link]:
+        return list(self._found_links)
 
 
 class SkillChecker:

@@ -26,12 +26,16 @@ class Link(NamedTuple):
 
 def find_links(markdown: str, first_line: int) -> Iterator[Link]:
     """The relative links and images outside code and HTML, in order. `markdown` begins on line `first_line`."""
-    if not _POSSIBLE_RELATIVE_LINK.search(markdown):  # spares three skills in four the parser
+    possible = [found.start() for found in _POSSIBLE_RELATIVE_LINK.finditer(markdown)]
+    if not possible:  # spares three skills in four the parser
         return
+    # A definition may be used anywhere. Otherwise no link begins after the last address, and we can stop there.
+    has_definitions = any(markdown.startswith("]:", start) for start in possible)
+    last_start = len((markdown if has_definitions else markdown[: possible[-1]]).encode(errors="replace"))
     encoded = markdown.encode(errors="replace")  # the parser's offsets count bytes
     line = first_line
     counted_to = 0
-    for address, offset in _addresses(encoded.decode()):
+    for address, offset in _addresses(encoded.decode(), last_start):
         target = unquote(_QUERY_OR_FRAGMENT.sub("", address))
         if not _NOT_RELATIVE.match(target):
             line += encoded.count(b"\n", counted_to, offset)
@@ -39,14 +43,16 @@ def find_links(markdown: str, first_line: int) -> Iterator[Link]:
             yield Link(posixpath.normpath(target.replace("\\", "/")), line)
 
 
-def _addresses(markdown: str) -> Iterator[tuple[str, int]]:
-    """The address of each link and image, with the byte offset at which it begins."""
+def _addresses(markdown: str, last_start: int) -> Iterator[tuple[str, int]]:
+    """The address of each link and image, with the byte offset at which it begins, up to the offset `last_start`."""
     import pyromark
 
     end_of_image = 0  # an image's description is plain text, even where it looks like a link
     for event, span in pyromark.events_with_range(markdown):
         if isinstance(event, str) or "Start" not in event or span["start"] < end_of_image:
             continue
+        if span["start"] > last_start:
+            return
         match event:
             case {"Start": {"Image": {"dest_url": str(address)}}}:
                 end_of_image = span["end"]

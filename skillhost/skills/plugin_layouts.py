@@ -71,8 +71,13 @@ def read_plugin(folder: str, children: Container[str]) -> PluginManifest | None:
 
 
 def is_plugin_root(folder: str) -> bool:
-    has_vendor_manifest = any(os.path.isfile(os.path.join(folder, vendor, "plugin.json")) for vendor in VENDOR_FOLDERS)
-    return has_vendor_manifest or bool(_portable_manifest(folder))
+    has_vendor_manifest = any(_is_file(f"{folder}/{vendor}/plugin.json") for vendor in VENDOR_FOLDERS)
+    return has_vendor_manifest or (_is_file(f"{folder}/plugin.json") and bool(_portable_manifest(folder)))
+
+
+def _is_file(path: str) -> bool:
+    """As `os.path.isfile`, but several times faster for a missing file, since `os.access` raises no exception."""
+    return os.access(path, os.F_OK) and os.path.isfile(path)
 
 
 def _portable_manifest(folder: str) -> dict[str, Any]:
