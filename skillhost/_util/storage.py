@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -18,15 +19,28 @@ def config_folder(app: str = "skillhost") -> "Path":
 
 def config_location(app: str = "skillhost") -> str:
     """`config_folder` as text. A start uses no `Path`, since importing pathlib would make it a twentieth slower."""
-    base = os.environ.get("XDG_CONFIG_HOME", "")
-    return os.path.normpath(os.path.join(base if os.path.isabs(base) else os.path.expanduser("~/.config"), app))
+    return _xdg_location("XDG_CONFIG_HOME", "~/.config", app)
 
 
 def cache_folder() -> "Path":
     """The user's cache folder for skillhost. Anything in it may be deleted at any time."""
+    from pathlib import Path
+
+    return Path(cache_location())
+
+
+def cache_location() -> str:
+    """`cache_folder` as text. Linux's rule is written out, as importing platformdirs is a twentieth of a warm start."""
+    if sys.platform == "linux":
+        return _xdg_location("XDG_CACHE_HOME", "~/.cache", "skillhost")
     import platformdirs
 
-    return platformdirs.user_cache_path("skillhost", appauthor=False)
+    return platformdirs.user_cache_dir("skillhost", appauthor=False)
+
+
+def _xdg_location(variable: str, default: str, app: str) -> str:
+    base = os.environ.get(variable, "")
+    return os.path.normpath(os.path.join(base if os.path.isabs(base) else os.path.expanduser(default), app))
 
 
 def project_folders() -> "tuple[Path, ...]":

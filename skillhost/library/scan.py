@@ -15,7 +15,7 @@ from skillhost.library.scan_cache import ManifestsByLocation, ScannedManifest
 from skillhost.library.sources import OpenSource, redact
 from skillhost.library.validation import errors_among
 from skillhost.skills import manifest
-from skillhost.skills.entries import SkillEntry
+from skillhost.skills.entries import FolderEntry, SkillEntry
 from skillhost.skills.skill import Origin, Skill
 
 
@@ -101,7 +101,7 @@ def _as_listing(items: list[object]) -> Listing:
     notes = []
     for item in items:
         entry = item.entry if type(item) is Skill else item
-        if isinstance(entry, SkillEntry):
+        if isinstance(entry, (FolderEntry, SkillEntry)):  # an exact class is far quicker to test than an abstract one
             location = entry.location
             entries[location if location not in entries else f"{location}#{len(entries)}"] = entry
         elif isinstance(item, Diagnostic):

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import yaml
 
-from skillhost._util.storage import cache_folder, replacing
+from skillhost._util.storage import cache_location, replacing
 from skillhost.skills.entries import FolderEntry, SkillEntry
 from skillhost.skills.frontmatter import Problem
 from skillhost.skills.manifest import ParsedManifest
@@ -34,13 +34,14 @@ _BATCH_HEADER = struct.Struct("<LL")
 """The batch's size and checksum."""
 _OTHER_VERSIONS_KEPT = 4
 _DAYS_KEPT = 14
+_PARTS_THAT_FILL_CACHES = ("_util", "library", "skills")
 
 
 class PackedManifest(NamedTuple):
-    """A `ParsedManifest` whose fields are marshalled."""
+    """A `ParsedManifest` whose fields may be marshalled."""
 
     name: str
-    fields: bytes | None
+    fields: bytes | dict[str, Any] | None
     problems: tuple[Problem, ...]
 
 
@@ -58,12 +59,17 @@ def cache_file(source: str, suffix: str) -> "Path":
 
     Each version of skillhost has a file of its own, or two installs would keep rebuilding each other's.
     """
-    stem = _short_hash(source)
-    path = cache_folder() / "library" / f"{stem}.{code_version():08x}.{suffix}"
+    from pathlib import Path
+
+    path = Path(_location(source, suffix))
     with contextlib.suppress(OSError):
         if not path.exists():
-            _remove_old(path.parent.glob(f"{stem}.*{suffix}"))
+            _remove_old(path.parent.glob(f"{_short_hash(source)}.*{suffix}"))
     return path
+
+
+def _location(source: str, suffix: str) -> str:
+    return os.path.join(cache_location(), "library", f"{_short_hash(source)}.{code_version():08x}.{suffix}")
 
 
 def _short_hash(source: str) -> str:
@@ -81,12 +87,14 @@ def _remove_old(files: "Iterable[Path]") -> None:
 @functools.cache
 def code_version() -> int:
     """A number that changes with each release of skillhost, and with an edit to an editable install."""
+    package = sys.modules["skillhost"].__path__[0]
     stamps = []
-    for folder, subfolders, names in os.walk(sys.modules["skillhost"].__path__[0]):
-        subfolders[:] = [name for name in subfolders if name != "__pycache__"]
-        for name in names:
-            status = os.stat(os.path.join(folder, name))
-            stamps.append((name, status.st_mtime_ns, status.st_size))
+    for part in _PARTS_THAT_FILL_CACHES:
+        for folder, subfolders, names in os.walk(os.path.join(package, part)):
+            subfolders[:] = [name for name in subfolders if name != "__pycache__"]
+            for name in names:
+                status = os.stat(os.path.join(folder, name))
+                stamps.append((name, status.st_mtime_ns, status.st_size))
     return zlib.crc32(repr((sys.version, yaml.__version__, sorted(stamps))).encode())
 
 
@@ -95,8 +103,10 @@ def packed(parsed: ParsedManifest) -> ScannedManifest:
 
     Most skills of a large library are never looked at, and the bytes take a third of the memory of the objects.
     """
+    if parsed.fields is None or "disable-model-invocation" in parsed.fields:  # the catalog needs that key at once
+        return parsed
     try:
-        fields = None if parsed.fields is None else marshal.dumps(parsed.fields)
+        fields = marshal.dumps(parsed.fields)
     except ValueError:  # a source may supply frontmatter with values of any type
         return parsed
     return PackedManifest(parsed.name, fields, parsed.problems)
@@ -135,7 +145,7 @@ def _as_plain_tuples(problems: Iterable[Problem]) -> list[tuple[object, ...]]:
 
 def _read_batches(source: str) -> Iterator[list[Any]]:
     """The file's batches of rows, up to the first that is damaged."""
-    with contextlib.suppress(OSError, struct.error), cache_file(source, "scan").open("rb") as file:
+    with contextlib.suppress(OSError, struct.error), open(_location(source, "scan"), "rb") as file:
         file_size = os.fstat(file.fileno()).st_size
         while header := file.read(_BATCH_HEADER.size):
             size, checksum = _BATCH_HEADER.unpack(header)

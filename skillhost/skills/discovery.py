@@ -7,7 +7,7 @@ import posixpath
 import stat
 import sys
 import time
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
 from typing import NamedTuple
 
 from skillhost._util import limits
@@ -156,7 +156,8 @@ class _Walk:
             relative = os.path.relpath(path, folder).replace(os.sep, "/")
             self._enter(path, f"{id}/{relative}".lstrip("/"), depth + 1, context._replace(in_skill=False))
         before = set(self.entries) if listed_skills else None
-        self._descend([children[name] for name in to_search], id, depth + 1, context)
+        with _descriptor_of(folder) as descriptor:
+            self._descend([children[name] for name in to_search], descriptor, id, depth + 1, context)
         if before is not None:
             self._leave_out(self.entries.keys() - before)
 
@@ -207,10 +208,12 @@ class _Walk:
                 return  # it is an oddly named skill, and is found as one
         self._note("unreadable", f"{child.name} is a folder, not a file.", child.path, id)
 
-    def _descend(self, children: list[os.DirEntry[str]], parent: str, depth: int, context: _Context) -> None:
+    def _descend(
+        self, children: list[os.DirEntry[str]], descriptor: int | None, parent: str, depth: int, context: _Context
+    ) -> None:
         prefix = f"{parent}/" if parent else ""
         too_deep = depth > limits.FOLDER_DEPTH
-        may_skip_listing = _CASE_SENSITIVE and not too_deep
+        may_skip_listing = descriptor is not None and not too_deep
         skips_samples = context.in_skill and posixpath.basename(parent) != "skills"
         for child in children:
             name = child.name
@@ -219,7 +222,8 @@ class _Walk:
                 continue
             if skips_samples and is_sample_folder(name):
                 continue
-            if may_skip_listing and child.is_dir(follow_symlinks=False) and (status := self._plain_skill(path)):
+            may_be_plain = may_skip_listing and child.is_dir(follow_symlinks=False) and path not in self._in_marketplace
+            if may_be_plain and (status := _plain_skill(name, descriptor)):
                 self._add(path, prefix + name, "SKILL.md", context, status)
             elif is_link(child):
                 self._links.append(_Link(path, prefix + name, depth, context))
@@ -231,22 +235,6 @@ class _Walk:
                 return
             else:
                 self._enter(path, prefix + name, depth, context)
-
-    def _plain_skill(self, folder: str) -> os.stat_result | None:
-        """The status of the folder's SKILL.md, if that is a regular file and nothing else in it concerns discovery."""
-        if folder in self._in_marketplace:
-            return None
-        try:
-            status = os.lstat(folder + _SKILL_MD)
-            if not stat.S_ISREG(status.st_mode):
-                return None
-            has_no_subfolder = os.lstat(folder).st_nlink == _LINKS_OF_A_LEAF_FOLDER
-        except OSError:
-            return None
-        for subfolder in () if has_no_subfolder else _SUBFOLDERS_TO_SEARCH:
-            if os.access(folder + subfolder, os.F_OK):
-                return None
-        return status
 
     def _add(
         self, folder: str, id: str, file_name: str, context: _Context, status: os.stat_result | None = None
@@ -292,6 +280,34 @@ class _Walk:
 
     def _note(self, code: str, message: str, path: str, id: str | None = None) -> None:
         self.notes.append(report(code, message, path=path, skill=id and posixpath.basename(id)))
+
+
+@contextlib.contextmanager
+def _descriptor_of(folder: str) -> Iterator[int | None]:
+    """The open folder for `_plain_skill`, so that its path is not resolved for each skill. None if unusable."""
+    try:
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY) if _CASE_SENSITIVE else None
+    except OSError:
+        descriptor = None
+    try:
+        yield descriptor
+    finally:
+        if descriptor is not None:
+            os.close(descriptor)
+
+
+def _plain_skill(name: str, parent: int | None) -> os.stat_result | None:
+    """The status of a subfolder's SKILL.md, if that is a regular file and nothing else there concerns discovery."""
+    try:
+        status = os.lstat(name + _SKILL_MD, dir_fd=parent)
+        has_subfolders = os.lstat(name, dir_fd=parent).st_nlink != _LINKS_OF_A_LEAF_FOLDER
+    except OSError:
+        return None
+    if has_subfolders:
+        for subfolder in _SUBFOLDERS_TO_SEARCH:
+            if os.access(name + subfolder, os.F_OK, dir_fd=parent):
+                return None
+    return status if stat.S_ISREG(status.st_mode) else None
 
 
 def _is_a_skill(folder: str, file_name: str, depth: int) -> bool:

@@ -202,10 +202,8 @@ class Skill:
     @property
     def model_invocable(self) -> bool:
         """Whether the model may see and load the skill. If not, only a user can invoke it."""
-        # The catalog asks this of every skill, so packed frontmatter is decoded only if it mentions the key.
-        fields = self._frontmatter
-        may_have_key = not isinstance(fields, bytes) or fields.find(b"disable-model-invocation") >= 0
-        if may_have_key and self.frontmatter.get("disable-model-invocation") is True:
+        fields = self._frontmatter  # frontmatter that has this key is never packed
+        if not isinstance(fields, bytes) and fields.get("disable-model-invocation") is True:
             return False
         user_only = self.entry.user_only
         if user_only is None:
