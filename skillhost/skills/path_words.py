@@ -1,7 +1,7 @@
 """Finding the words in a text that may be paths, and replacing them. Only the disk can tell which really are."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 _PATH = re.compile(r"""(?:[\w~./\\%+@-]+|\$\{[^{}\s]{1,80}\}"?|\{baseDir\}|\$)+""")
 _QUOTED_PATH = re.compile(r"""[`<"'(]((?:\.\.|\$\{?\w+\}?|\{baseDir\})[/\\][^`<>"'()\n#]{1,200})(?=[`>"')#])""")
@@ -18,8 +18,13 @@ def written_in(text: str) -> set[str]:
     words = " ".join([line for line in lines if "." in line or "/" in line]).split()
     likely = {word for word in words if ("." in word or "/" in word) and "://" not in word}
     runs = map(_trimmed, _PATH.findall(" ".join(likely)))
-    with_spaces = {path for path in _QUOTED_PATH.findall(text) if " " in path}
-    return {path for path in runs if "." in path[1:] or "/" in path} | with_spaces
+    return {path for path in runs if "." in path[1:] or "/" in path} | _quoted_with_spaces(text)
+
+
+def _quoted_with_spaces(text: str) -> set[str]:
+    if not (".." in text or "$" in text or "{baseDir}" in text):  # far quicker than the pattern
+        return set()
+    return {path for path in _QUOTED_PATH.findall(text) if " " in path}
 
 
 def in_file(path: str, text: str, *, with_bare_names: bool = True) -> set[str]:
@@ -28,8 +33,8 @@ def in_file(path: str, text: str, *, with_bare_names: bool = True) -> set[str]:
     Without `with_bare_names`, words that have no slash in any form may be left out, which is twice as fast.
     """
     if not (with_bare_names or path.endswith((".py", *_JAVASCRIPT_SUFFIXES))):
-        lines = [line for line in text.split("\n") if _may_have_a_slash(line)]
-        return set(filter(_may_have_a_slash, written_in("\n".join(lines))))
+        lines = _with_a_slash(text.split("\n"))
+        return set(_with_a_slash(written_in("\n".join(lines))))
     words = written_in(text)
     if path.endswith(_JAVASCRIPT_SUFFIXES):
         relative = [word for word in words if word.startswith(".")]
@@ -37,8 +42,9 @@ def in_file(path: str, text: str, *, with_bare_names: bool = True) -> set[str]:
     return words | _python_imports(text) if path.endswith(".py") else words
 
 
-def _may_have_a_slash(text: str) -> bool:
-    return "/" in text or "\\" in text or "%" in text
+def _with_a_slash(texts: Iterable[str]) -> list[str]:
+    """Those that have a slash or a backslash, or may have one as a percent escape."""
+    return [text for text in texts if "/" in text or "\\" in text or "%" in text]
 
 
 def _python_imports(code: str) -> set[str]:
