@@ -11,6 +11,8 @@ import pytest
 from skillhost import PinPolicy, Resolver
 
 # A reading of what a skill names that shares nothing with the product's.
+NO_SERVERS = {"plugins": {"blocked": ["mcp"]}}
+"""Where skillhost-mcp is installed, loading these skills would contact their plugins' servers."""
 FILE_NAME = re.compile(r"[\w~${}./\\%@+-]+\.[A-Za-z]{1,5}\b")
 KNOWN_START = re.compile(r"^(\$\{?CLAUDE_(PLUGIN_ROOT|SKILL_DIR)\}?|~/\.claude/skills(/gstack)?)/")
 PATH_VARIABLE = re.compile(
@@ -76,7 +78,7 @@ def test_every_real_skill_is_offered_and_can_read_what_it_names(repositories, so
     named = 0
     unreadable = []
     for repository in repositories:
-        resolver = Resolver(source_of(repository), scopes=())
+        resolver = Resolver(source_of(repository), scopes=(), config=NO_SERVERS)
         by_text = {skill.read_bytes("SKILL.md"): skill for skill in resolver.skills()}
         for manifest in real_skills(repository):
             assert manifest.read_bytes() in by_text, f"{manifest} is not offered"
@@ -97,7 +99,7 @@ def test_every_real_skill_is_offered_and_can_read_what_it_names(repositories, so
 
 def test_the_google_workspace_skills_bring_those_that_they_require(repositories):
     [repository] = [path for path in repositories if path.name == "googleworkspace+cli"]
-    resolver = Resolver(repository, scopes=())
+    resolver = Resolver(repository, scopes=(), config=NO_SERVERS)
     requiring = [skill for skill in resolver.skills() if skill.requires.skills]
     assert len(requiring) == 51
     for skill in requiring:
