@@ -264,7 +264,7 @@ print(len(set(opened)))
 """
     other = tmp_path / "other"
     shutil.copytree(REPOSITORY / "skillhost", other / "skillhost")
-    (other / "skillhost/newer.py").touch()
+    (other / "skillhost/library/newer.py").touch()  # in the code that fills the caches
 
     def files_read(install):
         return int(subprocess.check_output([sys.executable, "-c", program, large], cwd=install))
