@@ -154,7 +154,7 @@ def survive_a_tampered_upstream(reviewer, newcomer, keys):
     newcomer.skillhost("update")
     assert "withheld" in newcomer.run_script(expect=1)
     reviewer.name_publisher(keys, "refuse_unsigned = true")
-    assert "signature-mismatch" in reviewer.skillhost("update").stderr
+    assert "signature-mismatch" in reviewer.skillhost("update", expect=1).stderr
     assert reviewer.copies() == [CHECK.format(version="first")] * 3
     assert run("git", "status", "--porcelain", cwd=reviewer.folder).stdout == ""
 

@@ -49,7 +49,9 @@ def usage(server, threads):
     return reading | {"descriptors": server.process.num_fds(), "megabytes": server.process.memory_info().rss >> 20}
 
 
-def test_bad_neighbours_cause_no_error_no_leak_and_no_growth(request, tmp_path):
+def test_bad_neighbours_cause_no_error_no_leak_and_no_growth(request, tmp_path, monkeypatch):
+    # glibc would keep freed results for reuse, some 20 MB for each of its arenas, and that would hide a leak.
+    monkeypatch.setenv("MALLOC_MMAP_THRESHOLD_", "131072")
     tenants.write_shared_skill(tmp_path)
     for number in range(300):  # too many for the catalog, and enough for an index on disk
         write_skill(tmp_path / "library", f"filler-{number}", f"Helps with matter {number}. " * 6)
@@ -70,4 +72,4 @@ def test_bad_neighbours_cause_no_error_no_leak_and_no_growth(request, tmp_path):
         assert reading["modules"] == early["modules"]
         assert reading["descriptors"] <= early["descriptors"] + 1  # the last request's socket may still be open
     assert readings[-1]["blocks"] < early["blocks"] * 1.02
-    assert readings[-1]["megabytes"] < early["megabytes"] * 1.25
+    assert readings[-1]["megabytes"] < early["megabytes"] * 1.1
