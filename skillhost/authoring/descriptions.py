@@ -90,7 +90,8 @@ def _similar_pairs(described: Sequence[_Described]) -> Iterator[tuple[Skill, Ski
 
 
 def _are_confusable(one: _Described, other: _Described) -> bool:
-    if len(one.words & other.words) < _LEAST_OVERLAP * len(one.words | other.words):
+    in_both = len(one.words & other.words)
+    if in_both < _LEAST_OVERLAP * (len(one.words) + len(other.words) - in_both):
         return False
     if name_key(one.skill.name) == name_key(other.skill.name):
         return False  # a copy, or another plugin's skill: precedence or the qualified name settles it

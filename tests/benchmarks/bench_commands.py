@@ -77,15 +77,17 @@ def all_libraries(scratch: Path) -> dict[int, str]:
 
 
 def ratios(folder: str) -> None:
-    listing = median(["list", "-s", folder], cold=True, times=5).seconds
-    print(f"{RATIO_SIZE:,} skills, no cache")
-    print(f"{'list':28}{listing:7.2f} s")
-    for label, arguments in {
+    """The commands take turns, so that a slow spell of the machine affects them all."""
+    commands = {
+        "list": ["list", "-s", folder],
         "check, with skillhost-lint": ["check", folder],
         "a first search": ["search", REQUEST, "-s", folder],
-    }.items():
-        seconds = median(arguments, cold=True).seconds
-        print(f"{label:28}{seconds:7.2f} s {seconds / listing:6.1f} times list")
+    }
+    rounds = [{label: run_once(command, cold=True).seconds for label, command in commands.items()} for _ in range(7)]
+    medians = {label: statistics.median(seconds[label] for seconds in rounds) for label in commands}
+    print(f"{RATIO_SIZE:,} skills, no cache")
+    for label, seconds in medians.items():
+        print(f"{label:28}{seconds:7.2f} s {seconds / medians['list']:6.1f} times list")
 
 
 def every_command(folder: str) -> dict[str, Sample]:
