@@ -96,7 +96,7 @@ def test_a_pattern_that_re2_cannot_read_is_always_tried(pattern):
     assert PatternSet([Pattern("plain", "z"), pattern]).possible_in("ab") == [pattern]
 
 
-def test_the_readmes_counts_are_those_of_the_corpus_and_no_prefilter_misses_a_match(tmp_path):
+def test_the_manuals_counts_are_those_of_the_corpus_and_no_prefilter_misses_a_match(tmp_path):
     with tarfile.open(Path(os.environ["SKILLHOST_DATA"], "skills-corpus.tar.xz")) as archive:
         archive.extractall(tmp_path, filter="data")
     flagged = collections.Counter()
@@ -110,6 +110,6 @@ def test_the_readmes_counts_are_those_of_the_corpus_and_no_prefilter_misses_a_ma
         text = skill.body
         matching = [pattern for pattern in risks.PATTERNS if next(pattern.matches(text), None)]
         assert set(matching) <= set(prefilter.possible_in(text)), file
-    readme = (REPOSITORY / "plugins/skillhost-lint/README.md").read_text(encoding="utf-8")
-    stated = {code: int(count) for code, count in re.findall(r"\| `([\w-]+)` \| (\d+) \|", readme)}
+    page = (REPOSITORY / "docs/performance.md").read_text(encoding="utf-8")
+    stated = {code: int(count) for code, count in re.findall(r"\| `([\w-]+)` \| (\d+) \|", page)}
     assert collections.Counter(stated) == flagged
