@@ -16,6 +16,8 @@ from skillhost.builtin import PLUGINS
 from skillhost.library.search import ranking
 from support.skills import REPOSITORY, cli, codes, names, skill_text, write_skill
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = REPOSITORY / "docs/examples/skills"
 TRACE = 'Exception in thread "main" java.lang.NullPointerException at com.example.Order.process(Order.java:42)'
 LIBRARY = [Skill.from_text(skill_text(name, f"Look after the {name} in a zoo")) for name in ("otter", "owl", "yak")]

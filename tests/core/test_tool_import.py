@@ -17,6 +17,8 @@ import pytest
 from skillhost import Resolver, Skill
 from support.skills import cli, codes, skill_text, tool_file, tool_names, write_files, write_skill
 
+pytestmark = pytest.mark.slow
+
 
 def session_of(folder, files):
     write_skill(folder, "demo", files=files)
