@@ -24,6 +24,8 @@ from skillhost.skills.plugin_layouts import MarketplaceItem, PluginManifest
 _CASE_SENSITIVE = sys.platform == "linux"
 _SKILL_MD = os.sep + "SKILL.md"
 _SUBFOLDERS_TO_SEARCH = [os.sep + name for name in ("skills", "agents", ".git", ".claude-plugin")]
+# The count of hard links below does not see symbolic links, and this folder may hide its skill from the model.
+_SEARCHED_EVEN_IF_LINKED = [os.sep + "agents"]
 # A folder with no subfolder has two hard links: its name and its own ".". Some file systems always say 1.
 _LINKS_OF_A_LEAF_FOLDER = 2
 
@@ -303,10 +305,9 @@ def _plain_skill(name: str, parent: int | None) -> os.stat_result | None:
         has_subfolders = os.lstat(name, dir_fd=parent).st_nlink != _LINKS_OF_A_LEAF_FOLDER
     except OSError:
         return None
-    if has_subfolders:
-        for subfolder in _SUBFOLDERS_TO_SEARCH:
-            if os.access(name + subfolder, os.F_OK, dir_fd=parent):
-                return None
+    for subfolder in _SUBFOLDERS_TO_SEARCH if has_subfolders else _SEARCHED_EVEN_IF_LINKED:
+        if os.access(name + subfolder, os.F_OK, dir_fd=parent):
+            return None
     return status if stat.S_ISREG(status.st_mode) else None
 
 

@@ -110,6 +110,15 @@ def test_codexs_policy_hides_a_skill_from_the_model_alone(tmp_path):
     assert "The rules of call." in session.activate("call").text
 
 
+def test_codexs_policy_counts_in_a_linked_folder(tmp_path):
+    write_skill(tmp_path, "call")
+    write_files(tmp_path / "policies", {"openai.yaml": "policy:\n  allow_implicit_invocation: false\n"})
+    (tmp_path / "call/agents").symlink_to("../policies")
+    session = Resolver(tmp_path, scopes=()).session()
+    assert session.catalog().listed == ()
+    assert session.call(*load("call")).is_error
+
+
 def test_check_and_why_name_what_has_no_effect(tmp_path):
     write_skill(tmp_path, "call", extra="model: opus\npaths: ['*.py']\nhooks: {Stop: []}\n")
     for output in (cli("check", tmp_path).output, cli("why", "-s", tmp_path, "call").output):
