@@ -10,11 +10,11 @@ import statistics
 import tempfile
 import time
 import timeit
-import tracemalloc
 from pathlib import Path
 
 import pydantic
 from data import renamed_library, unpack
+from memory import peak_bytes
 
 from skillhost import Resolver, Skill
 
@@ -52,14 +52,6 @@ def awaited_seconds(function, number=200):
             await function()
 
     return seconds(lambda: asyncio.run(repeat()), number=1) / number
-
-
-def peak_bytes(function):
-    tracemalloc.start()
-    function()
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    return peak
 
 
 def load(resolver, name):

@@ -8,13 +8,13 @@ import json
 import sys
 import time
 import timeit
-import tracemalloc
 from pathlib import Path
 
 import anthropic
 import openai
 import pydantic
 from google import genai
+from memory import peak_bytes
 
 from skillhost import Resolver, Skill
 
@@ -64,14 +64,6 @@ def as_sdk_object(format, message):
 
 def fastest(function, repeat):
     return min(timeit.repeat(function, timer=time.process_time, number=1, repeat=repeat))
-
-
-def peak_bytes(function):
-    tracemalloc.start()
-    function()
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    return peak
 
 
 def measure(format, session, plain, *, as_objects):
